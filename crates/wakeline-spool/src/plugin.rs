@@ -1,0 +1,62 @@
+//! How a vendor's library records: through the preloaded library, which owns the spool.
+//! Both come from one build, so this table is internal and has no version.
+
+use crate::record::{Call, Fixed};
+use crate::{Family, Op, Ticks};
+use core::ffi::CStr;
+
+/// The preloaded library exports a function of this name and of type [`FindRecorder`].
+pub const RECORDER_SYMBOL: &CStr = c"wakeline_internal_recorder";
+
+/// Gives `None` if this process is not being recorded.
+pub type FindRecorder = extern "C" fn() -> Option<&'static Recorder>;
+
+/// A function whose calls are recorded. Its address identifies it, so it must never move.
+#[repr(C)]
+pub struct Function {
+    pub name: &'static str,
+    pub family: Family,
+    pub op: Op,
+}
+
+/// A call between its entry and its return.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct OpenCall {
+    pub call: Call,
+    /// Where the record lies, or zero if it was not recorded.
+    pub place: u64,
+}
+
+/// What it means if a record finds no room.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(u8)]
+pub enum Loss {
+    /// A row is missing.
+    Event,
+    /// A row lacks something, such as its end.
+    Detail,
+}
+
+/// Each function may be called from any thread, and leaves `errno` alone.
+#[repr(C)]
+pub struct Recorder {
+    pub now: extern "C" fn() -> Ticks,
+    /// Whether events are being recorded. Only `enter` asks by itself.
+    pub gate_is_open: extern "C" fn() -> bool,
+    /// Publishes a call from the return address `caller` (zero if unknown).
+    pub enter: extern "C" fn(function: &'static Function, caller: usize, correlation: i64) -> OpenCall,
+    /// Completes a call, on the thread that entered it.
+    pub leave: extern "C" fn(call: &OpenCall, bytes: i64),
+    pub append_raw: unsafe extern "C" fn(*const u64, usize, *const u8, usize, Loss) -> bool,
+}
+
+impl Recorder {
+    /// Publishes a record on the calling thread. False means that it was counted as lost.
+    pub fn append(&self, record: &impl Fixed, text: &[u8], loss: Loss) -> bool {
+        let words = record.words();
+        let words = words.as_ref();
+        // SAFETY: each pointer comes with its slice's length.
+        unsafe { (self.append_raw)(words.as_ptr(), words.len(), text.as_ptr(), text.len(), loss) }
+    }
+}

@@ -1,0 +1,185 @@
+//! The records in a chunk.
+//!
+//! A record is a head word, its full-word fields, and then its text, padded to a whole word. The
+//! head holds the kind (8 bits), the text's length (16) and the record's small fields (40).
+
+use crate::{Family, GpuKind, MonotonicNs, Op, Source, Ticks, Trouble};
+
+/// Longer text is cut.
+pub const MAX_TEXT_BYTES: usize = 32 << 10;
+
+/// Stands for NULL in an `i64` field.
+pub const UNKNOWN: i64 = -1;
+
+/// A value that fits in part of a word.
+pub trait Bits: Sized {
+    const WIDTH: u32;
+    fn to_bits(self) -> u64;
+    /// Ignores bits past `WIDTH`.
+    fn from_bits(bits: u64) -> Option<Self>;
+}
+
+macro_rules! bits {
+    ($($type:ty: |$value:ident| $to:expr, |$bits:ident| $from:expr;)*) => {$(
+        impl Bits for $type {
+            const WIDTH: u32 = 8 * size_of::<Self>() as u32;
+
+            #[inline(always)]
+            fn to_bits(self) -> u64 {
+                let $value = self;
+                $to
+            }
+
+            #[inline(always)]
+            fn from_bits($bits: u64) -> Option<Self> {
+                Some($from)
+            }
+        }
+    )*};
+}
+
+bits! {
+    u8: |value| value.into(), |bits| bits as u8;
+    u16: |value| value.into(), |bits| bits as u16;
+    u32: |value| value.into(), |bits| bits as u32;
+    u64: |value| value, |bits| bits;
+    i64: |value| value as u64, |bits| bits as i64;
+    f64: |value| value.to_bits(), |bits| f64::from_bits(bits);
+    Ticks: |value| value.0, |bits| Ticks(bits);
+    MonotonicNs: |value| value.0, |bits| MonotonicNs(bits);
+}
+
+/// The part of a record that comes before its text.
+pub trait Fixed {
+    const WORDS: usize;
+    type Words: AsRef<[u64]>;
+    fn words(&self) -> Self::Words;
+}
+
+const SMALL_FIELDS: u32 = 24;
+
+#[inline(always)]
+pub(crate) fn text_length_bits(bytes: usize) -> u64 {
+    (bytes as u64) << 8
+}
+
+/// `Name { small fields; full-word fields }`
+macro_rules! records {
+    ($($(#[$meta:meta])* $kind:literal $name:ident {
+        $($small:ident: $small_type:ty),*; $($full:ident: $full_type:ty),*
+    })*) => {
+        #[derive(Clone, Copy, Debug, PartialEq)]
+        pub enum Record { $($name($name),)* }
+
+        $(
+            $(#[$meta])*
+            #[derive(Clone, Copy, Debug, PartialEq)]
+            #[repr(C)]
+            pub struct $name { $(pub $small: $small_type,)* $(pub $full: $full_type,)* }
+
+            const _: () = assert!(SMALL_FIELDS $(+ <$small_type>::WIDTH)* <= 64);
+
+            impl Fixed for $name {
+                const WORDS: usize = ["head", $(stringify!($full)),*].len();
+                type Words = [u64; Self::WORDS];
+
+                #[inline(always)]
+                #[allow(unused)]
+                fn words(&self) -> Self::Words {
+                    let (mut head, mut shift) = ($kind, SMALL_FIELDS);
+                    $(
+                        head |= self.$small.to_bits() << shift;
+                        shift += <$small_type>::WIDTH;
+                    )*
+                    [head, $(self.$full.to_bits()),*]
+                }
+            }
+        )*
+
+        impl Record {
+            /// Takes the next record and its text off `bytes`. `None` means that they hold none.
+            #[inline(always)]
+            #[allow(unused)]
+            pub fn take<'a>(bytes: &mut &'a [u8]) -> Option<(Self, &'a [u8])> {
+                let mut rest = *bytes;
+                let mut next_word = || {
+                    let (word, tail) = rest.split_first_chunk()?;
+                    rest = tail;
+                    Some(u64::from_le_bytes(*word))
+                };
+                let head = next_word()?;
+                let mut small = head >> SMALL_FIELDS;
+                let record = match head as u8 {
+                    $($kind => Self::$name($name {
+                        $($small: {
+                            let value = <$small_type as Bits>::from_bits(small)?;
+                            small >>= <$small_type>::WIDTH;
+                            value
+                        },)*
+                        $($full: <$full_type as Bits>::from_bits(next_word()?)?,)*
+                    }),)*
+                    _ => return None,
+                };
+                let length = usize::from((head >> 8) as u16);
+                let (text, rest) = rest.split_at_checked(length.next_multiple_of(8))?;
+                *bytes = rest;
+                Some((record, &text[..length]))
+            }
+        }
+    };
+}
+
+records! {
+    /// Fills a file slot. Text: the path.
+    1 File { slot: u8; }
+    /// Fills a module slot. Text: the build id, then the path.
+    2 Module { slot: u8, build_id_bytes: u8; }
+    /// Fills a site slot: one function, called from `address` in a module. Text: the function.
+    3 Site { slot: u8, module: u8, family: Family, op: Op; address: u64 }
+
+    /// `position` is a file offset or a correlation id. `end` is zero until the call returns.
+    4 Call { site: u8, file: u8, errno: u16; start: Ticks, position: i64, bytes: i64, end: Ticks }
+    /// Completes the call of that `start` and `site`, if other records came after it.
+    5 Return { site: u8, errno: u16; start: Ticks, position: i64, bytes: i64, end: Ticks }
+
+    /// Opens a nested region. Each source and domain has its own stack in a thread. Text, here and
+    /// in the other regions: the name, and optionally a zero and JSON arguments.
+    6 RegionBegin { source: Source, domain: u16, depth: u16; at: Ticks }
+    7 RegionEnd { source: Source, domain: u16, depth: u16; at: Ticks }
+    /// Opens a region that any thread of the process may end. No `id` is used twice.
+    8 RangeBegin { source: Source; id: u64, at: Ticks }
+    9 RangeEnd { source: Source; id: u64, at: Ticks }
+    10 Mark { source: Source; at: Ticks }
+    11 Step { ; number: u64, at: Ticks }
+    /// Text: the counter's name.
+    12 Counter { ; value: f64, at: Ticks }
+
+    /// Work on a device, launched by thread `tid` (zero if unknown). Text: its name, mangled or
+    /// not, and optionally a zero and JSON arguments.
+    13 Gpu {
+        kind: GpuKind, tid: u32;
+        start: MonotonicNs, end: MonotonicNs, device: i64, stream: i64, correlation: i64, bytes: i64
+    }
+
+    /// An image's first record. `forked_from` is an image, or zero after an exec.
+    14 ImageStart { parent_pid: u32; forked_from: u32, at: Ticks }
+    /// Text: the executable's path and then each argument, all ended by zeros.
+    15 Command { ; }
+    /// The image is about to be replaced. Text: as for `Command`.
+    16 Exec { ; at: Ticks }
+    17 ExecFailed { ; at: Ticks }
+    18 Exit { code: u8; at: Ticks }
+    /// The image has started a child that runs another program. Text: as for `Command`.
+    19 Spawned { pid: u32; at: Ticks }
+    /// A child has ended with a wait status. A `pid` of zero is the shell that `system` or `popen`
+    /// started just after `since`.
+    20 Reaped { pid: u32; status: u32, since: Ticks, at: Ticks }
+
+    /// Text, here and in the next two: the thread's name.
+    21 ThreadStart { ; at: Ticks }
+    22 ThreadName { tid: u32; at: Ticks }
+    23 ThreadEnd { ; at: Ticks }
+
+    /// Becomes a row of `diagnostics`. Text: the cause.
+    24 Notice { trouble: Trouble; count: i64, at: Ticks }
+}

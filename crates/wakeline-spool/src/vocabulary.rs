@@ -1,0 +1,81 @@
+//! The enumerated values that records carry, each with its spelling in the trace.
+
+macro_rules! vocabulary {
+    ($($(#[$meta:meta])* $name:ident { $($variant:ident = $text:literal,)* })*) => {$(
+        $(#[$meta])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[repr(u8)]
+        pub enum $name { $($variant,)* }
+
+        impl $name {
+            pub const ALL: &[Self] = &[$(Self::$variant),*];
+
+            pub const fn name(self) -> &'static str {
+                match self { $(Self::$variant => $text,)* }
+            }
+        }
+
+        impl crate::record::Bits for $name {
+            const WIDTH: u32 = 8;
+
+            #[inline(always)]
+            fn to_bits(self) -> u64 {
+                self as u64
+            }
+
+            #[inline(always)]
+            fn from_bits(bits: u64) -> Option<Self> {
+                Self::ALL.get(bits as u8 as usize).copied()
+            }
+        }
+    )*};
+}
+
+vocabulary! {
+    /// The library that a call belongs to: `io.layer` or `calls.api`.
+    Family {
+        Posix = "posix",
+        Stdio = "stdio",
+        Cuda = "cuda",
+    }
+
+    /// What a call does.
+    Op {
+        Read = "read",
+        Write = "write",
+        Open = "open",
+        Close = "close",
+        Sync = "sync",
+        Seek = "seek",
+        Meta = "meta",
+        Wait = "wait",
+        Launch = "launch",
+        Other = "other",
+    }
+
+    /// The API through which a region was marked.
+    Source {
+        Wakeline = "wakeline",
+        Nvtx = "nvtx",
+    }
+
+    GpuKind {
+        Kernel = "kernel",
+        Copy = "copy",
+        Fill = "fill",
+    }
+
+    /// What code inside the program can report: `diagnostics.code`. The collector has the advice.
+    Trouble {
+        AsyncIo = "async_io_unseen",
+        CudaUnavailable = "cuda_unavailable",
+        GpuRecordsLost = "gpu_records_lost",
+        DeepBinding = "deep_binding_unseen",
+    }
+}
+
+impl Family {
+    pub const fn is_io(self) -> bool {
+        matches!(self, Self::Posix | Self::Stdio)
+    }
+}

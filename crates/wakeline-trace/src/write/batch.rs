@@ -1,0 +1,110 @@
+use super::{pages, part};
+use crate::schema::Row;
+use crate::{Table, Text};
+use bytes::Bytes;
+use foldhash::HashMap;
+use std::sync::Arc;
+
+/// Stands for NULL in a column's values.
+pub(super) const NULL: i64 = i64::MIN;
+
+/// Rows of one table, held as columns.
+pub struct Batch {
+    table: Table,
+    columns: Vec<ColumnBuffer>,
+}
+
+impl Batch {
+    pub fn new(table: Table) -> Self {
+        Self { table, columns: table.columns().iter().map(|_| ColumnBuffer::default()).collect() }
+    }
+
+    #[inline(always)]
+    pub fn push<R: Row>(&mut self, row: &R) {
+        debug_assert_eq!(R::TABLE, self.table);
+        row.store(&mut Cells(self.columns.iter_mut()));
+    }
+
+    pub fn rows(&self) -> usize {
+        self.columns[0].values.len()
+    }
+
+    /// Empties the batch into a Parquet file in memory.
+    pub fn take_parquet(&mut self) -> Bytes {
+        let mut file = Vec::new();
+        let mut encode = || -> parquet::errors::Result<()> {
+            let mut writer = part::file_writer(self.table, &mut file)?;
+            if self.rows() > 0 {
+                pages::append_row_group(&mut writer, &self.table.columns(), &self.columns)?;
+            }
+            writer.close().map(drop)
+        };
+        encode().expect("the schema is fixed and the output is memory");
+        self.columns.iter_mut().for_each(ColumnBuffer::clear);
+        file.into()
+    }
+}
+
+/// The cells of the row being stored, from left to right.
+pub struct Cells<'a>(std::slice::IterMut<'a, ColumnBuffer>);
+
+impl Cells<'_> {
+    #[inline(always)]
+    pub(crate) fn number(&mut self, value: Option<i64>) {
+        if let Some(column) = self.0.next() {
+            column.values.push(value.unwrap_or(NULL));
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn text(&mut self, value: &Text) {
+        if let Some(column) = self.0.next() {
+            let index = value.0.as_ref().map_or(NULL, |text| column.dictionary.index_of(text));
+            column.values.push(index);
+        }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct ColumnBuffer {
+    /// Integers, the bits of doubles, or indices into `dictionary`.
+    pub values: Vec<i64>,
+    pub dictionary: Dictionary,
+}
+
+impl ColumnBuffer {
+    fn clear(&mut self) {
+        self.values.clear();
+        self.dictionary.entries.clear();
+        self.dictionary.indices.clear();
+        self.dictionary.recent.fill(None);
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Dictionary {
+    pub entries: Vec<Arc<str>>,
+    indices: HashMap<Arc<str>, i64>,
+    /// Looked up by address. Holding the text keeps its address from being reused.
+    recent: [Option<(Arc<str>, i64)>; 32],
+}
+
+impl Dictionary {
+    #[inline(always)]
+    fn index_of(&mut self, text: &Arc<str>) -> i64 {
+        let slot = ((text.as_ptr() as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 59) as usize;
+        match &self.recent[slot] {
+            Some((known, index)) if known.as_ptr() == text.as_ptr() => *index,
+            _ => self.index_by_content(text, slot),
+        }
+    }
+
+    fn index_by_content(&mut self, text: &Arc<str>, slot: usize) -> i64 {
+        let index = *self.indices.entry(text.clone()).or_insert_with(|| {
+            self.entries.push(text.clone());
+            self.entries.len() as i64 - 1
+        });
+        self.recent[slot] = Some((text.clone(), index));
+        index
+    }
+}
