@@ -25,6 +25,15 @@ pub enum Error {
     Damaged { path: PathBuf, cause: String },
 
     #[error(
+        "cannot read the table {}: {cause}\nhint: copy the whole trace again, or create that folder to read the rest",
+        path.display()
+    )]
+    MissingTable { path: PathBuf, cause: String },
+
+    #[error("cannot run the query: {cause}\nhint: {hint}")]
+    Query { cause: String, hint: String },
+
+    #[error(
         "cannot write {}: {cause}\nhint: check the folder's permissions and free space",
         path.display()
     )]

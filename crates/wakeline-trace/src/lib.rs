@@ -2,11 +2,14 @@
 
 mod error;
 pub mod manifest;
+pub mod read;
 pub mod schema;
+pub mod sql;
 pub mod tables;
 mod text;
 pub mod write;
 
 pub use error::{Error, Result};
+pub use read::Trace;
 pub use tables::Table;
 pub use text::Text;

@@ -1,0 +1,76 @@
+//! Parquet in, columns out. A [`Scan`] holds one row group's share of the columns it was asked for,
+//! so memory does not grow with the trace.
+
+mod extent;
+mod guard;
+mod part;
+mod rows;
+mod scan;
+
+pub use rows::{Integers, Rows, Texts, Value};
+pub use scan::Scan;
+
+use crate::manifest::{HostState, Manifest};
+use crate::{Error, Result, Table};
+use foldhash::HashMap;
+use part::Part;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+/// A trace with the parts it had when it was opened.
+#[derive(Clone)]
+pub struct Trace {
+    pub path: PathBuf,
+    pub manifest: Manifest,
+    hosts: Vec<HostState>,
+    parts: HashMap<Table, Arc<[PathBuf]>>,
+}
+
+impl Trace {
+    pub fn open(path: &Path) -> Result<Self> {
+        let manifest = Manifest::read(path)?;
+        // Before the parts: a host that is complete by now has no part still to come.
+        let hosts = HostState::read_all(path)?;
+        let parts = Table::ALL.iter().map(|&table| Ok((table, parts_in(&path.join(table.name()))?)));
+        Ok(Self { path: path.into(), manifest, hosts, parts: parts.collect::<Result<_>>()? })
+    }
+
+    /// False while the job runs, and after a collector died.
+    pub fn is_complete(&self) -> bool {
+        !self.hosts.is_empty() && self.incomplete_hosts().next().is_none()
+    }
+
+    pub fn incomplete_hosts(&self) -> impl Iterator<Item = &str> {
+        self.hosts.iter().filter(|state| !state.complete).map(|state| state.host.as_str())
+    }
+
+    /// Reads `columns`, and no others, of every row of `table`.
+    pub fn scan(&self, table: Table, columns: &[&str]) -> Scan {
+        let mut wanted = table.columns();
+        wanted.retain(|column| columns.contains(&column.name));
+        debug_assert_eq!(wanted.len(), columns.len(), "{table:?} lacks one of {columns:?}");
+        Scan::new(self.parts[&table].clone(), wanted)
+    }
+
+    /// Reads only the parts' footers.
+    pub fn count_rows(&self, table: Table) -> Result<i64> {
+        let counts = self.parts[&table].iter().map(|path| Ok(Part::open(path, &[])?.count_rows()));
+        counts.sum()
+    }
+}
+
+fn parts_in(folder: &Path) -> Result<Arc<[PathBuf]>> {
+    let missing =
+        |error: std::io::Error| Error::MissingTable { path: folder.into(), cause: error.to_string() };
+    let mut parts = Vec::new();
+    for entry in fs::read_dir(folder).map_err(missing)? {
+        let name = entry.map_err(missing)?.file_name();
+        let bytes = name.as_encoded_bytes();
+        if bytes.ends_with(b".parquet") && !bytes.starts_with(b".") {
+            parts.push(folder.join(name));
+        }
+    }
+    parts.sort();
+    Ok(parts.into())
+}

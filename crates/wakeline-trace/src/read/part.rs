@@ -1,0 +1,113 @@
+//! One Parquet file of a table.
+
+use super::guard::decoding;
+use super::rows::Rows;
+use crate::Result;
+use crate::schema::{Column, ColumnType};
+use arrow_schema::{DataType, Schema};
+use parquet::arrow::ProjectionMask;
+use parquet::arrow::arrow_reader::{
+    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder,
+};
+use parquet::file::metadata::{ParquetMetaDataReader, RowGroupMetaData};
+use parquet::file::statistics::Statistics;
+use std::fs::File;
+use std::ops::RangeInclusive;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+/// Small enough that a few columns stay in the processor's cache.
+const BATCH_ROWS: usize = 8192;
+
+pub(super) struct Part {
+    path: PathBuf,
+    /// Opened once: the collector may rename a longer part over this one at any time.
+    file: File,
+    metadata: ArrowReaderMetadata,
+    projection: ProjectionMask,
+    columns: Arc<[Column]>,
+    next_group: usize,
+    group: Option<ParquetRecordBatchReader>,
+}
+
+impl Part {
+    pub fn open(path: &Path, columns: &[Column]) -> Result<Self> {
+        decoding(path, || {
+            let file = File::open(path)?;
+            let footer = Arc::new(ParquetMetaDataReader::new().parse_and_finish(&file)?);
+            let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
+            let stored = ArrowReaderMetadata::try_new(footer.clone(), options.clone())?;
+
+            let (mut fields, mut roots) = (stored.schema().fields().to_vec(), Vec::new());
+            for column in columns {
+                let Some((root, field)) = stored.schema().column_with_name(column.name) else { continue };
+                let expected = stored_type(column.kind);
+                if *field.data_type() != expected {
+                    return Err(
+                        format!("`{}` holds {}, not {expected}", column.name, field.data_type()).into()
+                    );
+                }
+                if column.kind == ColumnType::Text {
+                    let dictionary = DataType::Dictionary(DataType::Int32.into(), expected.into());
+                    fields[root] = field.clone().with_data_type(dictionary).into();
+                }
+                roots.push(root);
+            }
+            Ok(Self {
+                path: path.into(),
+                file,
+                projection: ProjectionMask::roots(stored.parquet_schema(), roots),
+                metadata: ArrowReaderMetadata::try_new(
+                    footer,
+                    options.with_schema(Schema::new(fields).into()),
+                )?,
+                columns: columns.into(),
+                next_group: 0,
+                group: None,
+            })
+        })
+    }
+
+    pub fn count_rows(&self) -> i64 {
+        self.metadata.metadata().file_metadata().num_rows()
+    }
+
+    /// Skips row groups in which no row starts within `starts`.
+    pub fn next_rows(&mut self, starts: &RangeInclusive<i64>) -> Result<Option<Rows>> {
+        decoding(&self.path, || {
+            loop {
+                if let Some(batch) = self.group.as_mut().and_then(Iterator::next) {
+                    return Ok(Some(Rows::new(&batch?, self.columns.clone())?));
+                }
+                let number = self.next_group;
+                let Some(group) = self.metadata.metadata().row_groups().get(number) else { return Ok(None) };
+                self.next_group += 1;
+                if may_start_within(group, starts) {
+                    // A reader for each group: a batch that spanned two would have its dictionary rebuilt.
+                    let (file, metadata) = (self.file.try_clone()?, self.metadata.clone());
+                    let reader = ParquetRecordBatchReaderBuilder::new_with_metadata(file, metadata)
+                        .with_projection(self.projection.clone())
+                        .with_row_groups(vec![number])
+                        .with_batch_size(BATCH_ROWS);
+                    self.group = Some(reader.build()?);
+                }
+            }
+        })
+    }
+}
+
+fn stored_type(kind: ColumnType) -> DataType {
+    match kind {
+        ColumnType::Integer => DataType::Int64,
+        ColumnType::Double => DataType::Float64,
+        ColumnType::Boolean => DataType::Boolean,
+        ColumnType::Text => DataType::Utf8,
+    }
+}
+
+fn may_start_within(group: &RowGroupMetaData, starts: &RangeInclusive<i64>) -> bool {
+    let column = group.columns().iter().find(|column| column.column_descr().name() == "start_ns");
+    let Some(Statistics::Int64(known)) = column.and_then(|column| column.statistics()) else { return true };
+    known.min_opt().is_none_or(|least| least <= starts.end())
+        && known.max_opt().is_none_or(|most| most >= starts.start())
+}
