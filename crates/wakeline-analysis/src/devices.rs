@@ -1,0 +1,63 @@
+//! How long each GPU had work.
+
+use crate::ordered::{by_runs, visit_in_order};
+use std::collections::BTreeMap;
+use wakeline_trace::{Result, Table, Trace};
+
+pub struct Device {
+    pub host: Option<String>,
+    pub device: Option<i64>,
+    /// With at least one kernel, copy or fill running.
+    pub busy_ns: i64,
+    /// The rest of the time from its first work to its last.
+    pub idle_ns: i64,
+}
+
+impl Device {
+    pub fn busy_share(&self) -> f64 {
+        self.busy_ns as f64 / (self.busy_ns as f64 + self.idle_ns as f64).max(1.0)
+    }
+}
+
+pub(crate) fn devices(trace: &Trace) -> Result<Vec<Device>> {
+    let mut numbers = BTreeMap::new();
+    let mut timelines: Vec<Timeline> = Vec::new();
+    visit_in_order(
+        || trace.scan(Table::Gpu, &["host", "device", "start_ns", "dur_ns"]),
+        |rows, labels| {
+            let (host, device) = (rows.texts("host"), rows.integers("device"));
+            let number = |row| {
+                let next = numbers.len();
+                *numbers.entry((host.get(row).map(String::from), device.get(row))).or_insert(next)
+            };
+            labels.extend(rows.indices().map(by_runs(|row| (host.key(row), device.get(row)), number)));
+        },
+        |span| {
+            if timelines.len() <= span.label {
+                timelines.resize(span.label + 1, Timeline::default());
+            }
+            timelines[span.label].add(span.start, span.end);
+        },
+    )?;
+    let devices = numbers.into_iter().map(|((host, device), number)| {
+        let Timeline { busy_ns, idle_ns, .. } = timelines.get(number).copied().unwrap_or_default();
+        Device { host, device, busy_ns, idle_ns }
+    });
+    Ok(devices.collect())
+}
+
+#[derive(Clone, Copy, Default)]
+struct Timeline {
+    busy_until: Option<i64>,
+    busy_ns: i64,
+    idle_ns: i64,
+}
+
+impl Timeline {
+    fn add(&mut self, start: i64, end: i64) {
+        let until = self.busy_until.unwrap_or(start);
+        self.idle_ns = self.idle_ns.saturating_add(start.saturating_sub(until).max(0));
+        self.busy_ns = self.busy_ns.saturating_add(end.saturating_sub(until.max(start)).max(0));
+        self.busy_until = Some(until.max(end));
+    }
+}

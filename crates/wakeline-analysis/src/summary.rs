@@ -1,0 +1,85 @@
+//! The two depths of analysis, and the columns each pays for.
+
+use crate::devices::{Device, devices};
+use crate::diagnostics::{Diagnostic, diagnostics};
+use crate::groups::{Call, File, Kernel, Region, Site};
+use crate::job::Job;
+use crate::self_time::self_times;
+use crate::tally::{Ranking, Tally};
+use std::hash::Hash;
+use wakeline_trace::read::{Rows, Scan};
+use wakeline_trace::{Result, Table, Trace};
+
+/// What every report has.
+pub struct Overview {
+    pub job: Job,
+    pub files: Ranking<File>,
+    pub regions: Ranking<Region>,
+    pub kernels: Ranking<Kernel>,
+    pub devices: Vec<Device>,
+    pub diagnostics: Vec<Diagnostic>,
+}
+
+impl Overview {
+    /// This runs after every job, so its time is part of what tracing costs. Of the totals it fills
+    /// in only the time and the files' `bytes`, and `count` counts rows.
+    pub fn quick(trace: &Trace) -> Result<Self> {
+        Self::with(
+            trace,
+            rank(trace.scan(Table::Io, &["path", "dur_ns", "bytes"]), Tally::add_files)?,
+            rank(trace.scan(Table::Regions, &["name", "dur_ns"]), Tally::add_regions)?,
+            rank(trace.scan(Table::Gpu, &["name", "dur_ns"]), Tally::add_kernels)?,
+        )
+    }
+
+    fn with(
+        trace: &Trace,
+        files: Ranking<File>,
+        regions: Ranking<Region>,
+        kernels: Ranking<Kernel>,
+    ) -> Result<Self> {
+        let devices = if kernels.top.is_empty() { Vec::new() } else { devices(trace)? };
+        Ok(Self { job: Job::of(trace)?, files, regions, kernels, devices, diagnostics: diagnostics(trace)? })
+    }
+}
+
+pub struct Summary {
+    pub overview: Overview,
+    pub calls: Ranking<Call>,
+    pub sites: Ranking<Site>,
+    /// One for each of `overview.regions.top`.
+    pub region_self_ns: Vec<i64>,
+}
+
+impl Summary {
+    pub fn of(trace: &Trace) -> Result<Self> {
+        const SHARED: &[&str] = &["count", "dur_ns", "bytes", "name", "site", "site_file", "site_line"];
+
+        let (mut files, mut calls, mut sites) = (Tally::new(), Tally::new(), Tally::new());
+        for rows in trace.scan(Table::Io, &[SHARED, &["layer", "op", "path", "errno"]].concat()) {
+            let rows = rows?;
+            files.add_files(&rows);
+            calls.add_calls(&rows, "layer");
+            sites.add_sites(&rows);
+        }
+        for rows in trace.scan(Table::Calls, &[SHARED, &["api"]].concat()) {
+            let rows = rows?;
+            calls.add_calls(&rows, "api");
+            sites.add_sites(&rows);
+        }
+        let (files, calls, sites) = (files.finish(), calls.finish(), sites.finish());
+        let regions = rank(trace.scan(Table::Regions, &["name", "count", "dur_ns"]), Tally::add_regions)?;
+        let kernels =
+            rank(trace.scan(Table::Gpu, &["kind", "name", "count", "dur_ns", "bytes"]), Tally::add_kernels)?;
+        let region_self_ns = self_times(trace, &regions)?;
+        Ok(Self { overview: Overview::with(trace, files, regions, kernels)?, calls, sites, region_self_ns })
+    }
+}
+
+fn rank<K: Hash + Ord>(scan: Scan, add: impl Fn(&mut Tally<K>, &Rows)) -> Result<Ranking<K>> {
+    let mut tally = Tally::new();
+    for rows in scan {
+        add(&mut tally, &rows?);
+    }
+    Ok(tally.finish())
+}

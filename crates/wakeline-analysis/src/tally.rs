@@ -1,0 +1,117 @@
+//! Sums by key, in bounded memory.
+
+use foldhash::HashMap;
+use std::hash::Hash;
+use wakeline_trace::read::Rows;
+
+/// Keys in a [`Ranking`].
+const LISTED: usize = 1000;
+/// Keys held while summing. Past this the lighter half is forgotten.
+const HELD: usize = 100_000;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Totals {
+    pub count: i64,
+    pub time_ns: i64,
+    /// Moved in any direction.
+    pub bytes: i64,
+    pub read_bytes: i64,
+    pub written_bytes: i64,
+    pub errors: i64,
+}
+
+impl Totals {
+    #[inline(always)]
+    fn combine(&mut self, other: &Self, operation: impl Fn(i64, i64) -> i64) {
+        self.count = operation(self.count, other.count);
+        self.time_ns = operation(self.time_ns, other.time_ns);
+        self.bytes = operation(self.bytes, other.bytes);
+        self.read_bytes = operation(self.read_bytes, other.read_bytes);
+        self.written_bytes = operation(self.written_bytes, other.written_bytes);
+        self.errors = operation(self.errors, other.errors);
+    }
+
+    #[inline(always)]
+    fn add(&mut self, other: &Self) {
+        self.combine(other, i64::wrapping_add);
+    }
+}
+
+/// The keys that took the most time, longest first.
+pub struct Ranking<K> {
+    pub top: Vec<(K, Totals)>,
+    /// Of every row, listed or not. Always exact.
+    pub all: Totals,
+    /// False if keys were forgotten on the way: one that came back lacks its earlier rows.
+    pub exact: bool,
+}
+
+impl<K> Ranking<K> {
+    /// What the first `shown` keys leave out.
+    pub fn rest(&self, shown: usize) -> Totals {
+        let mut rest = self.all;
+        self.top.iter().take(shown).for_each(|(_, totals)| rest.combine(totals, i64::wrapping_sub));
+        rest
+    }
+}
+
+pub(crate) struct Tally<K> {
+    sums: HashMap<K, Totals>,
+    all: Totals,
+    exact: bool,
+}
+
+impl<K: Hash + Ord> Tally<K> {
+    pub fn new() -> Self {
+        Self { sums: HashMap::default(), all: Totals::default(), exact: true }
+    }
+
+    /// Rows with equal `group` have equal `key`. The former is cheap and is asked of every row; the
+    /// latter is asked once a group.
+    pub fn add<G: Copy + Hash + Eq>(
+        &mut self,
+        rows: &Rows,
+        group: impl Fn(usize) -> G,
+        key: impl Fn(usize) -> K,
+        measure: impl Fn(usize) -> Totals,
+    ) {
+        let mut groups: HashMap<G, (usize, Totals)> = HashMap::default();
+        let mut rest = rows.indices().peekable();
+        while let Some(first) = rest.next() {
+            let (current, mut run) = (group(first), measure(first));
+            while let Some(row) = rest.next_if(|&row| group(row) == current) {
+                run.add(&measure(row));
+            }
+            groups.entry(current).or_insert((first, Totals::default())).1.add(&run);
+        }
+        for (row, totals) in groups.into_values() {
+            self.all.add(&totals);
+            self.sums.entry(key(row)).or_default().add(&totals);
+        }
+        if self.sums.len() > HELD {
+            let heavier = self.take_heaviest(HELD / 2);
+            self.sums.extend(heavier);
+            self.exact = false;
+        }
+    }
+
+    pub fn finish(mut self) -> Ranking<K> {
+        let mut top = self.take_heaviest(LISTED);
+        top.sort_unstable_by(heavier_first);
+        Ranking { top, all: self.all, exact: self.exact }
+    }
+
+    fn take_heaviest(&mut self, count: usize) -> Vec<(K, Totals)> {
+        let mut entries: Vec<_> = self.sums.drain().collect();
+        if entries.len() > count {
+            entries.select_nth_unstable_by(count, heavier_first);
+            entries.truncate(count);
+        }
+        entries
+    }
+}
+
+/// Ties go by key, so that a trace always gives the same report.
+fn heavier_first<K: Ord>(a: &(K, Totals), b: &(K, Totals)) -> std::cmp::Ordering {
+    b.1.time_ns.cmp(&a.1.time_ns).then_with(|| a.0.cmp(&b.0))
+}

@@ -1,0 +1,115 @@
+//! Perfetto's native protobuf format.
+
+mod lanes;
+mod packets;
+mod proto;
+mod spans;
+mod tracks;
+
+use crate::{Result, Window};
+use lanes::Placing;
+use packets::{Packets, Slice};
+use std::io::Write;
+use tracks::{Place, Tracks};
+use wakeline_trace::Trace;
+use wakeline_trace::read::Value;
+use wakeline_trace::sql::Database;
+
+/// Gives the number of slices, instants and readings written.
+pub fn export(trace: &Trace, window: Window, out: &mut dyn Write) -> Result<u64> {
+    let database = &Database::new(trace)?;
+    let mut exporter = Exporter { database, window, packets: Packets::new(out)?, tracks: Tracks::default() };
+    exporter.names()?;
+    exporter.spans()?;
+    exporter.counters()?;
+    exporter.diagnostics()?;
+    Ok(exporter.packets.events)
+}
+
+struct Exporter<'a> {
+    database: &'a Database,
+    window: Window,
+    packets: Packets<'a>,
+    tracks: Tracks,
+}
+
+impl Exporter<'_> {
+    /// A pid or tid that ran several programs is named after the last.
+    fn names(&mut self) -> Result<()> {
+        self.each(
+            "select host, pid, tid, name from threads order by start_ns",
+            |this, [host, pid, tid, name]| {
+                if let (Some(process), Some(tid), Some(name)) =
+                    (this.tracks.process(host.text(), pid.integer()), tid.integer(), name.text())
+                {
+                    this.tracks.thread_names.insert((process, tid), name.into());
+                }
+                Ok(())
+            },
+        )?;
+        let sql = "select host, pid, iif(rank is null, '', 'rank ' || rank || ': ')
+                || iif((select count(distinct host) from processes) > 1, host || ': ', '') || command
+            from processes order by start_ns";
+        self.each(sql, |this, [host, pid, name]| {
+            if let (Some(process), Some(name)) =
+                (this.tracks.process(host.text(), pid.integer()), name.text())
+            {
+                this.tracks.process_names.insert(process, name.into());
+            }
+            Ok(())
+        })
+    }
+
+    fn counters(&mut self) -> Result<()> {
+        let sql = format!(
+            "select host, pid, time_ns, value, unit,
+                ifnull(name, '(unknown)') || ifnull(' ' || dimensions, '') || ifnull(' on GPU ' || device, '')
+                || iif(scope = 'thread', ifnull(' in thread ' || tid, ''), '')
+            from counters where {}",
+            self.overlapping("time_ns", "time_ns")
+        );
+        self.each(&sql, |this, [host, pid, time, value, unit, name]| {
+            let (Some(time_ns), Some(value)) = (time.integer(), value.double()) else { return Ok(()) };
+            let process = this.tracks.process(host.text(), pid.integer());
+            let mut name = name.text().unwrap_or_default().to_owned();
+            if let (None, Some(host)) = (process, host.text()) {
+                name = format!("{host}: {name}");
+            }
+            let track = this.tracks.counter(&mut this.packets, process, name, unit.text())?;
+            this.packets.reading(track, time_ns, value)
+        })
+    }
+
+    fn diagnostics(&mut self) -> Result<()> {
+        let sql = format!(
+            "select host, pid, time_ns, code, severity, count, message from diagnostics where {} order by time_ns",
+            self.overlapping("time_ns", "time_ns")
+        );
+        self.each(&sql, |this, [host, pid, time, code, severity, count, message]| {
+            let instant = Slice {
+                start_ns: time.integer().unwrap_or(0),
+                dur_ns: 0,
+                category: "diagnostic",
+                name: code.text().unwrap_or("(unknown)"),
+                flow: None,
+                arguments: &[("severity", severity), ("count", count), ("message", message), ("host", host)],
+            };
+            let place = Place::Named(this.tracks.process(host.text(), pid.integer()), "diagnostics");
+            this.tracks.lanes(&mut this.packets, place)?.write(&mut this.packets, &instant, Placing::Flat)
+        })
+    }
+
+    /// SQL that holds for rows with any part in the window.
+    fn overlapping(&self, start: &str, end: &str) -> String {
+        format!("{start} <= {} and {end} >= {}", self.window.to, self.window.from)
+    }
+
+    fn each<const COLUMNS: usize>(
+        &mut self,
+        sql: &str,
+        mut visit: impl FnMut(&mut Self, [Value; COLUMNS]) -> Result<()>,
+    ) -> Result<()> {
+        let query = self.database.prepare(sql)?;
+        query.for_each_row(|row| visit(self, row.try_into().expect("the query has that many columns")))
+    }
+}

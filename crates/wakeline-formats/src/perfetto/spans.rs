@@ -1,0 +1,140 @@
+//! Regions, calls and GPU work as slices.
+
+use super::Exporter;
+use super::lanes::Placing;
+use super::packets::Slice;
+use super::tracks::Place;
+use crate::Result;
+use foldhash::HashMap;
+use wakeline_trace::Table;
+use wakeline_trace::read::Value;
+
+/// How one table's rows become slices. The fields are SQL over that table.
+struct Source {
+    table: Table,
+    category: &'static str,
+    /// Among equal spans the lower one is the parent. NULL for a range that is outside the nesting.
+    depth: &'static str,
+    flow: &'static str,
+    /// Two columns that tell a process's tracks apart.
+    track: &'static str,
+    arguments: &'static [&'static str],
+}
+
+const INNERMOST: &str = "1 << 30";
+
+const SOURCES: [Source; 4] = [
+    Source {
+        table: Table::Regions,
+        category: "source",
+        depth: "iif(dur_ns > 0, depth, 0)",
+        flow: "null",
+        track: "tid, null",
+        arguments: &["args"],
+    },
+    Source {
+        table: Table::Calls,
+        category: "api",
+        depth: INNERMOST,
+        flow: "iif(op = 'launch', correlation, null)",
+        track: "tid, null",
+        arguments: &[
+            "op",
+            "object",
+            "peer",
+            "tag",
+            "sequence",
+            "bytes",
+            "correlation",
+            "site",
+            "site_file",
+            "site_line",
+        ],
+    },
+    Source {
+        table: Table::Io,
+        category: "layer",
+        depth: INNERMOST,
+        flow: "null",
+        track: "tid, null",
+        arguments: &["op", "path", "file_offset", "bytes", "errno", "site", "site_file", "site_line"],
+    },
+    Source {
+        table: Table::Gpu,
+        category: "kind",
+        depth: INNERMOST,
+        flow: "correlation",
+        track: "device, stream",
+        arguments: &["bytes", "correlation", "shift_ns", "args"],
+    },
+];
+
+impl Exporter<'_> {
+    /// SQLite does the sorting, since it spills to disk what does not fit in memory.
+    pub(super) fn spans(&mut self) -> Result<()> {
+        let widest = SOURCES.iter().map(|source| source.arguments.len()).max().unwrap_or(0);
+        let selects = SOURCES.iter().enumerate().map(|(number, source)| {
+            let Source { table, category, depth, flow, track, arguments } = source;
+            format!(
+                "select start_ns, dur_ns, {depth}, {number}, host, pid, process, {track}, {category}, name, {flow}, \
+                 nullif(finished, 1), nullif(count, 1), {}{} from {} where {}",
+                arguments.join(", "),
+                ", null".repeat(widest - arguments.len()),
+                table.name(),
+                self.overlapping("start_ns", "start_ns + ifnull(dur_ns, 0)"),
+            )
+        });
+        let sql = selects.collect::<Vec<_>>().join(" union all ") + " order by 1, 2 desc, 3, 4";
+
+        let mut images = HashMap::default();
+        self.database.prepare(&sql)?.for_each_row(|row| {
+            let [
+                start,
+                dur,
+                depth,
+                source,
+                host,
+                pid,
+                image,
+                first,
+                second,
+                category,
+                name,
+                flow,
+                finished,
+                count,
+                arguments @ ..,
+            ] = row
+            else {
+                unreachable!("the query has these columns")
+            };
+            let source = &SOURCES[source.integer().unwrap_or(0) as usize];
+            let process = self.tracks.process(host.text(), pid.integer());
+            let (place, placing) = match (source.table, process, first.integer()) {
+                (Table::Gpu, _, device) => {
+                    (Place::Stream { process, device, stream: second.integer() }, Placing::Flat)
+                }
+                (_, Some(process), Some(tid)) if *depth == Value::Null => {
+                    (Place::Thread(process, tid), Placing::Aside)
+                }
+                (_, Some(process), Some(tid)) => (Place::Thread(process, tid), Placing::Nested),
+                _ => (Place::Named(process, "no thread"), Placing::Nested),
+            };
+            // Correlations are unique only within an image, and are far below 2^40.
+            let flow = flow.integer().map(|correlation| {
+                let next = images.len() as u64 + 1;
+                *images.entry(image.integer()).or_insert(next) << 40 ^ correlation as u64
+            });
+            let arguments = source.arguments.iter().copied().zip(arguments.iter().copied());
+            let slice = Slice {
+                start_ns: start.integer().unwrap_or(0),
+                dur_ns: dur.integer().unwrap_or(0).max(0),
+                category: category.text().unwrap_or(source.table.name()),
+                name: name.text().or(category.text()).unwrap_or("(unknown)"),
+                flow,
+                arguments: &arguments.chain([("finished", *finished), ("count", *count)]).collect::<Vec<_>>(),
+            };
+            self.tracks.lanes(&mut self.packets, place)?.write(&mut self.packets, &slice, placing)
+        })
+    }
+}

@@ -1,0 +1,121 @@
+//! The tree of tracks. Each is described when it is first used.
+
+use super::lanes::Lanes;
+use super::packets::Packets;
+use super::proto::{CounterDescriptor, ProcessDescriptor, ThreadDescriptor, TrackDescriptor};
+use crate::Result;
+use foldhash::{HashMap, HashSet};
+
+/// No Linux pid reaches this.
+const FIRST_SPARE_ID: i32 = 1 << 22;
+
+/// A process as Perfetto knows it: the images that ran under one pid.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Process {
+    host: usize,
+    pid: i64,
+}
+
+/// Where slices go. With no process, it is the job's.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Place {
+    Thread(Process, i64),
+    Stream { process: Option<Process>, device: Option<i64>, stream: Option<i64> },
+    Named(Option<Process>, &'static str),
+}
+
+#[derive(Default)]
+pub struct Tracks {
+    hosts: HashMap<String, usize>,
+    pub process_names: HashMap<Process, String>,
+    pub thread_names: HashMap<(Process, i64), String>,
+    ids: HashMap<(Process, i64), i32>,
+    taken_ids: HashSet<i32>,
+    processes: HashMap<Process, u64>,
+    places: HashMap<Place, Lanes>,
+    counters: HashMap<(Option<Process>, String), u64>,
+}
+
+impl Tracks {
+    pub fn process(&mut self, host: Option<&str>, pid: Option<i64>) -> Option<Process> {
+        let (name, next) = (host.unwrap_or_default(), self.hosts.len());
+        let known = self.hosts.get(name).copied();
+        let host = known.unwrap_or_else(|| *self.hosts.entry(name.into()).or_insert(next));
+        Some(Process { host, pid: pid? })
+    }
+
+    pub fn lanes(&mut self, packets: &mut Packets, place: Place) -> Result<&mut Lanes> {
+        if !self.places.contains_key(&place) {
+            let lanes = match place {
+                Place::Thread(process, tid) => Lanes::on_thread(self.thread_track(packets, process, tid)?),
+                Place::Named(process, name) => {
+                    Lanes::named(self.process_track(packets, process)?, name.into())
+                }
+                Place::Stream { process, device, stream } => {
+                    let [device, stream] =
+                        [device, stream].map(|id| id.map_or("?".into(), |id| id.to_string()));
+                    Lanes::named(
+                        self.process_track(packets, process)?,
+                        format!("GPU {device} stream {stream}"),
+                    )
+                }
+            };
+            self.places.insert(place, lanes);
+        }
+        Ok(self.places.get_mut(&place).expect("inserted above"))
+    }
+
+    pub fn counter(
+        &mut self,
+        packets: &mut Packets,
+        process: Option<Process>,
+        name: String,
+        unit: Option<&str>,
+    ) -> Result<u64> {
+        let key = (process, name);
+        if let Some(&track) = self.counters.get(&key) {
+            return Ok(track);
+        }
+        let descriptor = TrackDescriptor {
+            parent_uuid: self.process_track(packets, process)?,
+            name: Some(key.1.clone()),
+            counter: Some(CounterDescriptor { unit_name: unit.map(String::from) }),
+            ..Default::default()
+        };
+        Ok(*self.counters.entry(key).or_insert(packets.track(descriptor)?))
+    }
+
+    fn process_track(&mut self, packets: &mut Packets, process: Option<Process>) -> Result<Option<u64>> {
+        let Some(process) = process else { return Ok(None) };
+        if !self.processes.contains_key(&process) {
+            let (pid, process_name) = (self.id(process, process.pid), self.process_names.remove(&process));
+            let descriptor = Some(ProcessDescriptor { pid, process_name });
+            let track = packets.track(TrackDescriptor { process: descriptor, ..Default::default() })?;
+            self.processes.insert(process, track);
+        }
+        Ok(Some(self.processes[&process]))
+    }
+
+    fn thread_track(&mut self, packets: &mut Packets, process: Process, tid: i64) -> Result<u64> {
+        self.process_track(packets, Some(process))?;
+        let thread = ThreadDescriptor {
+            pid: self.id(process, process.pid),
+            tid: self.id(process, tid),
+            thread_name: self.thread_names.remove(&(process, tid)),
+        };
+        packets.track(TrackDescriptor { thread: Some(thread), ..Default::default() })
+    }
+
+    /// Perfetto has one space of pids and tids. The real one is kept unless another host or
+    /// process has used it.
+    fn id(&mut self, process: Process, real: i64) -> i32 {
+        *self.ids.entry((process, real)).or_insert_with(|| match i32::try_from(real) {
+            Ok(id @ 1..FIRST_SPARE_ID) if self.taken_ids.insert(id) => id,
+            _ => {
+                let spare = FIRST_SPARE_ID + self.taken_ids.len() as i32;
+                self.taken_ids.insert(spare);
+                spare
+            }
+        })
+    }
+}

@@ -1,0 +1,54 @@
+//! The sentences that the long and the short report share.
+
+use crate::names;
+use crate::units::{count, counted, time};
+use wakeline_analysis::{Diagnostic, Overview};
+use wakeline_trace::Trace;
+
+/// What to tell anyone who reads a trace that is not complete.
+pub fn incomplete_note(trace: &Trace) -> Option<String> {
+    if trace.is_complete() {
+        return None;
+    }
+    let hosts: Vec<_> = trace.incomplete_hosts().map(names::printable).collect();
+    let place = match &hosts[..] {
+        [] => "the job's host".into(),
+        [_, _, _, _, ..] => format!("{} and {} more hosts", hosts[..2].join(", "), hosts.len() - 2),
+        _ => hosts.join(", "),
+    };
+    Some(format!(
+        "note: the trace is partial or still growing\nhint: if the job has ended, run `wakeline collect {}` on {place}\n",
+        names::argument(&trace.path)
+    ))
+}
+
+pub fn headline(trace: &Trace, overview: &Overview) -> String {
+    let job = &overview.job;
+    let losses: Vec<_> =
+        overview.diagnostics.iter().filter(|kind| kind.is_loss()).map(|kind| kind.count).collect();
+    let known = losses.iter().flatten().fold(0, |sum, &count| i64::saturating_add(sum, count));
+    let lost = match known {
+        _ if losses.is_empty() && trace.is_complete() => "No events lost.".into(),
+        _ if losses.is_empty() => "No events lost so far.".into(),
+        0 => "Some events lost.".into(),
+        _ if losses.contains(&None) => format!("Over {} lost.", counted(known, "event", "events")),
+        _ => format!("{} lost.", counted(known, "event", "events")),
+    };
+    format!(
+        "{}, {}, {}, {}. {lost}\n",
+        time(job.wall_ns),
+        counted(job.processes, "process", "processes"),
+        counted(job.threads, "thread", "threads"),
+        counted(job.events, "event", "events"),
+    )
+}
+
+pub fn diagnostic(kind: &Diagnostic) -> String {
+    let mut label = names::name(&kind.code, 40);
+    if let Some(total) = kind.count.filter(|&total| total > 1) {
+        label += &format!(" ×{}", count(total));
+    }
+    let others =
+        if kind.rows > 1 { format!(" (and {} more like it)", count(kind.rows - 1)) } else { "".into() };
+    format!("{}: {}{others} [{label}]\n", names::name(&kind.severity, 10), names::name(&kind.message, 1000))
+}

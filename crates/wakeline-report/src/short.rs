@@ -1,0 +1,64 @@
+//! The few lines that `wakeline run` prints after a job.
+
+use crate::units::{bytes, count, counted, percent, time};
+use crate::{names, notes};
+use std::path::Path;
+use wakeline_analysis::{Device, Overview};
+use wakeline_trace::{Result, Trace};
+
+const REGIONS: usize = 3;
+const DIAGNOSTICS: usize = 3;
+
+/// Whole lines. A trace that cannot be read gives a warning, since the job itself did not fail.
+pub fn short_form(trace: &Path) -> String {
+    describe(trace).unwrap_or_else(|error| format!("warning: no summary: {error}\n"))
+}
+
+fn describe(path: &Path) -> Result<String> {
+    let trace = Trace::open(path)?;
+    let overview = Overview::quick(&trace)?;
+    let mut text = notes::headline(&trace, &overview);
+    text.extend([io(&overview), regions(&overview), gpu(&overview)].into_iter().flatten());
+    let notable = overview.diagnostics.iter().filter(|kind| !kind.is_info());
+    text.extend(notable.clone().take(DIAGNOSTICS).map(notes::diagnostic));
+    if let more @ 1.. = notable.skip(DIAGNOSTICS).count() {
+        text += &format!("The report has {}.\n", counted(more as i64, "more warning", "more warnings"));
+    }
+    text.extend(notes::incomplete_note(&trace));
+    Ok(text + &format!("Trace: {0}   Next: wakeline report {0}\n", names::argument(path)))
+}
+
+fn io(Overview { files, .. }: &Overview) -> Option<String> {
+    let (file, longest) = files.top.first()?;
+    Some(format!(
+        "  I/O      {} in {}, {}; longest: {} ({})\n",
+        time(files.all.time_ns),
+        counted(files.all.count, "call", "calls"),
+        bytes(files.all.bytes),
+        names::path(&file.path, 40),
+        time(longest.time_ns),
+    ))
+}
+
+fn regions(Overview { regions, .. }: &Overview) -> Option<String> {
+    let top = regions.top.iter().take(REGIONS).filter(|(_, totals)| totals.time_ns > 0);
+    let top: Vec<_> = top
+        .map(|(region, totals)| {
+            format!("{} {} (×{})", names::name(&region.name, 24), time(totals.time_ns), count(totals.count))
+        })
+        .collect();
+    (!top.is_empty()).then(|| format!("  Regions  {}\n", top.join(", ")))
+}
+
+fn gpu(Overview { kernels, devices, .. }: &Overview) -> Option<String> {
+    let (kernel, longest) = kernels.top.first()?;
+    let mean = devices.iter().map(Device::busy_share).sum::<f64>() / devices.len().max(1) as f64;
+    Some(format!(
+        "  GPU      {} {} busy, {}; longest: {} ({})\n",
+        counted(devices.len() as i64, "device", "devices"),
+        percent(mean),
+        counted(kernels.all.count, "operation", "operations"),
+        names::kernel(&kernel.name, 40),
+        time(longest.time_ns),
+    ))
+}

@@ -1,0 +1,60 @@
+use super::reading::{TraceArgument, remark};
+use anyhow::anyhow;
+use std::path::PathBuf;
+use std::time::Duration;
+use wakeline_formats::{Window, perfetto, write_file};
+use wakeline_report::incomplete_note;
+
+/// Writes a trace in another tool's format
+#[derive(clap::Args)]
+pub struct Export {
+    #[command(flatten)]
+    trace: TraceArgument,
+
+    /// The format to write
+    #[arg(long, value_enum)]
+    format: Format,
+
+    /// The file to write
+    #[arg(short, long, value_name = "PATH")]
+    output: PathBuf,
+
+    /// Leave out what ended before this time since the trace's start, such as 250ms
+    #[arg(long, value_name = "TIME")]
+    from: Option<String>,
+
+    /// Leave out what began after this time since the trace's start, such as 1.5s
+    #[arg(long, value_name = "TIME")]
+    to: Option<String>,
+
+    /// Replace the file if it exists
+    #[arg(long)]
+    force: bool,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    /// Native protobuf, for ui.perfetto.dev and trace_processor
+    Perfetto,
+}
+
+impl Export {
+    pub fn execute(self) -> anyhow::Result<()> {
+        let (from, to) = (parse_time("--from", self.from)?, parse_time("--to", self.to)?);
+        let trace = self.trace.open()?;
+        let window = Window::new(&trace, from, to)?;
+        let events = write_file(&self.output, self.force, |out| match self.format {
+            Format::Perfetto => perfetto::export(&trace, window, out),
+        })?;
+        remark((events == 0).then(|| "note: there were no events to export\n".into()));
+        remark(incomplete_note(&trace));
+        Ok(())
+    }
+}
+
+fn parse_time(flag: &str, text: Option<String>) -> anyhow::Result<Option<Duration>> {
+    let Some(text) = text else { return Ok(None) };
+    humantime::parse_duration(&text).map(Some).map_err(|error| {
+        anyhow!("{flag} {text:?} is not a time: {error}\nhint: give a number and a unit, such as 250ms, 1.5s or 2min")
+    })
+}

@@ -1,0 +1,48 @@
+use super::reading::{print, remark};
+use std::io::{self, IsTerminal};
+use std::path::PathBuf;
+use wakeline_report::{CsvWriter, JsonWriter, RowWriter, TableWriter, incomplete_note};
+use wakeline_trace::Trace;
+use wakeline_trace::sql::Database;
+
+/// Runs SQL over a trace's tables
+#[derive(clap::Args)]
+pub struct Query {
+    /// The trace's folder
+    trace: PathBuf,
+
+    /// One SELECT in SQLite's dialect, such as "select path, sum(bytes) from io group by 1"
+    sql: String,
+
+    /// How to write the rows
+    #[arg(long, value_enum, default_value_t = Format::Table)]
+    format: Format,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Table,
+    Csv,
+    Json,
+}
+
+impl Query {
+    pub fn execute(self) -> anyhow::Result<()> {
+        let trace = Trace::open(&self.trace)?;
+        let database = Database::new(&trace)?;
+        let query = database.prepare(&self.sql)?;
+        let columns = query.column_names();
+        let mut writer: Box<dyn RowWriter> = match self.format {
+            Format::Table => Box::new(TableWriter::new(&columns)),
+            Format::Csv => Box::new(CsvWriter::new(&columns, io::stdout().is_terminal())),
+            Format::Json => Box::new(JsonWriter::new(&columns)),
+        };
+        print(|out| {
+            query.for_each_row(|row| anyhow::Ok(writer.row(row, out)?))?;
+            Ok(writer.finish(out)?)
+        })?;
+        remark(writer.note());
+        remark(incomplete_note(&trace));
+        Ok(())
+    }
+}

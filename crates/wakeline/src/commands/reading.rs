@@ -1,0 +1,57 @@
+//! What the commands that read a trace share: its argument, and their output.
+
+use anyhow::{Result, anyhow};
+use std::fs;
+use std::io::{self, BufWriter, ErrorKind, Write};
+use std::path::{Path, PathBuf};
+use wakeline_trace::Trace;
+use wakeline_trace::manifest::{MANIFEST_FILE, Manifest};
+
+#[derive(clap::Args)]
+pub struct TraceArgument {
+    /// The trace's folder [default: the newest trace in the current folder]
+    trace: Option<PathBuf>,
+}
+
+impl TraceArgument {
+    pub fn open(self) -> Result<Trace> {
+        let path = self.trace.or_else(newest_trace).ok_or_else(|| {
+            anyhow!("there is no trace in the current folder\nhint: name one, or record one with `wakeline run -- COMMAND`")
+        })?;
+        Ok(Trace::open(&path)?)
+    }
+}
+
+fn newest_trace() -> Option<PathBuf> {
+    let folders = fs::read_dir(".").ok()?.flatten().map(|entry| PathBuf::from(entry.file_name()));
+    let inside_one = Path::new(MANIFEST_FILE).exists().then(|| ".".into());
+    folders
+        .filter_map(|folder| Some((created_unix_ns(&folder)?, folder)))
+        .max()
+        .map(|newest| newest.1)
+        .or(inside_one)
+}
+
+/// A trace that cannot be read still counts, so that an older one is never shown in its place.
+fn created_unix_ns(folder: &Path) -> Option<i64> {
+    let written = fs::metadata(folder.join(MANIFEST_FILE)).ok()?.modified().ok()?;
+    let written_ns = written.duration_since(std::time::UNIX_EPOCH).unwrap_or_default().as_nanos() as i64;
+    Some(Manifest::read(folder).map_or(written_ns, |manifest| manifest.created_unix_ns))
+}
+
+/// A reader that leaves early, such as `head`, is not an error.
+pub fn print(write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
+    let mut out = BufWriter::with_capacity(64 << 10, io::stdout().lock());
+    write(&mut out).and_then(|()| Ok(out.flush()?)).or_else(|error| match error.downcast_ref::<io::Error>() {
+        Some(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        Some(error) => {
+            Err(anyhow!("cannot write the output: {error}\nhint: check the free space where it goes"))
+        }
+        None => Err(error),
+    })
+}
+
+/// `eprint!` would panic if stderr is a closed pipe.
+pub fn remark(lines: Option<String>) {
+    let _ = io::stderr().write_all(lines.unwrap_or_default().as_bytes());
+}
