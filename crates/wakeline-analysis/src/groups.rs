@@ -62,7 +62,7 @@ fn measure(rows: &Rows) -> impl Fn(usize) -> Totals {
 impl Tally<File> {
     pub fn add_files(&mut self, rows: &Rows) {
         let path = rows.texts("path");
-        self.add(rows, |row| path.key(row), |row| File { path: owned(path, row) }, measure(rows));
+        self.add(rows, |row| [path.key(row)], |row| File { path: owned(path, row) }, measure(rows));
     }
 }
 
@@ -70,7 +70,7 @@ impl Tally<Call> {
     pub fn add_calls(&mut self, rows: &Rows, api_column: &str) {
         let (api, name) = (rows.texts(api_column), rows.texts("name"));
         let key = |row| Call { api: owned(api, row), name: owned(name, row) };
-        self.add(rows, |row| (api.key(row), name.key(row)), key, measure(rows));
+        self.add(rows, |row| [api.key(row), name.key(row)], key, measure(rows));
     }
 }
 
@@ -79,14 +79,19 @@ impl Tally<Site> {
         let (function, file, line) =
             (rows.texts("site"), rows.texts("site_file"), rows.integers("site_line"));
         let key = |row| Site { function: owned(function, row), file: owned(file, row), line: line.get(row) };
-        self.add(rows, |row| (function.key(row), file.key(row), line.get(row)), key, measure(rows));
+        self.add(
+            rows,
+            |row| [function.key(row), file.key(row), line.get(row).unwrap_or(i64::MIN)],
+            key,
+            measure(rows),
+        );
     }
 }
 
 impl Tally<Region> {
     pub fn add_regions(&mut self, rows: &Rows) {
         let name = rows.texts("name");
-        self.add(rows, |row| name.key(row), |row| Region { name: owned(name, row) }, measure(rows));
+        self.add(rows, |row| [name.key(row)], |row| Region { name: owned(name, row) }, measure(rows));
     }
 }
 
@@ -94,6 +99,6 @@ impl Tally<Kernel> {
     pub fn add_kernels(&mut self, rows: &Rows) {
         let (kind, name) = (rows.texts("kind"), rows.texts("name"));
         let key = |row| Kernel { kind: owned(kind, row), name: owned(name, row) };
-        self.add(rows, |row| (kind.key(row), name.key(row)), key, measure(rows));
+        self.add(rows, |row| [kind.key(row), name.key(row)], key, measure(rows));
     }
 }

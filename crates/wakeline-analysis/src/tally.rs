@@ -68,23 +68,32 @@ impl<K: Hash + Ord> Tally<K> {
 
     /// Rows with equal `group` have equal `key`. The former is cheap and is asked of every row; the
     /// latter is asked once a group.
-    pub fn add<G: Copy + Hash + Eq>(
+    pub fn add<const N: usize>(
         &mut self,
         rows: &Rows,
-        group: impl Fn(usize) -> G,
+        group: impl Fn(usize) -> [i64; N],
         key: impl Fn(usize) -> K,
         measure: impl Fn(usize) -> Totals,
     ) {
-        let mut groups: HashMap<G, (usize, Totals)> = HashMap::default();
-        let mut rest = rows.indices().peekable();
-        while let Some(first) = rest.next() {
-            let (current, mut run) = (group(first), measure(first));
-            while let Some(row) = rest.next_if(|&row| group(row) == current) {
-                run.add(&measure(row));
+        // Dictionary keys are small and dense, so they index `places` nearly as they are. A clash
+        // only splits a group in two, and both halves reach the same key.
+        let mut places = vec![u32::MAX; (2 * rows.indices().len()).next_power_of_two()];
+        let mask = places.len() - 1;
+        let mut groups: Vec<([i64; N], usize, Totals)> = Vec::new();
+        for row in rows.indices() {
+            let group = group(row);
+            let spread =
+                group.iter().fold(0usize, |sum, &part| sum.wrapping_mul(251).wrapping_add(part as usize));
+            let place = &mut places[spread & mask];
+            match groups.get_mut(*place as usize) {
+                Some((known, _, totals)) if *known == group => totals.add(&measure(row)),
+                _ => {
+                    *place = groups.len() as u32;
+                    groups.push((group, row, measure(row)));
+                }
             }
-            groups.entry(current).or_insert((first, Totals::default())).1.add(&run);
         }
-        for (row, totals) in groups.into_values() {
+        for (_, row, totals) in groups {
             self.all.add(&totals);
             self.sums.entry(key(row)).or_default().add(&totals);
         }

@@ -35,9 +35,18 @@ pub fn path(text: &Option<String>, width: usize) -> String {
     shorten(text, width, width * 3 / 4)
 }
 
-/// A demangled kernel's name can run to kilobytes, and nearly all start with the same return type.
+/// A demangled kernel's name can run to kilobytes. Without its return type and namespaces, what
+/// tells it from its siblings comes early enough to be seen.
 pub fn kernel(text: &Option<String>, width: usize) -> String {
-    name(&text.as_deref().map(|text| text.trim_start_matches("void ").into()), width)
+    let unqualified = text.as_deref().map(|text| {
+        let (qualifiers, last) = text.rsplit_once("::").unwrap_or(("", text));
+        let kept = qualifiers.split("::").map(|piece| {
+            let piece = piece.trim_end_matches("(anonymous namespace)");
+            piece.trim_end_matches(|character: char| character.is_alphanumeric() || character == '_')
+        });
+        kept.chain([last]).collect::<String>().trim_start_matches("void ").into()
+    });
+    name(&unqualified, width)
 }
 
 fn shorten(text: &Option<String>, width: usize, tail: usize) -> String {
@@ -60,4 +69,17 @@ pub fn word(text: &str) -> String {
 
 pub fn argument(path: &Path) -> String {
     word(&path.to_string_lossy())
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_kernel_loses_its_namespaces() {
+        let short = |text: &str| super::kernel(&Some(text.into()), 24);
+        assert_eq!(
+            short("void at::(anonymous namespace)::map<4, at::Add<float>>(int)"),
+            "map<4, Add<float>>(int)"
+        );
+        assert_eq!(short("ampere_sgemm_128x64_nn_and_more"), "ampere_sgemm_128x64_nn_…");
+    }
 }

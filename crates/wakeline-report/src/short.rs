@@ -1,9 +1,9 @@
 //! The few lines that `wakeline run` prints after a job.
 
-use crate::units::{bytes, count, counted, percent, time};
+use crate::units::{bytes, count, counted, time};
 use crate::{names, notes};
 use std::path::Path;
-use wakeline_analysis::{Device, Overview};
+use wakeline_analysis::Overview;
 use wakeline_trace::{Result, Trace};
 
 const REGIONS: usize = 3;
@@ -31,7 +31,7 @@ fn describe(path: &Path) -> Result<String> {
 fn io(Overview { files, .. }: &Overview) -> Option<String> {
     let (file, longest) = files.top.first()?;
     Some(format!(
-        "  I/O      {} in {}, {}; longest: {} ({})\n",
+        "  I/O      {} in {}, {}; most in {} ({})\n",
         time(files.all.time_ns),
         counted(files.all.count, "call", "calls"),
         bytes(files.all.bytes),
@@ -52,12 +52,14 @@ fn regions(Overview { regions, .. }: &Overview) -> Option<String> {
 
 fn gpu(Overview { kernels, devices, .. }: &Overview) -> Option<String> {
     let (kernel, longest) = kernels.top.first()?;
-    let mean = devices.iter().map(Device::busy_share).sum::<f64>() / devices.len().max(1) as f64;
+    let (busy_ns, idle_ns) = devices.iter().fold((0i64, 0i64), |(busy, idle), device| {
+        (busy.saturating_add(device.busy_ns), idle.saturating_add(device.idle_ns))
+    });
     Some(format!(
-        "  GPU      {} {} busy, {}; longest: {} ({})\n",
+        "  GPU      {} busy, {} idle on {}; most in {} ({})\n",
+        time(busy_ns),
+        time(idle_ns),
         counted(devices.len() as i64, "device", "devices"),
-        percent(mean),
-        counted(kernels.all.count, "operation", "operations"),
         names::kernel(&kernel.name, 40),
         time(longest.time_ns),
     ))

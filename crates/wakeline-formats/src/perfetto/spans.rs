@@ -76,15 +76,17 @@ impl Exporter<'_> {
         let selects = SOURCES.iter().enumerate().map(|(number, source)| {
             let Source { table, category, depth, flow, track, arguments } = source;
             format!(
-                "select start_ns, dur_ns, {depth}, {number}, host, pid, process, {track}, {category}, name, {flow}, \
-                 nullif(finished, 1), nullif(count, 1), {}{} from {} where {}",
+                "select start_ns, dur_ns, {depth}, {number}, host, pid, process, {track}, {category}, name, \
+                 {flow}, nullif(finished, 1), nullif(count, 1), {}{}, {} as on_device from {} where {}",
                 arguments.join(", "),
                 ", null".repeat(widest - arguments.len()),
+                *table == Table::Gpu,
                 table.name(),
                 self.overlapping("start_ns", "start_ns + ifnull(dur_ns, 0)"),
             )
         });
-        let sql = selects.collect::<Vec<_>>().join(" union all ") + " order by 1, 2 desc, 3, 4";
+        // A kernel that starts together with its launch must follow it, or the arrow would point back.
+        let sql = selects.collect::<Vec<_>>().join(" union all ") + " order by 1, on_device, 2 desc, 3, 4";
 
         let mut images = HashMap::default();
         self.database.prepare(&sql)?.for_each_row(|row| {

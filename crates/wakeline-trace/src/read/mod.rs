@@ -7,7 +7,7 @@ mod part;
 mod rows;
 mod scan;
 
-pub use rows::{Integers, Rows, Texts, Value};
+pub use rows::{Numbers, Rows, Texts, Value};
 pub use scan::Scan;
 
 use crate::manifest::{HostState, Manifest};

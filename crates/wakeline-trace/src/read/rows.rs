@@ -4,7 +4,8 @@ use crate::schema::{Column, ColumnType};
 use arrow_array::cast::AsArray;
 use arrow_array::types::Int32Type;
 use arrow_array::{
-    Array, ArrayRef, BooleanArray, Float64Array, Int32Array, Int64Array, RecordBatch, StringArray,
+    Array, ArrayRef, ArrowNativeTypeOp, ArrowPrimitiveType, BooleanArray, Float64Array, Int32Array,
+    Int64Array, PrimitiveArray, RecordBatch, StringArray,
 };
 use std::ops::Range;
 use std::sync::Arc;
@@ -59,12 +60,13 @@ impl Rows {
         0..self.count
     }
 
-    pub fn integers(&self, name: &str) -> Integers<'_> {
-        Integers(if let Values::Integers(array) = self.named(name) { Some(array) } else { None })
+    pub fn integers(&self, name: &str) -> Numbers<'_, i64> {
+        if let Values::Integers(array) = self.named(name) { Numbers::new(array) } else { Numbers::default() }
     }
 
     pub fn texts(&self, name: &str) -> Texts<'_> {
-        Texts(if let Values::Texts(keys, entries) = self.named(name) { Some((keys, entries)) } else { None })
+        let Values::Texts(keys, entries) = self.named(name) else { return Texts::default() };
+        Texts { keys: Numbers::new(keys), entries: Some(entries) }
     }
 
     /// `column` counts the scanned columns, in the table's order.
@@ -110,28 +112,45 @@ impl Values {
     }
 }
 
-#[derive(Clone, Copy)]
-pub struct Integers<'a>(Option<&'a Int64Array>);
+/// Plain slices, which a loop over rows can keep in registers.
+#[derive(Clone, Copy, Default)]
+pub struct Numbers<'a, T> {
+    /// Empty if every row is NULL.
+    values: &'a [T],
+    /// If some row is NULL: a bit for each row, and the position of the first.
+    validity: Option<(&'a [u8], usize)>,
+}
 
-impl Integers<'_> {
+impl<'a, T: ArrowNativeTypeOp> Numbers<'a, T> {
+    fn new(array: &'a PrimitiveArray<impl ArrowPrimitiveType<Native = T>>) -> Self {
+        let nulls = array.nulls().filter(|nulls| nulls.null_count() > 0);
+        Self { values: array.values(), validity: nulls.map(|nulls| (nulls.validity(), nulls.offset())) }
+    }
+
     #[inline(always)]
-    pub fn get(self, row: usize) -> Option<i64> {
-        self.0.filter(|array| array.is_valid(row)).map(|array| array.values()[row])
+    pub fn get(self, row: usize) -> Option<T> {
+        let value = *self.values.get(row)?;
+        let is_valid =
+            |(bits, first): (&[u8], usize)| bits[(first + row) / 8] >> ((first + row) % 8) & 1 == 1;
+        self.validity.is_none_or(is_valid).then_some(value)
     }
 }
 
-#[derive(Clone, Copy)]
-pub struct Texts<'a>(Option<(&'a Int32Array, &'a StringArray)>);
+#[derive(Clone, Copy, Default)]
+pub struct Texts<'a> {
+    keys: Numbers<'a, i32>,
+    entries: Option<&'a StringArray>,
+}
 
 impl<'a> Texts<'a> {
     /// Stands for the row's text among these [`Rows`] alone, and is far cheaper to compare or hash.
     #[inline(always)]
-    pub fn key(self, row: usize) -> u32 {
-        self.0.filter(|(keys, _)| keys.is_valid(row)).map_or(0, |(keys, _)| keys.values()[row] as u32 + 1)
+    pub fn key(self, row: usize) -> i64 {
+        self.keys.get(row).map_or(-1, i64::from)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn get(self, row: usize) -> Option<&'a str> {
-        Some(self.0?.1.value(self.key(row).checked_sub(1)? as usize))
+        Some(self.entries?.value(self.keys.get(row)? as usize))
     }
 }
