@@ -51,7 +51,7 @@ pub struct Query<'a> {
 
 impl Query<'_> {
     pub fn column_names(&self) -> Vec<String> {
-        self.statement.column_names().into_iter().map(String::from).collect()
+        self.statement.column_names().map(String::from).collect()
     }
 
     /// Blobs, and text that is not UTF-8, come escaped as in [`crate::Text::escape`].
