@@ -1,0 +1,74 @@
+"""Turns runs into figures. bench/README.md gives the reasons for the method."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from statistics import median
+
+from .measure import Run
+from .tracers import BASELINE
+
+
+@dataclass(frozen=True)
+class Metric:
+    title: str
+    unit: str
+    # Given as the increase over the untraced runs of the same round.
+    added: bool = False
+
+
+METRICS = {
+    "loop": Metric("CPU in the loop", "ns", added=True),
+    "wall": Metric("Wall time in the loop", "ns", added=True),
+    "job": Metric("CPU of the whole job", "ns", added=True),
+    "bytes": Metric("Trace size", "B"),
+    "memory": Metric("Program's peak", "MiB", added=True),
+    "stall": Metric("Longest stall", "ms"),
+    "collector": Metric("Collector's peak", "MiB"),
+}
+
+
+@dataclass(frozen=True)
+class Spread:
+    """A median and its quartiles."""
+
+    low: float
+    middle: float
+    high: float
+
+    @staticmethod
+    def of(values: Iterable[float]) -> Spread:
+        ordered = sorted(values)
+        outer = max(0, (len(ordered) + 1) // 4 - 1)
+        return Spread(ordered[outer], median(ordered), ordered[-1 - outer])
+
+
+@dataclass
+class Results:
+    runs: list[Run]
+
+    def of(self, workload: str, tracer: str) -> list[Run]:
+        return [run for run in self.runs if (run.workload, run.tracer) == (workload, tracer)]
+
+    def fault(self, workload: str, tracer: str) -> str | None:
+        runs = self.of(workload, tracer)
+        faults = [run.fault for run in runs if run.fault]
+        return f"{faults[0]} ({len(faults)} of {len(runs)} runs)" if faults else None
+
+    def readings(self, workload: str, tracer: str, metric: str) -> dict[int, float]:
+        """One value for each round, as read."""
+        rounds = defaultdict(list)
+        for run in self.of(workload, tracer):
+            if metric in run.readings:
+                rounds[run.round].append(run.readings[metric])
+        return {round: median(values) for round, values in rounds.items()}
+
+    def figures(self, workload: str, tracer: str, metric: str) -> dict[int, float]:
+        """One value for each round, less that round's baseline if the metric is an added one."""
+        own = self.readings(workload, tracer, metric)
+        if tracer == BASELINE or not METRICS[metric].added:
+            return own
+        baseline = self.readings(workload, BASELINE, metric)
+        return {round: value - baseline[round] for round, value in own.items() if round in baseline}

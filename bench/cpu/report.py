@@ -1,0 +1,94 @@
+"""Lays results out as Markdown tables."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from .figures import METRICS, Results, Spread
+from .targets import TARGETS, Target, judge
+from .tracers import BASELINE, OURS
+from .workloads import Workload
+
+
+def table(head: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    lines = [head, ["---"] * len(head), *rows]
+    cells = [[" ".join(cell.replace("|", r"\|").split()) for cell in line] for line in lines]
+    return "\n".join(f"| {' | '.join(line)} |" for line in cells)
+
+
+def number(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
+def ratio(value: float) -> str:
+    return f"1/{number(1 / value)}" if 0 < value <= 0.5 else number(value)
+
+
+def with_spread(spread: Spread, show: Callable[[float], str] = number) -> str:
+    if show(spread.low) == show(spread.high):
+        return show(spread.middle)
+    return f"{show(spread.middle)} ({show(spread.low)} to {show(spread.high)})"
+
+
+def completeness(workload: Workload, tracer: str, results: Results) -> str:
+    if fault := results.fault(workload.name, tracer):
+        return f"**{fault}**"
+    return "" if tracer == BASELINE else f"all {workload.events:,}"
+
+
+def costs(workloads: Sequence[Workload], tracers: Sequence[str], results: Results) -> str:
+    keys = [key for key in METRICS if key != "collector"]
+    rows = []
+    for workload in workloads:
+        for tracer in tracers:
+            if not results.of(workload.name, tracer):
+                rows.append([workload.name, tracer, *[""] * len(keys), "cannot trace this workload"])
+                continue
+            row = [workload.name, tracer]
+            for key in keys:
+                values = results.figures(workload.name, tracer, key).values()
+                cell = with_spread(Spread.of(values)) if values else ""
+                added = METRICS[key].added and tracer != BASELINE
+                row.append(f"+{cell}" if added and cell[:1].isdigit() else cell)
+            rows.append([*row, completeness(workload, tracer, results)])
+    titles = [f"{METRICS[key].title}, {METRICS[key].unit}" for key in keys]
+    return table(["Workload", "Tracer", *titles, "Events recorded"], rows)
+
+
+def soaks(workloads: Sequence[Workload], results: Results) -> str:
+    keys = ["collector", "memory", "stall"]
+    rows = []
+    for workload in workloads:
+        for run in results.of(workload.name, OURS):
+            cells = [number(run.readings[key]) if key in run.readings else "" for key in keys]
+            rows.append([workload.name, *cells, completeness(workload, OURS, results)])
+    titles = [f"{METRICS[key].title}, {METRICS[key].unit}" for key in keys]
+    return table(["Workload", *titles, "Events recorded"], rows)
+
+
+def target_row(target: Target, results: Results) -> list[str]:
+    metric = METRICS[target.metric]
+    spread, verdict = judge(target, results)
+    show = ratio if target.tracer else number
+    scale = f"of {target.on or target.tracer}" if target.tracer else metric.unit
+    title = f"{metric.title}, added" if metric.added else metric.title
+    measured = with_spread(spread, show) if spread else ""
+    return [title, target.workload, f"{show(target.limit)} {scale}", measured, verdict]
+
+
+def render(workloads: Sequence[Workload], tracers: Sequence[str], results: Results) -> str:
+    sections = []
+    if repeated := [workload for workload in workloads if not workload.soak]:
+        sections += [
+            "## Costs",
+            "Median of the rounds, with quartiles. Nanoseconds and bytes are for one event;"
+            " + is the increase over untraced.",
+            costs(repeated, tracers, results),
+        ]
+    if OURS in tracers:
+        if soaked := [workload for workload in workloads if workload.soak]:
+            sections += ["## Wakeline on long runs", soaks(soaked, results)]
+        chosen = {workload.name for workload in workloads}
+        if rows := [target_row(target, results) for target in TARGETS if target.workload in chosen]:
+            sections += ["## Targets", table(["Figure", "Workload", "At most", "Wakeline", "Verdict"], rows)]
+    return "\n\n".join(sections)

@@ -1,0 +1,62 @@
+"""The table of targets, and how each is judged."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+from .figures import Results, Spread
+from .tracers import OURS
+
+
+@dataclass(frozen=True)
+class Target:
+    workload: str
+    metric: str
+    limit: float
+    # The limit is on Wakeline's figure divided by this tracer's. With None it is on the figure itself.
+    tracer: str | None = None
+    # Where the divisor comes from, if not the same workload.
+    on: str | None = None
+
+
+SMALLIO = ("smallio", "smallio-2t", "random", "random-2t")
+TARGETS = [
+    *(Target(workload, "loop", 1 / 30, "dftracer") for workload in SMALLIO),
+    *(Target(workload, "job", 1 / 12, "dftracer") for workload in SMALLIO),
+    *(Target(workload, "bytes", 1 / 2, "dftracer") for workload in ("smallio", "random")),
+    Target("regions", "loop", 1, "uftrace"),
+    *(Target(workload, "memory", 4) for workload in (*SMALLIO, "metastorm", "regions", "spawn")),
+    Target("soak-short", "collector", 150),
+    Target("soak-long", "collector", 150),
+    # "Flat": ten times the events take at most a tenth more memory.
+    Target("soak-long", "collector", 1.1, OURS, on="soak-short"),
+]
+
+
+def judge(target: Target, results: Results) -> tuple[Spread | None, str]:
+    """Gives what was measured, and the verdict."""
+    divisor_workload = target.on or target.workload
+    own_workloads = [target.workload, *([divisor_workload] if target.tracer == OURS else [])]
+    if any(results.fault(workload, OURS) for workload in own_workloads):
+        return None, "**missed**: Wakeline did not record every event"
+
+    values = results.figures(target.workload, OURS, target.metric)
+    if target.tracer:
+        divisors = results.figures(divisor_workload, target.tracer, target.metric)
+        # A round in which noise hid the peer's cost counts against us.
+        values = {
+            round: value / divisors[round] if divisors[round] > 0 else math.inf
+            for round, value in values.items()
+            if round in divisors
+        }
+    if not values:
+        return None, "not measured"
+
+    spread = Spread.of(values.values())
+    verdict = "met" if spread.middle <= target.limit else "**missed**"
+    if spread.low <= target.limit < spread.high or spread.middle <= 0:
+        verdict += ", within the noise"
+    if target.tracer and results.fault(divisor_workload, target.tracer):
+        verdict += f"; not like for like, as {target.tracer} did not record every event"
+    return spread, verdict

@@ -1,0 +1,17 @@
+"""The baseline."""
+
+from pathlib import Path
+
+from ..workloads import Workload
+from .base import Tracer
+
+
+class Untraced(Tracer):
+    name = "untraced"
+    repeats = 3
+
+    def install(self, scratch: Path) -> str:
+        return ""
+
+    def read(self, workload: Workload, trace: Path, data: Path) -> None:
+        return None

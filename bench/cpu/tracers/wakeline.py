@@ -1,0 +1,69 @@
+"""Wakeline with default settings. Its traces are read by DuckDB, which shares no code with it."""
+
+from __future__ import annotations
+
+import shutil
+import subprocess
+import sys
+from collections import Counter
+from pathlib import Path
+
+import duckdb
+
+from ..commands import ROOT, Failure, Words, output
+from ..workloads import Workload
+from .base import Contents, Tracer
+
+# For each program: the table, and a query that gives names and counts.
+IO = ("io", "select name, count(*) from io where finished and starts_with(path, '{data}/') group by 1")
+QUERIES = {
+    "smallio": IO,
+    "metastorm": IO,
+    "regions": ("regions", "select name, count(*) from regions where finished group by 1"),
+    # A child has one image from its fork and one from its exec.
+    "spawn": (
+        "processes",
+        "select 'child', count(*) from (select pid from processes group by 1 having count(*) = 2)",
+    ),
+}
+LOSSES = "select distinct code from diagnostics where severity = 'loss' order by 1"
+
+
+class Wakeline(Tracer):
+    name = "wakeline"
+    repeats = 3
+
+    def __init__(self, ready: Path | None) -> None:
+        self.must_build = ready is None
+        self.executable = (ready or ROOT / "target/release/wakeline").resolve()
+
+    def install(self, scratch: Path) -> str:
+        if self.must_build:
+            if not shutil.which("cargo"):
+                raise Failure("there is no cargo: install Rust, or name an executable with --wakeline")
+            build = ["cargo", "build", "--release", "--target-dir", "target"]
+            if subprocess.run(build, cwd=ROOT, stdout=sys.stderr).returncode:
+                raise Failure("`cargo build --release` failed")
+        return output(self.executable, "--version").strip().removeprefix("wakeline ")
+
+    def region_flags(self) -> Words:
+        return ["-DAPI_WAKELINE", f"-I{ROOT / 'include'}"]
+
+    def can_trace(self, workload: Workload) -> bool:
+        return True
+
+    def prefix(self, workload: Workload, trace: Path) -> Words:
+        return [self.executable, "run", "-o", trace, "--"]
+
+    def read(self, workload: Workload, trace: Path, data: Path) -> Contents:
+        table, query = QUERIES[workload.program]
+        try:
+            with duckdb.connect() as database:
+                database.execute("set enable_progress_bar = false")
+                for name in (table, "diagnostics"):
+                    database.read_parquet(str(trace / name / "*.parquet")).create_view(name)
+                counts = database.sql(query.format(data=str(data).replace("'", "''"))).fetchall()
+                losses = database.sql(LOSSES).fetchall()
+        except duckdb.Error as error:
+            raise Failure(f"DuckDB cannot read the trace: {error}") from error
+        return Contents(Counter(dict(counts)), [code for (code,) in losses])
