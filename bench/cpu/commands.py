@@ -58,7 +58,9 @@ def output(*words: str | Path, cwd: Path | None = None) -> str:
 
 
 def compile_c(source: Path, product: Path, flags: Words = ()) -> Path:
-    output("cc", "-O2", "-g", "-pthread", "-U_FORTIFY_SOURCE", f"-I{SOURCES}", source, "-o", product, *flags)
+    # Fortified calls have other names, which not every peer hooks.
+    common = ["-O2", "-g", "-pthread", "-U_FORTIFY_SOURCE", f"-I{SOURCES}"]
+    output("cc", *common, source, "-o", product, *flags, "-ldl")
     return product
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from statistics import median
@@ -15,14 +14,16 @@ from .tracers import BASELINE
 class Metric:
     title: str
     unit: str
-    # Given as the increase over the untraced runs of the same round.
+    # Given as the increase over the untraced run of the same round.
     added: bool = False
+    # Corrected by the control calls for how fast the machine was in each of the two runs.
+    controlled: bool = False
 
 
 METRICS = {
-    "loop": Metric("CPU in the loop", "ns", added=True),
+    "loop": Metric("CPU in the loop", "ns", added=True, controlled=True),
     "wall": Metric("Wall time in the loop", "ns", added=True),
-    "job": Metric("CPU of the whole job", "ns", added=True),
+    "job": Metric("CPU of the whole job", "ns", added=True, controlled=True),
     "bytes": Metric("Trace size", "B"),
     "memory": Metric("Program's peak", "MiB", added=True),
     "stall": Metric("Longest stall", "ms"),
@@ -57,18 +58,14 @@ class Results:
         faults = [run.fault for run in runs if run.fault]
         return f"{faults[0]} ({len(faults)} of {len(runs)} runs)" if faults else None
 
-    def readings(self, workload: str, tracer: str, metric: str) -> dict[int, float]:
-        """One value for each round, as read."""
-        rounds = defaultdict(list)
-        for run in self.of(workload, tracer):
-            if metric in run.readings:
-                rounds[run.round].append(run.readings[metric])
-        return {round: median(values) for round, values in rounds.items()}
-
     def figures(self, workload: str, tracer: str, metric: str) -> dict[int, float]:
         """One value for each round, less that round's baseline if the metric is an added one."""
-        own = self.readings(workload, tracer, metric)
+        runs = [run for run in self.of(workload, tracer) if metric in run.readings]
         if tracer == BASELINE or not METRICS[metric].added:
-            return own
-        baseline = self.readings(workload, BASELINE, metric)
-        return {round: value - baseline[round] for round, value in own.items() if round in baseline}
+            return {run.round: run.readings[metric] for run in runs}
+
+        def level(run: Run) -> float:
+            return run.readings[metric] - (run.control_ns if METRICS[metric].controlled else 0)
+
+        baseline = {run.round: level(run) for run in self.of(workload, BASELINE) if metric in run.readings}
+        return {run.round: level(run) - baseline[run.round] for run in runs if run.round in baseline}

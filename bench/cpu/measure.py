@@ -20,6 +20,8 @@ class Run:
     round: int
     # By the keys of `figures.METRICS`. Empty if the run failed.
     readings: dict[str, float] = field(default_factory=dict)
+    # CPU time of one untraced control call in this run, if the workload makes any.
+    control_ns: float = 0
     # Why this run is not a whole recording of the workload.
     fault: str | None = None
 
@@ -74,9 +76,11 @@ def measure(workload: Workload, tracer: Tracer, round: int, scratch: Path) -> Ru
     run.readings = {
         "loop": program["cpu_ns_per_op"],
         "wall": program["ns_per_op"],
-        "job": (job["cpu_ns"] + launch.daemon_cpu_ns) / workload.events,
+        "job": (job["cpu_ns"] + launch.daemon_cpu_ns - program["control_cpu_ns"]) / workload.events,
         "memory": program["peak_kib"] / 1024,
     }
+    if program["control_calls"]:
+        run.control_ns = program["control_cpu_ns"] / program["control_calls"]
     if program["stall_us"]:
         run.readings["stall"] = program["stall_us"] / 1000
     if workload.soak:

@@ -16,9 +16,7 @@ def schedule(
     repeated = [workload for workload in workloads if not workload.soak]
     for round in range(rounds):
         for workload in random.sample(repeated, len(repeated)):
-            block = [
-                tracer for tracer in tracers if tracer.can_trace(workload) for _ in range(tracer.repeats)
-            ]
+            block = [tracer for tracer in tracers if tracer.can_trace(workload)]
             random.shuffle(block)
             yield from ((round, workload, tracer) for tracer in block)
     for workload in workloads:

@@ -55,7 +55,7 @@ def judge(target: Target, results: Results) -> tuple[Spread | None, str]:
 
     spread = Spread.of(values.values())
     verdict = "met" if spread.middle <= target.limit else "**missed**"
-    if spread.low <= target.limit < spread.high or spread.middle <= 0:
+    if spread.low <= target.limit < spread.high:
         verdict += ", within the noise"
     if target.tracer and results.fault(divisor_workload, target.tracer):
         verdict += f"; not like for like, as {target.tracer} did not record every event"

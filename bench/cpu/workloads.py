@@ -35,7 +35,7 @@ class Workload:
 
 
 def smallio(name: str, calls: int, threads: int = 1, random: bool = False, soak: bool = False) -> Workload:
-    arguments = f"{{data}} {{loops}} {4096 if random else 1} {threads} {int(random)}"
+    arguments = f"{{data}} {{loops}} {4096 if random else 1} {threads} {int(random)} {int(not soak)}"
     turn = ("pwrite", "pread")
     return Workload(name, "smallio", arguments, calls // threads, turn, threads, soak=soak, stride=len(turn))
 

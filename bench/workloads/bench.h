@@ -34,12 +34,17 @@ static inline long peak_kib(void) {
     return atol(line + strlen("VmHWM:"));
 }
 
+/* Untraced calls made among the measured ones. Their time is left out of the other figures. */
+static struct control { uint64_t cpu, calls; } control;
+
 /* ops is per thread; ns_per_op is wall time as one thread sees it; cpu_ns_per_op is
  * process CPU time over all threads' operations; stall is the slowest batch, or 0 if untimed. */
 static inline void report(const char *name, long ops, int threads, uint64_t wall,
                           uint64_t cpu, uint64_t stall) {
     printf("{\"name\":\"%s\",\"ops\":%ld,\"threads\":%d,\"ns_per_op\":%.2f,"
-           "\"cpu_ns_per_op\":%.2f,\"stall_us\":%.0f,\"peak_kib\":%ld}\n",
-           name, ops, threads, (double)wall / ops, (double)cpu / ops / threads, stall / 1e3, peak_kib());
+           "\"cpu_ns_per_op\":%.2f,\"stall_us\":%.0f,\"peak_kib\":%ld,"
+           "\"control_cpu_ns\":%.0f,\"control_calls\":%.0f}\n",
+           name, ops, threads, (double)wall / ops, (double)(cpu - control.cpu) / ops / threads, stall / 1e3,
+           peak_kib(), (double)control.cpu, (double)control.calls);
     fflush(stdout);
 }

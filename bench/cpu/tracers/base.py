@@ -33,8 +33,6 @@ class Contents:
 
 class Tracer(ABC):
     name: str
-    # Runs in a round. Small costs need more to stand out of the noise.
-    repeats = 1
 
     @abstractmethod
     def install(self, scratch: Path) -> str:

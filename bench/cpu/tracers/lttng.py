@@ -14,7 +14,7 @@ from .base import Contents, Launch, Tracer
 from .lttng_daemon import HIDDEN, private_daemon, tree_cpu_ns
 
 SHIM = BUILD / "lttng_io.so"
-PROBES: Words = [SOURCES / "lttng_tp.c", "-llttng-ust", "-ldl"]
+PROBES: Words = [SOURCES / "lttng_tp.c", "-llttng-ust"]
 # For each program: the tracepoints, how many fire in a turn of its loop, and how many outside it.
 TRACEPOINTS = {
     "smallio": ("bench:io", 2, 0),

@@ -8,7 +8,6 @@ from .base import Tracer
 
 class Untraced(Tracer):
     name = "untraced"
-    repeats = 3
 
     def install(self, scratch: Path) -> str:
         return ""

@@ -31,7 +31,6 @@ LOSSES = "select distinct code from diagnostics where severity = 'loss' order by
 
 class Wakeline(Tracer):
     name = "wakeline"
-    repeats = 3
 
     def __init__(self, ready: Path | None) -> None:
         self.must_build = ready is None
