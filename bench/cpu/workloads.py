@@ -41,10 +41,10 @@ def smallio(name: str, calls: int, threads: int = 1, random: bool = False, soak:
 
 
 WORKLOADS = [
-    smallio("smallio", 400_000),
-    smallio("smallio-2t", 400_000, threads=2),
-    smallio("random", 400_000, random=True),
-    smallio("random-2t", 400_000, threads=2, random=True),
+    smallio("smallio", 300_000),
+    smallio("smallio-2t", 300_000, threads=2),
+    smallio("random", 300_000, random=True),
+    smallio("random-2t", 300_000, threads=2, random=True),
     Workload(
         "metastorm",
         "metastorm",
