@@ -1,0 +1,115 @@
+//! Turns CUPTI's activity records into ours.
+
+use super::abi::*;
+use super::launches;
+use crate::label::Label;
+use std::ffi::CStr;
+use wakeline_spool::plugin::{Loss, Recorder};
+use wakeline_spool::record::{Gpu, UNKNOWN};
+use wakeline_spool::{GpuKind, MonotonicNs};
+
+pub const KINDS: [u32; 4] = [
+    CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL,
+    CUPTI_ACTIVITY_KIND_MEMCPY,
+    CUPTI_ACTIVITY_KIND_MEMCPY2,
+    CUPTI_ACTIVITY_KIND_MEMSET,
+];
+
+/// Records the work in one buffer.
+pub struct Decoder {
+    recorder: &'static Recorder,
+    text: Vec<u8>,
+    /// How much work came without its times.
+    pub untimed: i64,
+}
+
+impl Decoder {
+    pub fn new(recorder: &'static Recorder) -> Self {
+        Self { recorder, text: Vec::new(), untimed: 0 }
+    }
+
+    /// `activity` must point to a whole record of CUPTI's.
+    pub unsafe fn record(&mut self, activity: *const u32) {
+        // SAFETY: the caller's promise.
+        let Some((mut work, label)) = (unsafe { decode(activity, &mut self.text) }) else { return };
+        let launch = {
+            let mut launches = launches::lock();
+            work.correlation = launches.correlation(work.correlation as u32);
+            launches.find(work.correlation)
+        };
+        // The driver starts some work by itself, as when it loads a module.
+        if !launch.map_or_else(|| (self.recorder.gate_is_open)(), |launch| launch.is_wanted) {
+            return;
+        }
+        if work.start.0 == 0 || work.end < work.start {
+            self.untimed += 1;
+            return;
+        }
+        work.tid = launch.map_or(0, |launch| launch.tid);
+        self.recorder.append(&work, label.finish(), Loss::Event);
+    }
+}
+
+/// The fields that all four kinds of record have, each in its own place.
+macro_rules! work {
+    ($kind:ident, $record:ident, $bytes:expr) => {
+        Gpu {
+            kind: GpuKind::$kind,
+            tid: 0,
+            start: MonotonicNs($record.start),
+            end: MonotonicNs($record.end),
+            device: $record.deviceId.into(),
+            stream: $record.streamId.into(),
+            correlation: $record.correlationId.into(),
+            bytes: $bytes,
+        }
+    };
+}
+
+unsafe fn decode(activity: *const u32, text: &mut Vec<u8>) -> Option<(Gpu, Label<'_>)> {
+    // SAFETY: a record is aligned, and starts with the kind that gives its type. CUPTI owns a kernel's name.
+    unsafe {
+        Some(match *activity {
+            CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL => {
+                let kernel = &*activity.cast::<CUpti_ActivityKernel>();
+                let CUpti_ActivityKernel { gridX, gridY, gridZ, blockX, blockY, blockZ, name, .. } = *kernel;
+                let name = if name.is_null() { c"" } else { CStr::from_ptr(name) };
+                let mut label = Label::new(text, name.to_bytes());
+                label.argument("grid", format_args!("[{gridX},{gridY},{gridZ}]"));
+                label.argument("block", format_args!("[{blockX},{blockY},{blockZ}]"));
+                (work!(Kernel, kernel, UNKNOWN), label)
+            }
+            CUPTI_ACTIVITY_KIND_MEMCPY => {
+                let copy = &*activity.cast::<CUpti_ActivityMemcpy>();
+                (work!(Copy, copy, copy.bytes as i64), Label::new(text, direction(copy.copyKind)))
+            }
+            CUPTI_ACTIVITY_KIND_MEMCPY2 => {
+                let copy = &*activity.cast::<CUpti_ActivityMemcpyPtoP>();
+                let mut label = Label::new(text, direction(copy.copyKind));
+                label.argument("from_device", copy.srcDeviceId);
+                label.argument("to_device", copy.dstDeviceId);
+                (work!(Copy, copy, copy.bytes as i64), label)
+            }
+            CUPTI_ACTIVITY_KIND_MEMSET => {
+                let fill = &*activity.cast::<CUpti_ActivityMemset>();
+                (work!(Fill, fill, fill.bytes as i64), Label::new(text, b"fill"))
+            }
+            _ => return None,
+        })
+    }
+}
+
+/// An array is device memory too.
+fn direction(copy_kind: u8) -> &'static [u8] {
+    match copy_kind {
+        CUPTI_ACTIVITY_MEMCPY_KIND_HTOD | CUPTI_ACTIVITY_MEMCPY_KIND_HTOA => b"host to device",
+        CUPTI_ACTIVITY_MEMCPY_KIND_DTOH | CUPTI_ACTIVITY_MEMCPY_KIND_ATOH => b"device to host",
+        CUPTI_ACTIVITY_MEMCPY_KIND_DTOD
+        | CUPTI_ACTIVITY_MEMCPY_KIND_DTOA
+        | CUPTI_ACTIVITY_MEMCPY_KIND_ATOD
+        | CUPTI_ACTIVITY_MEMCPY_KIND_ATOA => b"device to device",
+        CUPTI_ACTIVITY_MEMCPY_KIND_HTOH => b"host to host",
+        CUPTI_ACTIVITY_MEMCPY_KIND_PTOP => b"peer to peer",
+        _ => b"copy",
+    }
+}

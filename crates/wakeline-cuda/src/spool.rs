@@ -1,0 +1,39 @@
+//! The way to the spool, which the preloaded library owns.
+
+use std::ffi::c_void;
+use std::sync::atomic::{AtomicPtr, Ordering};
+use std::{mem, ptr};
+use wakeline_spool::Trouble;
+use wakeline_spool::plugin::{FindRecorder, Loss, RECORDER_SYMBOL, Recorder};
+use wakeline_spool::record::Notice;
+
+static RECORDER: AtomicPtr<Recorder> = AtomicPtr::new(ptr::null_mut());
+
+/// False if this process is not being recorded.
+pub fn connect() -> bool {
+    // SAFETY: the preloaded library gives this symbol that type, and null becomes `None`.
+    let find = unsafe {
+        let symbol = libc::dlsym(libc::RTLD_DEFAULT, RECORDER_SYMBOL.as_ptr());
+        libc::dlerror();
+        mem::transmute::<*mut c_void, Option<FindRecorder>>(symbol)
+    };
+    let Some(recorder) = find.and_then(|find| find()) else { return false };
+    RECORDER.store(ptr::from_ref(recorder).cast_mut(), Ordering::Release);
+    true
+}
+
+pub fn recorder() -> Option<&'static Recorder> {
+    // SAFETY: it is null, or came from a static reference.
+    unsafe { RECORDER.load(Ordering::Acquire).as_ref() }
+}
+
+/// The recorder, unless the gate is shut.
+pub fn recording() -> Option<&'static Recorder> {
+    recorder().filter(|recorder| (recorder.gate_is_open)())
+}
+
+pub fn notice(trouble: Trouble, count: i64, cause: &str) {
+    if let Some(recorder) = recorder() {
+        recorder.append(&Notice { trouble, count, at: (recorder.now)() }, cause.as_bytes(), Loss::Event);
+    }
+}

@@ -1,0 +1,68 @@
+"""What the CUDA and NVTX tests share: the headers from cuda/requirements.txt, and the sample's trace."""
+
+import json
+import sysconfig
+from pathlib import Path
+
+SOURCES = Path(__file__).resolve().parent / "cuda"
+
+
+def installed(folder):
+    path = Path(sysconfig.get_path("purelib"), "nvidia", folder)
+    assert path.is_dir(), f"{path} is missing: pip install -r {SOURCES / 'requirements.txt'}"
+    return path
+
+
+def include_flags(major):
+    # CUDA 12's runtime package lacks `crt/`, whose few macros are the same in 13.
+    older = ["cuda_cupti", "cuda_runtime", "nvtx"] if major == 12 else []
+    return [f"-isystem{installed(f'{package}/include')}" for package in [*older, "cu13"]]
+
+
+# What cuda/sample.cu does, in order: each call with its op and bytes, and the work that it launches.
+SAMPLE = [
+    ("cudaMemset", "launch", 16384, [("fill", "fill", 16384)]),
+    ("cudaMemcpy", "launch", 4096, [("copy", "host to device", 4096)]),
+    ("cudaLaunchKernel", "launch", None, [("kernel", "scale", None)]),
+    ("cudaMemcpyAsync", "launch", 2048, [("copy", "device to device", 2048)]),
+    ("cudaMemsetAsync", "launch", 512, [("fill", "fill", 512)]),
+    ("cudaDeviceSynchronize", "wait", None, []),
+    ("cudaMemcpy", "launch", None, []),  # It fails.
+    ("cudaLaunchKernel", "launch", None, [("kernel", "on_thread", None)]),
+    ("cudaStreamSynchronize", "wait", None, []),
+    *[("cudaLaunchKernel", "launch", None, [])] * 3,  # They are captured.
+    ("cudaGraphLaunch", "launch", None, [("kernel", "in_graph", None)] * 3),
+    ("cudaStreamSynchronize", "wait", None, []),
+    ("cuLaunchKernel", "launch", None, [("kernel", "by_driver", None)]),
+    ("cuMemsetD32", "launch", 256, [("fill", "fill", 256)]),
+    ("cuMemcpyDtoH", "launch", 1024, [("copy", "device to host", 1024)]),
+    ("cuMemcpyPeer", "launch", 128, [("copy", "device to device", 128)]),
+    ("cuCtxSynchronize", "wait", None, []),
+]
+
+
+def assert_holds_sample(trace):
+    """The same checks serve a real GPU and the stand-in."""
+    work = {}
+    for correlation, tid, *row in trace.sql(
+        "select correlation, tid, kind, regexp_extract(name, '^(?:void )?([\\w ]+)', 1), bytes from gpu"
+    ):
+        work.setdefault((correlation, tid), []).append(tuple(row))
+    calls = trace.sql(
+        "select name, op, bytes, correlation, tid from calls where api = 'cuda' and finished order by start_ns"
+    )
+    assert [(*call, work.pop((correlation, tid), [])) for *call, correlation, tid in calls] == SAMPLE
+    assert not work
+
+    [(name, arguments)] = trace.sql("select name, args from gpu where name like '%scale%'")
+    assert "scale<float>(float*, float)" in name
+    assert json.loads(arguments) == {"grid": [4, 3, 2], "block": [32, 2, 1]}
+    assert trace.sql("select name from gpu where tid != pid") == [("on_thread(float*)",)]
+    assert trace.sql("select distinct device from gpu") == [(0,)]
+    assert trace.value("select count(distinct stream) from gpu where kind = 'kernel'") == 2
+    [(soonest, latest, shortest)] = trace.sql(
+        """select min(gpu.start_ns - calls.start_ns), max(gpu.start_ns - calls.start_ns), min(gpu.dur_ns)
+           from gpu join calls using (process, correlation)"""
+    )
+    assert soonest > 0 and latest < 1e9 and shortest > 0
+    assert not trace.diagnostics()
