@@ -31,9 +31,7 @@ pub struct Header {
 
     /// The last number given to a program image.
     pub images: AtomicU32,
-    /// No chunk at or past this index has ever been claimed.
-    pub high_water: AtomicU32,
-    _claims: [u64; 7],
+    _images: [u32; 15],
 
     /// Changes whenever the collector has freed chunks.
     pub frees: AtomicU32,

@@ -28,6 +28,13 @@ pub struct OpenCall {
     pub place: u64,
 }
 
+impl OpenCall {
+    pub const UNRECORDED: Self = Self {
+        call: Call { site: 0, file: 0, errno: 0, start: Ticks(0), position: 0, bytes: 0, end: Ticks(0) },
+        place: 0,
+    };
+}
+
 /// What it means if a record finds no room.
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[repr(u8)]

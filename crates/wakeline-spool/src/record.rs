@@ -169,7 +169,8 @@ records! {
     16 Exec { ; at: Ticks }
     17 ExecFailed { ; at: Ticks }
     18 Exit { code: u8; at: Ticks }
-    /// The image has started a child that runs another program. Text: as for `Command`.
+    /// The image has started a child that runs another program. Text: as for `Command`. `popen`
+    /// tells no `pid`, which is then zero.
     19 Spawned { pid: u32; at: Ticks }
     /// A child has ended with a wait status. A `pid` of zero is the shell that `system` or `popen`
     /// started just after `since`.
@@ -182,4 +183,6 @@ records! {
 
     /// Becomes a row of `diagnostics`. Text: the cause.
     24 Notice { trouble: Trouble; count: i64, at: Ticks }
+    /// The image is one of Wakeline's own commands, and records nothing more.
+    25 Detached { ; at: Ticks }
 }

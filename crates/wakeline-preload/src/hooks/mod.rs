@@ -1,0 +1,216 @@
+//! The hooks. [`table`] gives each function a [`Shape`], and each shape has a module that knows
+//! what to do before and after such a call.
+
+mod files;
+mod loader;
+mod numbers;
+mod processes;
+mod streams;
+mod system_call;
+mod table;
+mod threads;
+
+pub use streams::settle_open_streams;
+pub use threads::thread_started;
+
+use crate::thread::{self, Thread};
+use crate::{elf, sys};
+use core::mem::MaybeUninit;
+use core::sync::atomic::AtomicUsize;
+use core::sync::atomic::Ordering::Relaxed;
+use wakeline_spool::plugin::{Function, OpenCall};
+
+/// The place of an argument, from zero.
+type Argument = u8;
+
+pub struct Hook {
+    function: Function,
+    shape: Shape,
+    /// The function to call in the end. For a variadic one, its twin that takes a list.
+    real: Real,
+}
+
+/// A function of the C library, found at its first use.
+struct Real {
+    address: AtomicUsize,
+    name: &'static str,
+    is_older_abi: bool,
+}
+
+impl Real {
+    const fn new(name: &'static str, is_older_abi: bool) -> Self {
+        Self { address: AtomicUsize::new(0), name, is_older_abi }
+    }
+
+    #[inline(always)]
+    fn address(&self) -> usize {
+        match self.address.load(Relaxed) {
+            0 => self.resolve(),
+            address => address,
+        }
+    }
+
+    #[cold]
+    fn resolve(&self) -> usize {
+        /// Reached by a program that probes for a function which its glibc is too old to have.
+        extern "C" fn absent() -> isize {
+            *sys::errno() = libc::ENOSYS;
+            -1
+        }
+        let address = elf::next_function(self.name.as_bytes(), self.is_older_abi)
+            .unwrap_or(absent as *const () as usize);
+        self.address.store(address, Relaxed);
+        address
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Shape {
+    File(files::Target, files::Effect),
+    Copy(files::KernelCopy),
+    Stream(streams::Target, streams::Effect),
+    Numbers(numbers::Change),
+    Process(processes::Change),
+    Thread(threads::Change),
+    Loader(loader::Change),
+    SystemCall,
+}
+
+/// One call in flight, on the stack of the trampoline, which has filled in `arguments`.
+#[repr(C)]
+pub struct Frame {
+    /// Changing one changes what the real function gets.
+    pub arguments: [usize; 7],
+    /// One if the call came through `syscall`, whose first argument is its number.
+    skipped: usize,
+    hook: &'static Hook,
+    caller: usize,
+    real: usize,
+    /// The image that made the call. The child of a fork within it does not complete its record.
+    image: u32,
+    /// What a shape's `enter` leaves for its `leave`.
+    notes: Notes,
+}
+
+union Notes {
+    nothing: (),
+    file: files::Notes,
+    copy: [files::Notes; 2],
+    stream: streams::Notes,
+    process: processes::Notes,
+    thread: threads::Notes,
+}
+
+impl Frame {
+    #[inline(always)]
+    fn argument(&self, index: Argument) -> usize {
+        self.arguments.get(self.skipped + usize::from(index)).copied().unwrap_or(0)
+    }
+
+    #[inline(always)]
+    fn int(&self, index: Argument) -> i32 {
+        self.argument(index) as i32
+    }
+
+    fn set_argument(&mut self, index: Argument, value: usize) {
+        if let Some(argument) = self.arguments.get_mut(self.skipped + usize::from(index)) {
+            *argument = value;
+        }
+    }
+
+    /// `open` as this image may complete it.
+    #[inline(always)]
+    fn own(&self, thread: &Thread, open: OpenCall) -> OpenCall {
+        if thread.owner.get().image == self.image { open } else { OpenCall::UNRECORDED }
+    }
+}
+
+/// Whether a hook wants to see the call return.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(u8)]
+enum Then {
+    Jump = 0,
+    Return = 1,
+}
+
+/// Returned in two registers.
+#[repr(C)]
+pub struct Next {
+    function: usize,
+    then: Then,
+}
+
+/// # Safety
+/// Only the trampoline calls it, with the arguments in `frame`.
+pub unsafe extern "C" fn enter(frame: &mut MaybeUninit<Frame>, hook: &'static Hook, caller: usize) -> Next {
+    let real = hook.real.address();
+    let Some(thread) = thread::current() else { return processes::unrecorded(frame, hook, real) };
+    let frame = start_frame(frame, hook, caller, real, thread.owner.get().image);
+    if matches!(hook.shape, Shape::SystemCall) {
+        system_call::identify(thread, frame);
+    }
+    let then = match frame.hook.shape {
+        Shape::File(target, effect) => files::enter(thread, frame, target, effect),
+        Shape::Copy(copy) => files::enter_copy(thread, frame, copy),
+        Shape::Stream(target, effect) => streams::enter(thread, frame, target, effect),
+        Shape::Numbers(change) => numbers::enter(thread, frame, change),
+        Shape::Process(change) => processes::enter(thread, frame, change),
+        Shape::Thread(change) => threads::enter(frame, change),
+        Shape::Loader(change) => loader::enter(thread, frame, change),
+        Shape::SystemCall => Then::Jump,
+    };
+    Next { function: frame.real, then }
+}
+
+#[inline(always)]
+fn start_frame<'a>(
+    frame: &'a mut MaybeUninit<Frame>,
+    hook: &'static Hook,
+    caller: usize,
+    real: usize,
+    image: u32,
+) -> &'a mut Frame {
+    let fields = frame.as_mut_ptr();
+    // SAFETY: with these and the trampoline's arguments, every field is set.
+    unsafe {
+        (&raw mut (*fields).skipped).write(0);
+        (&raw mut (*fields).hook).write(hook);
+        (&raw mut (*fields).caller).write(caller);
+        (&raw mut (*fields).real).write(real);
+        (&raw mut (*fields).image).write(image);
+        (&raw mut (*fields).notes.nothing).write(());
+        frame.assume_init_mut()
+    }
+}
+
+/// Hands `result` on.
+///
+/// # Safety
+/// Only the trampoline calls it, after `enter` has asked for it.
+pub unsafe extern "C" fn leave(frame: &mut Frame, result: isize) -> isize {
+    if matches!(frame.hook.shape, Shape::Process(processes::Change::Fork)) && result as i32 == 0 {
+        // For kernels that do not clear it themselves.
+        crate::image::number().store(0, Relaxed);
+    }
+    let Some(thread) = thread::current() else { return result };
+    // SAFETY: each shape's `enter` has left its own kind of notes.
+    unsafe {
+        match frame.hook.shape {
+            Shape::File(_, effect) => files::leave(thread, frame, frame.notes.file, effect, result),
+            Shape::Copy(_) => files::leave_copy(thread, frame, frame.notes.copy, result),
+            Shape::Stream(_, effect) => streams::leave(thread, frame, frame.notes.stream, effect, result),
+            Shape::Numbers(change) => numbers::leave(thread, frame, change, result as i32),
+            Shape::Process(change) => processes::leave(thread, frame, frame.notes.process, change, result),
+            Shape::Thread(change) => threads::leave(thread, frame, frame.notes.thread, change, result as i32),
+            Shape::Loader(_) => loader::leave(),
+            Shape::SystemCall => {}
+        }
+    }
+    result
+}
+
+/// `errno` if the call `failed`, and otherwise zero.
+#[inline(always)]
+fn error_if(failed: bool) -> u16 {
+    if failed { *sys::errno() as u16 } else { 0 }
+}

@@ -1,0 +1,220 @@
+//! Calls that start, replace, end or wait for a process. None of them heeds the gate.
+
+use super::{Argument, Frame, Hook, Next, Real, Shape, Then, streams};
+use crate::descriptors;
+use crate::environment::{self, Repair};
+use crate::memory::{Reader, strings};
+use crate::record::{self, Path};
+use crate::thread::{Hosting, Thread};
+use core::mem::MaybeUninit;
+use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicU64, AtomicUsize};
+use wakeline_spool::Ticks;
+use wakeline_spool::record::{Exec, ExecFailed, Exit, Reaped, Spawned};
+
+static EXECVE: Real = Real::new("execve", false);
+static EXECVPE: Real = Real::new("execvpe", false);
+
+/// The streams of `popen` that are open, and when each was made.
+static PIPES: [(AtomicUsize, AtomicU64); 32] = [const { (AtomicUsize::new(0), AtomicU64::new(0)) }; 32];
+
+#[derive(Clone, Copy)]
+pub enum Change {
+    /// Returns zero in a child with memory of its own.
+    Fork,
+    /// `daemon` and `forkpty`, which also replace descriptors.
+    ForkAndRedirect,
+    Vfork,
+    /// With its flags in this argument.
+    Clone(Argument),
+    Exec(Program, Environment),
+    /// `posix_spawn`, or with a search `posix_spawnp`.
+    Spawn {
+        searches: bool,
+    },
+    System,
+    Popen,
+    /// Returns a pid, and stores a status through this argument.
+    Wait(Argument),
+    /// `waitid`
+    WaitForInfo,
+    Exit,
+}
+
+#[derive(Clone, Copy)]
+pub enum Program {
+    Exact,
+    Searched,
+    Open,
+    InDirectory,
+}
+
+#[derive(Clone, Copy)]
+pub enum Environment {
+    /// The argument after `argv`.
+    Given,
+    /// `environ`
+    Own,
+    /// After the null that ends `argv`, as `execle` has it.
+    AfterList,
+}
+
+#[derive(Clone, Copy)]
+pub struct Notes {
+    start: Ticks,
+    /// Takes a pid or a status that the program did not ask for.
+    spare: i32,
+}
+
+/// `execle` needs its last argument moved even where nothing is recorded.
+#[inline(always)]
+pub fn unrecorded(frame: &mut MaybeUninit<Frame>, hook: &'static Hook, real: usize) -> Next {
+    if matches!(hook.shape, Shape::Process(Change::Exec(_, Environment::AfterList))) {
+        move_environment_after_list(super::start_frame(frame, hook, 0, real, 0));
+    }
+    Next { function: real, then: Then::Jump }
+}
+
+#[cold]
+fn move_environment_after_list(frame: &mut Frame) {
+    let argv = frame.argument(1);
+    let after_null = argv + (strings(argv, 1).count() + 1) * size_of::<usize>();
+    frame.set_argument(2, Reader::default().value(after_null).unwrap_or(0));
+}
+
+#[inline(never)]
+pub fn enter(thread: &Thread, frame: &mut Frame, change: Change) -> Then {
+    frame.notes.process = Notes { start: thread.now(), spare: 0 };
+    let spare = &raw mut frame.notes.process as usize + core::mem::offset_of!(Notes, spare);
+    if !matches!(change, Change::Exec(..) | Change::Wait(_) | Change::WaitForInfo | Change::Exit) {
+        descriptors::share_all();
+    }
+    let repair = |environment| thread.spool().follows_children.then(|| Repair::of(environment)).flatten();
+    match change {
+        Change::Fork | Change::ForkAndRedirect | Change::WaitForInfo => {}
+        Change::Vfork => return clone(thread, libc::CLONE_VM | libc::CLONE_VFORK),
+        Change::Clone(flags) => return clone(thread, frame.int(flags)),
+        Change::Exec(program, environment) => exec(thread, frame, program, environment),
+        Change::Spawn { .. } => {
+            if frame.argument(0) == 0 {
+                frame.set_argument(0, spare);
+            }
+            if let Some(environment) = repair(frame.argument(5)).and_then(|repair| repair.environment(thread))
+            {
+                frame.set_argument(5, environment);
+            }
+        }
+        Change::System | Change::Popen => {
+            if let Some(command) = repair(environment::current())
+                .and_then(|repair| repair.shell_command(thread, frame.argument(0)))
+            {
+                frame.set_argument(0, command);
+            }
+        }
+        Change::Wait(status) if frame.argument(status) == 0 => frame.set_argument(status, spare),
+        Change::Wait(_) => {}
+        Change::Exit => {
+            thread.append_detail(&Exit { code: frame.int(0) as u8, at: thread.now() }, &[]);
+            return Then::Jump;
+        }
+    }
+    Then::Return
+}
+
+/// The child may run on our stack or on another, so no frame of ours may wait for its return.
+pub fn clone(thread: &Thread, flags: i32) -> Then {
+    descriptors::share_all();
+    let has = |flag| flags & flag != 0;
+    if has(libc::CLONE_VM) && !has(libc::CLONE_SETTLS) {
+        thread.expect_guests(if has(libc::CLONE_VFORK) { Hosting::ExpectsOne } else { Hosting::Always });
+    }
+    if has(libc::CLONE_FILES) && !has(libc::CLONE_SETTLS) {
+        descriptors::stop_remembering();
+    }
+    Then::Jump
+}
+
+fn exec(thread: &Thread, frame: &mut Frame, program: Program, environment: Environment) {
+    let (path, argv) = match program {
+        Program::Exact => (Path::named(frame.argument(0)), 1),
+        Program::Searched => (Path::Searched { name: frame.argument(0) }, 1),
+        Program::Open => (Path::At { directory: frame.int(0), name: 0 }, 1),
+        Program::InDirectory => (Path::At { directory: frame.int(0), name: frame.argument(1) }, 2),
+    };
+    if matches!(environment, Environment::AfterList) {
+        move_environment_after_list(frame);
+    }
+    let is_own = matches!(environment, Environment::Own);
+    let given = if is_own { environment::current() } else { frame.argument(argv + 1) };
+    if let Some(repaired) = Repair::of(given).and_then(|repair| repair.environment(thread)) {
+        frame.set_argument(argv + 1, repaired);
+        if is_own {
+            frame.real =
+                if matches!(program, Program::Searched) { EXECVPE.address() } else { EXECVE.address() };
+        }
+    }
+    record::command(thread, &Exec { at: thread.now() }, path, frame.argument(argv));
+}
+
+#[inline(never)]
+pub fn leave(thread: &Thread, frame: &Frame, notes: Notes, change: Change, result: isize) {
+    let status = result as i32;
+    // SAFETY: used only on what the call has just stored.
+    let stored = |index| unsafe { (frame.argument(index) as *const i32).read_unaligned() };
+    match change {
+        Change::ForkAndRedirect if status == 0 => descriptors::forget_all(),
+        Change::Exec(..) => thread.append_detail(&ExecFailed { at: thread.now() }, &[]),
+        Change::Spawn { searches } if status == 0 => {
+            let name = frame.argument(1);
+            let path = if searches { Path::Searched { name } } else { Path::named(name) };
+            record::command(
+                thread,
+                &Spawned { pid: stored(0) as u32, at: notes.start },
+                path,
+                frame.argument(4),
+            );
+        }
+        Change::System if status != -1 && frame.argument(0) != 0 => reaped(thread, 0, status, notes.start),
+        Change::Popen => {
+            if let Some(fd) = streams::descriptor_of(result as usize) {
+                descriptors::forget(thread, fd);
+                thread.append_detail(&Spawned { pid: 0, at: notes.start }, &[]);
+                let free = PIPES.iter().find(|(stream, _)| {
+                    stream.compare_exchange(0, result as usize, Relaxed, Relaxed).is_ok()
+                });
+                free.inspect(|(_, made)| made.store(notes.start.0, Relaxed));
+            }
+        }
+        Change::Wait(index) if status > 0 => reaped(thread, status, stored(index), notes.start),
+        Change::WaitForInfo if status == 0 && frame.argument(2) != 0 => {
+            // SAFETY: the kernel has just filled it in for a child.
+            let (code, pid, value) = unsafe {
+                let info = &*(frame.argument(2) as *const libc::siginfo_t);
+                (info.si_code, info.si_pid(), info.si_status())
+            };
+            match code {
+                libc::CLD_EXITED => reaped(thread, pid, value << 8, notes.start),
+                libc::CLD_KILLED | libc::CLD_DUMPED => reaped(thread, pid, value, notes.start),
+                _ => {}
+            }
+        }
+        _ => {}
+    }
+    if matches!(change, Change::Exec(..) | Change::Spawn { .. } | Change::System | Change::Popen) {
+        thread.replace_scratch(0);
+    }
+}
+
+pub fn pipe_closed(thread: &Thread, stream: usize, status: i32) {
+    if let Some((entry, made)) = PIPES.iter().find(|(entry, _)| entry.load(Relaxed) == stream) {
+        reaped(thread, 0, status, Ticks(made.load(Relaxed)));
+        entry.store(0, Relaxed);
+    }
+}
+
+fn reaped(thread: &Thread, pid: i32, status: i32, since: Ticks) {
+    if libc::WIFEXITED(status) || libc::WIFSIGNALED(status) {
+        thread
+            .append_detail(&Reaped { pid: pid as u32, status: status as u32, since, at: thread.now() }, &[]);
+    }
+}

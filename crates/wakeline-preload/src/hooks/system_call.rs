@@ -1,0 +1,44 @@
+//! `syscall`, which is treated as the function of the same name where there is one.
+
+use super::{Frame, numbers, table};
+use crate::memory::Reader;
+use crate::thread::{Hosting, Thread};
+
+macro_rules! same_as {
+    ($number:expr; $($constant:ident $function:ident),* $(,)?) => {
+        match $number {
+            $(libc::$constant => Some(&table::$function::HOOK),)*
+            _ => None,
+        }
+    };
+}
+
+/// Points `frame` at the hook that knows this system call's arguments.
+#[inline(never)]
+pub fn identify(thread: &Thread, frame: &mut Frame) {
+    let number = frame.argument(0) as libc::c_long;
+    let hook = same_as! { number;
+        SYS_read read, SYS_write write, SYS_pread64 pread, SYS_pwrite64 pwrite, SYS_readv readv, SYS_writev writev,
+        SYS_preadv preadv, SYS_pwritev pwritev, SYS_preadv2 preadv2, SYS_pwritev2 pwritev2,
+        SYS_open open, SYS_openat openat, SYS_creat creat, SYS_close close, SYS_lseek lseek,
+        SYS_fsync fsync, SYS_fdatasync fdatasync, SYS_stat stat, SYS_lstat lstat, SYS_fstat fstat,
+        SYS_newfstatat fstatat, SYS_statx statx, SYS_getdents64 getdents64, SYS_renameat2 renameat2,
+        SYS_sendfile sendfile, SYS_copy_file_range copy_file_range, SYS_splice splice,
+        SYS_dup dup, SYS_dup2 dup2, SYS_dup3 dup3, SYS_fcntl fcntl, SYS_close_range close_range,
+        SYS_memfd_create memfd_create, SYS_unshare unshare, SYS_execve execve, SYS_execveat execveat,
+        SYS_exit_group _exit, SYS_wait4 wait4, SYS_waitid waitid, SYS_fork fork,
+    };
+    match number {
+        libc::SYS_io_setup => numbers::notice_async_io(thread, "io_setup"),
+        libc::SYS_io_uring_setup => numbers::notice_async_io(thread, "io_uring_setup"),
+        libc::SYS_vfork => thread.expect_guests(Hosting::ExpectsOne),
+        libc::SYS_clone => drop(super::processes::clone(thread, frame.int(1))),
+        libc::SYS_clone3 => {
+            drop(super::processes::clone(thread, Reader::default().value(frame.argument(1)).unwrap_or(0)))
+        }
+        _ => {}
+    }
+    if let Some(hook) = hook {
+        (frame.hook, frame.skipped) = (hook, 1);
+    }
+}

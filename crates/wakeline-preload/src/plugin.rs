@@ -1,0 +1,51 @@
+//! Our side of [`wakeline_spool::plugin`].
+
+use crate::record::{self, Subject};
+use crate::thread;
+use core::slice;
+use wakeline_spool::Ticks;
+use wakeline_spool::plugin::{FindRecorder, Function, Loss, OpenCall, Recorder};
+
+static RECORDER: Recorder = Recorder { now, gate_is_open, enter, leave, append_raw };
+
+const _: FindRecorder = wakeline_internal_recorder;
+
+#[unsafe(no_mangle)]
+extern "C" fn wakeline_internal_recorder() -> Option<&'static Recorder> {
+    thread::current().map(|_| &RECORDER)
+}
+
+extern "C" fn now() -> Ticks {
+    thread::current().map(|thread| thread.now()).unwrap_or_default()
+}
+
+extern "C" fn gate_is_open() -> bool {
+    thread::current().is_some_and(|thread| thread.spool().gate_is_open())
+}
+
+extern "C" fn enter(function: &'static Function, caller: usize, correlation: i64) -> OpenCall {
+    match thread::current().filter(|thread| thread.spool().gate_is_open()) {
+        Some(thread) => record::begin(thread, function, caller, Subject::Nothing, correlation).0,
+        None => OpenCall::UNRECORDED,
+    }
+}
+
+extern "C" fn leave(open: &OpenCall, bytes: i64) {
+    if let Some(thread) = thread::current() {
+        let mut open = *open;
+        (open.call.end, open.call.bytes) = (thread.now(), bytes);
+        record::finish(thread, &open, || ());
+    }
+}
+
+unsafe extern "C" fn append_raw(
+    fixed: *const u64,
+    words: usize,
+    text: *const u8,
+    bytes: usize,
+    loss: Loss,
+) -> bool {
+    // SAFETY: `Recorder::append` passes two slices.
+    let (fixed, text) = unsafe { (slice::from_raw_parts(fixed, words), slice::from_raw_parts(text, bytes)) };
+    thread::current().is_some_and(|thread| thread.append_words(fixed, text, loss))
+}

@@ -1,0 +1,175 @@
+//! Recording a call: on entry, with its site and file if the chunk lacks them, and again on return.
+
+use super::lane::Lane;
+use super::{Path, modules};
+use crate::descriptors;
+use crate::memory::TextBuffer;
+use crate::thread::Thread;
+use core::sync::atomic::Ordering::Relaxed;
+use wakeline_spool::plugin::{Function, Loss, OpenCall};
+use wakeline_spool::record::{self, Call, Fixed, Return, UNKNOWN};
+use wakeline_spool::{
+    FILE_KEYS, FILE_SLOTS, MODULE_KEYS, MODULE_SLOTS, NO_SLOT, SITE_KEYS, SITE_SLOTS, Ticks,
+};
+
+const MAX_BUILD_ID_BYTES: usize = 64;
+const MAX_NAME_BYTES: usize = 128;
+const MODULE_TEXT_BYTES: usize = MAX_BUILD_ID_BYTES + Path::MAX_BYTES;
+const FILE_WORDS: usize = record::File::WORDS + Path::MAX_BYTES / 8;
+const SITE_WORDS: usize =
+    record::Site::WORDS + record::Module::WORDS + (MAX_NAME_BYTES + MODULE_TEXT_BYTES) / 8;
+
+/// What a call acts on. A `serial` stands for one opening of one file; zero is not known yet.
+#[derive(Clone, Copy)]
+pub enum Subject {
+    Nothing,
+    Descriptor { fd: i32, serial: u64 },
+    Path { path: Path, serial: u64 },
+}
+
+/// Files without a serial share the first slot.
+#[inline(always)]
+fn file_slot(serial: u64) -> usize {
+    if serial == 0 { 0 } else { 1 + serial as usize % (FILE_SLOTS - 1) }
+}
+
+/// Mixed so that its top bits choose a slot.
+#[inline(always)]
+fn key_of(address: usize, qualifier: usize) -> u64 {
+    let mix = |word: u64| word.wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    mix(address as u64 ^ mix((qualifier ^ modules::generation() << 48) as u64)) | 1
+}
+
+#[inline(always)]
+fn slot_of(key: u64, slots: usize) -> usize {
+    (key >> (u64::BITS - slots.ilog2())) as usize
+}
+
+/// Publishes a call that is about to be made. For a path, also gives its text in the chunk.
+#[inline(always)]
+pub fn begin<'a>(
+    thread: &Thread,
+    function: &'static Function,
+    caller: usize,
+    subject: Subject,
+    position: i64,
+) -> (OpenCall, &'a [u8]) {
+    let site_key = key_of(caller, function as *const Function as usize);
+    let site = slot_of(site_key, SITE_SLOTS);
+    let mut call = Call {
+        site: site as u8,
+        file: NO_SLOT,
+        errno: 0,
+        start: Ticks(0),
+        position,
+        bytes: UNKNOWN,
+        end: Ticks(0),
+    };
+    let mut path: &[u8] = &[];
+    let place = thread.with_lane(|lane| {
+        let is_defined = lane.with_room(Call::WORDS).is_some_and(|writer| {
+            writer.key(SITE_KEYS + site).load(Relaxed) == site_key
+                && match subject {
+                    Subject::Nothing => true,
+                    Subject::Descriptor { serial, .. } => {
+                        call.file = file_slot(serial) as u8;
+                        serial != 0 && writer.key(FILE_KEYS + file_slot(serial)).load(Relaxed) == serial
+                    }
+                    Subject::Path { .. } => false,
+                }
+        });
+        if !is_defined {
+            (call.file, path) = define(thread, lane, function, caller, site_key, &subject)?;
+        }
+        call.start = thread.now();
+        lane.with_room(0)?.open_call(&call);
+        Some(lane.place())
+    });
+    if place.is_none() {
+        thread.spool().count_loss(Loss::Event);
+    }
+    (OpenCall { call, place: place.unwrap_or(0) }, path)
+}
+
+/// Completes `open` with the values that the caller has put in it. Calls `before_release` if the
+/// chunk that it began in is still there to be read.
+#[inline(always)]
+pub fn finish(thread: &Thread, open: &OpenCall, before_release: impl FnOnce()) {
+    if open.place == 0 {
+        return;
+    }
+    let stored = thread.with_lane(|lane| {
+        let place = lane.place();
+        if place >> 32 == open.place >> 32 && lane.with_room(0).is_some() {
+            before_release();
+        }
+        if place == open.place {
+            lane.with_room(0)?.complete_call(&open.call);
+            return Some(());
+        }
+        let Call { site, errno, start, position, bytes, end, .. } = open.call;
+        let record = Return { site, errno, start, position, bytes, end };
+        lane.reserve(thread, Return::WORDS)?.append(&record.words(), 0);
+        Some(())
+    });
+    if stored.is_none() {
+        thread.spool().count_loss(Loss::Detail);
+    }
+}
+
+/// Defines what the chunk lacks, leaves room for the call, and gives its file's slot and path.
+#[inline(never)]
+fn define<'a>(
+    thread: &Thread,
+    lane: &mut Lane,
+    function: &'static Function,
+    caller: usize,
+    site_key: u64,
+    subject: &Subject,
+) -> Option<(u8, &'a [u8])> {
+    let writer = lane.reserve(thread, SITE_WORDS + FILE_WORDS + Call::WORDS)?;
+    let site = slot_of(site_key, SITE_SLOTS);
+    if writer.key(SITE_KEYS + site).swap(site_key, Relaxed) != site_key {
+        let (module, address) = define_module(thread, lane, caller).unwrap_or((NO_SLOT, 0));
+        let record =
+            record::Site { slot: site as u8, module, family: function.family, op: function.op, address };
+        lane.append(&record.words(), MAX_NAME_BYTES, |text| text.push(function.name.as_bytes()));
+    }
+
+    let writer = lane.with_room(FILE_WORDS)?;
+    // SAFETY: there is room, as just checked.
+    let mut text = unsafe { TextBuffer::new(writer.text_area(record::File::WORDS), Path::MAX_BYTES) };
+    let serial = match *subject {
+        Subject::Nothing => return Some((NO_SLOT, &[])),
+        Subject::Descriptor { serial, .. }
+            if serial != 0 && writer.key(FILE_KEYS + file_slot(serial)).load(Relaxed) == serial =>
+        {
+            return Some((file_slot(serial) as u8, &[]));
+        }
+        Subject::Descriptor { fd, .. } => descriptors::write_path(thread, fd, &mut text).unwrap_or(0),
+        Subject::Path { path, serial } => {
+            path.write(thread, &mut text);
+            serial
+        }
+    };
+    let slot = file_slot(serial);
+    writer.key(FILE_KEYS + slot).store(serial, Relaxed);
+    writer.append(&record::File { slot: slot as u8 }.words(), text.length());
+    Some((slot as u8, text.bytes()))
+}
+
+/// Gives the module's slot, and the address of `caller` as its file has it.
+fn define_module(thread: &Thread, lane: &mut Lane, caller: usize) -> Option<(u8, u64)> {
+    let object = (caller != 0).then(|| modules::object_at(caller)).flatten()?;
+    let key = key_of(object.handle(), 0);
+    let slot = slot_of(key, MODULE_SLOTS);
+    if lane.with_room(0)?.key(MODULE_KEYS + slot).swap(key, Relaxed) != key {
+        let build_id = object.build_id().filter(|id| id.len() <= MAX_BUILD_ID_BYTES).unwrap_or_default();
+        let record = record::Module { slot: slot as u8, build_id_bytes: build_id.len() as u8 };
+        lane.append(&record.words(), MODULE_TEXT_BYTES, |text| {
+            text.push(build_id);
+            object.name().map_or(Path::Executable, Path::named).write(thread, text);
+        });
+    }
+    Some((slot as u8, caller.wrapping_sub(object.bias()) as u64))
+}

@@ -1,0 +1,74 @@
+//! Putting records in the spool.
+
+mod call;
+mod lane;
+mod modules;
+mod path;
+
+pub use call::{Subject, begin, finish};
+pub use lane::Lanes;
+pub use modules::forget_modules;
+pub use path::Path;
+
+use crate::memory::strings;
+use crate::thread::Thread;
+use wakeline_spool::Trouble;
+use wakeline_spool::plugin::Loss;
+use wakeline_spool::record::{Fixed, MAX_TEXT_BYTES, Notice, UNKNOWN};
+
+impl Thread {
+    /// False means that the record found no room, and was counted as lost.
+    #[inline(always)]
+    pub fn append_words(&self, fixed: &[u64], text: &[u8], loss: Loss) -> bool {
+        let text = &text[..text.len().min(MAX_TEXT_BYTES)];
+        let stored = self.with_lane(|lane| {
+            lane.reserve(self, fixed.len() + text.len().div_ceil(8))?;
+            lane.append(fixed, text.len(), |buffer| buffer.push(text));
+            Some(())
+        });
+        if stored.is_none() {
+            self.spool().count_loss(loss);
+        }
+        stored.is_some()
+    }
+
+    #[inline(always)]
+    pub fn append_event(&self, record: &impl Fixed, text: &[u8]) -> bool {
+        self.append_words(record.words().as_ref(), text, Loss::Event)
+    }
+
+    /// For a record that is no row in itself, and is written whatever the gate says.
+    pub fn append_detail(&self, record: &impl Fixed, text: &[u8]) {
+        #[inline(never)]
+        fn append(thread: &Thread, fixed: &[u64], text: &[u8]) {
+            thread.append_words(fixed, text, Loss::Detail);
+        }
+        append(self, record.words().as_ref(), text);
+    }
+
+    pub fn notice(&self, trouble: Trouble, cause: &[u8]) {
+        self.append_detail(&Notice { trouble, count: UNKNOWN, at: self.now() }, cause);
+    }
+}
+
+/// Appends a record whose text is a program's path and its arguments.
+pub fn command<R: Fixed>(thread: &Thread, record: &R, program: Path, argv: usize) {
+    let argument_bytes: usize =
+        strings(argv, MAX_TEXT_BYTES).take(MAX_TEXT_BYTES).map(|word| word.len() + 1).sum();
+    let capacity = (Path::MAX_BYTES + argument_bytes).min(MAX_TEXT_BYTES);
+    let stored = thread.with_lane(|lane| {
+        lane.reserve(thread, R::WORDS + capacity.div_ceil(8))?;
+        lane.append(record.words().as_ref(), capacity, |text| {
+            program.write(thread, text);
+            text.push(b"\0");
+            for word in strings(argv, MAX_TEXT_BYTES).take(MAX_TEXT_BYTES) {
+                text.push(word);
+                text.push(b"\0");
+            }
+        });
+        Some(())
+    });
+    if stored.is_none() {
+        thread.spool().count_loss(Loss::Detail);
+    }
+}

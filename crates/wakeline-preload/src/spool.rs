@@ -1,0 +1,160 @@
+//! This process's view of the spool's file.
+
+use crate::arch::{self, PAGE};
+use crate::sys::{self, syscall};
+use core::ffi::CStr;
+use core::sync::atomic::Ordering::Relaxed;
+use wakeline_spool::plugin::Loss;
+use wakeline_spool::{
+    CHUNK_BYTES, CONTROL_BYTES, HEADER_BYTES, Header, MAGIC, MAX_CHUNKS, Pool, Ticks, chunk_offset,
+};
+
+const READ_WRITE: i32 = libc::PROT_READ | libc::PROT_WRITE;
+/// Linux 5.14 and later.
+const MADV_POPULATE_WRITE: i32 = 23;
+
+/// What must not change under us is copied out of the header.
+#[derive(Clone, Copy)]
+pub struct Spool {
+    pub header: &'static Header,
+    pub pool: Pool<'static>,
+    pub follows_children: bool,
+    counts_cycles: bool,
+}
+
+impl Spool {
+    /// Maps the spool and takes a number for this image.
+    pub fn open(path: &CStr) -> Option<(Self, u32)> {
+        with_file(path, |fd| {
+            // SAFETY: `magic` has room for the bytes asked for; the mapping is new, and once the
+            // magic is right, it holds a header and the states for as long as the process lives.
+            unsafe {
+                let mut magic = 0u64;
+                syscall!(SYS_pread64, fd, &raw mut magic, 8, 0).ok().filter(|_| magic == MAGIC)?;
+                let control =
+                    syscall!(SYS_mmap, 0, CONTROL_BYTES, READ_WRITE, libc::MAP_SHARED, fd, 0).ok()?;
+                let header = &*(control as *const Header);
+                let chunks = (header.chunks as usize).min(MAX_CHUNKS);
+                let spool = Self {
+                    header,
+                    pool: Pool(core::slice::from_raw_parts((control + HEADER_BYTES) as _, chunks)),
+                    follows_children: header.follows_children != 0,
+                    counts_cycles: header.counts_cycles != 0,
+                };
+                let image = spool.next_image();
+                hold_presence_lock(fd, image);
+                Some((spool, image))
+            }
+        })
+    }
+
+    pub fn next_image(&self) -> u32 {
+        self.header.images.fetch_add(1, Relaxed).wrapping_add(1).clamp(1, u32::MAX - 1)
+    }
+
+    #[inline(always)]
+    pub fn gate_is_open(&self) -> bool {
+        self.header.gate.load(Relaxed) != 0
+    }
+
+    #[inline(always)]
+    pub fn now(&self) -> Ticks {
+        Ticks(if self.counts_cycles { arch::cycles() } else { monotonic_ns() })
+    }
+
+    #[cold]
+    pub fn count_loss(&self, loss: Loss) {
+        let counter = if loss == Loss::Event { &self.header.lost_events } else { &self.header.lost_details };
+        counter.fetch_add(1, Relaxed);
+    }
+
+    /// Makes `window` show chunk `index`; if it is zero, makes one first.
+    ///
+    /// Copying the header's mapping and pointing the copy elsewhere needs no descriptor and no
+    /// path, so it works at the descriptor limit, after `chroot` and after `setuid`.
+    pub fn show_chunk(&self, window: &mut usize, index: usize, path: &CStr) -> Option<()> {
+        let offset = chunk_offset(index) as usize;
+        // SAFETY: only our own window is made or replaced.
+        unsafe {
+            if *window == 0 {
+                *window =
+                    syscall!(SYS_mremap, self.header as *const Header, 0, CHUNK_BYTES, libc::MREMAP_MAYMOVE)
+                        .unwrap_or(0);
+            }
+            if *window != 0
+                && syscall!(SYS_remap_file_pages, *window, CHUNK_BYTES, 0, offset / PAGE, libc::MAP_NONBLOCK)
+                    .is_ok()
+            {
+                return Some(());
+            }
+            // Sandboxes and Valgrind refuse one or the other.
+            let flags = libc::MAP_SHARED | if *window == 0 { 0 } else { libc::MAP_FIXED };
+            *window = with_file(path, |fd| {
+                syscall!(SYS_mmap, *window, CHUNK_BYTES, READ_WRITE, flags, fd, offset).ok()
+            })?;
+        }
+        Some(())
+    }
+
+    /// Gives up the spool for good, and with it this process's presence lock.
+    ///
+    /// # Safety
+    /// Nothing uses it afterwards.
+    pub unsafe fn close(&self) {
+        // SAFETY: the caller's promise.
+        unsafe { sys::release(self.header as *const Header as usize, CONTROL_BYTES) }
+    }
+}
+
+/// Gets storage for unused pages of a window. On a full disk this fails, where a store would raise
+/// SIGBUS.
+pub fn back_pages(address: usize, bytes: usize) -> bool {
+    // SAFETY: the pages are in a chunk that the caller holds, past all that it has written.
+    unsafe {
+        match syscall!(SYS_madvise, address, bytes, MADV_POPULATE_WRITE) {
+            Ok(_) => true,
+            Err(libc::EFAULT | libc::ENOMEM) => false,
+            // Any system call that writes to a page does the same, one page at a time.
+            Err(_) => (address..address + bytes)
+                .step_by(PAGE)
+                .all(|page| syscall!(SYS_clock_gettime, libc::CLOCK_MONOTONIC, page).is_ok()),
+        }
+    }
+}
+
+fn with_file<T>(path: &CStr, work: impl FnOnce(usize) -> Option<T>) -> Option<T> {
+    // SAFETY: the descriptor is ours from open to close.
+    unsafe {
+        let fd = syscall!(
+            SYS_openat,
+            libc::AT_FDCWD,
+            path.as_ptr(),
+            libc::O_RDWR | libc::O_CLOEXEC | libc::O_NOFOLLOW
+        )
+        .ok()?;
+        let mut status = core::mem::zeroed::<libc::stat>();
+        let _ = syscall!(SYS_fstat, fd, &raw mut status);
+        // Once a job's spool is gone, another user could make a file of the same name.
+        let is_ours = syscall!(SYS_geteuid) == Ok(status.st_uid as usize);
+        let result = if is_ours { work(fd) } else { None };
+        let _ = syscall!(SYS_close, fd);
+        result
+    }
+}
+
+/// Locks the byte with this image's number. The lock belongs to the open file, which our mappings
+/// keep alive after the descriptor is closed. So it lasts exactly until this image and its forks
+/// are gone, and the collector can tell from any pid namespace.
+fn hold_presence_lock(fd: usize, image: u32) {
+    let lock =
+        libc::flock { l_type: libc::F_RDLCK as _, l_whence: 0, l_start: image.into(), l_len: 1, l_pid: 0 };
+    // SAFETY: the kernel only reads `lock`.
+    let _ = unsafe { syscall!(SYS_fcntl, fd, libc::F_OFD_SETLK, &raw const lock) };
+}
+
+fn monotonic_ns() -> u64 {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: `time` is writable, and this clock cannot fail and set errno.
+    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut time) };
+    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+}
