@@ -1,11 +1,19 @@
 //! The `wakeline` command.
+//!
+//! Rust's usual start-up ignores SIGPIPE and reopens closed standard streams, and a command that
+//! `run` starts would inherit both. So the entry point is C's.
+
+#![cfg_attr(not(test), no_main)]
 
 mod commands;
 
 use clap::Parser;
-use std::process::ExitCode;
+use std::ffi::c_int;
+use std::fs::File;
+use std::io::Write;
+use std::os::fd::{AsRawFd, IntoRawFd};
 
-/// A tracer and profiler for Linux HPC and AI jobs.
+/// A tracer and profiler for Linux HPC and AI jobs
 #[derive(Parser)]
 #[command(name = "wakeline", version)]
 struct Cli {
@@ -13,12 +21,51 @@ struct Cli {
     command: commands::Command,
 }
 
-fn main() -> ExitCode {
-    match Cli::parse().command.execute() {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            eprintln!("error: {error:#}");
-            ExitCode::from(2)
+#[cfg_attr(not(test), unsafe(no_mangle))]
+#[cfg_attr(test, allow(dead_code))]
+extern "C" fn main() -> c_int {
+    leave_enclosing_recording();
+    occupy_closed_streams();
+    let is_run = std::env::args_os().nth(1).is_some_and(|word| word == "run");
+    let failure = if is_run { commands::RUN_FAILED } else { 2 };
+    if !is_run {
+        // SAFETY: installs no handler.
+        unsafe { libc::signal(libc::SIGPIPE, libc::SIG_IGN) };
+    }
+    let status = match Cli::try_parse().map(|cli| cli.command.execute()) {
+        Ok(Ok(())) => 0,
+        Ok(Err(error)) => {
+            let _ = writeln!(std::io::stderr(), "error: {error:#}");
+            error.downcast_ref::<wakeline_collect::launch::CannotRun>().map_or(failure, |cause| cause.status)
         }
+        Err(usage) => {
+            let _ = usage.print();
+            if usage.use_stderr() { failure } else { 0 }
+        }
+    };
+    std::process::exit(status.into())
+}
+
+/// Inside a recorded job, our own work on spools and traces is not part of that job.
+fn leave_enclosing_recording() {
+    // SAFETY: only our preloaded library has this name, for a function of this type.
+    unsafe {
+        let detach = libc::dlsym(libc::RTLD_DEFAULT, c"wakeline_internal_detach".as_ptr());
+        if let Some(detach) = std::mem::transmute::<*mut libc::c_void, Option<extern "C" fn()>>(detach) {
+            detach();
+        }
+    }
+}
+
+/// Keeps our files off a closed standard stream's number. A command finds it closed again.
+fn occupy_closed_streams() {
+    while let Some(null) = File::options()
+        .read(true)
+        .write(true)
+        .open("/dev/null")
+        .ok()
+        .filter(|null| null.as_raw_fd() <= libc::STDERR_FILENO)
+    {
+        let _ = null.into_raw_fd();
     }
 }

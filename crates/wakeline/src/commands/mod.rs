@@ -1,23 +1,39 @@
 //! A file for each command.
 
+mod collect;
+mod doctor;
+mod env;
 mod export;
 mod query;
 mod reading;
+mod recording;
 mod report;
+mod run;
+
+/// The status of `run` when Wakeline itself fails.
+pub const RUN_FAILED: u8 = 125;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
+    Run(run::Run),
     Report(report::Report),
     Query(query::Query),
     Export(export::Export),
+    Env(env::Env),
+    Collect(collect::Collect),
+    Doctor(doctor::Doctor),
 }
 
 impl Command {
     pub fn execute(self) -> anyhow::Result<()> {
         match self {
+            Self::Run(command) => command.execute(),
             Self::Report(command) => command.execute(),
             Self::Query(command) => command.execute(),
             Self::Export(command) => command.execute(),
+            Self::Env(command) => command.execute(),
+            Self::Collect(command) => command.execute(),
+            Self::Doctor(command) => command.execute(),
         }
     }
 }

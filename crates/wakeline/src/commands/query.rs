@@ -1,8 +1,7 @@
-use super::reading::{print, remark};
+use super::reading::{open, print, remark};
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 use wakeline_report::{CsvWriter, JsonWriter, RowWriter, TableWriter, incomplete_note};
-use wakeline_trace::Trace;
 use wakeline_trace::sql::Database;
 
 /// Runs SQL over a trace's tables
@@ -28,7 +27,7 @@ enum Format {
 
 impl Query {
     pub fn execute(self) -> anyhow::Result<()> {
-        let trace = Trace::open(&self.trace)?;
+        let trace = open(&self.trace)?;
         let database = Database::new(&trace)?;
         let query = database.prepare(&self.sql)?;
         let columns = query.column_names();

@@ -18,8 +18,14 @@ impl TraceArgument {
         let path = self.trace.or_else(newest_trace).ok_or_else(|| {
             anyhow!("there is no trace in the current folder\nhint: name one, or record one with `wakeline run -- COMMAND`")
         })?;
-        Ok(Trace::open(&path)?)
+        open(&path)
     }
+}
+
+/// If the job is still running here, its collector first seals what it has.
+pub fn open(path: &Path) -> Result<Trace> {
+    wakeline_collect::refresh(path);
+    Ok(Trace::open(path)?)
 }
 
 fn newest_trace() -> Option<PathBuf> {

@@ -1,0 +1,385 @@
+//! The job's processes: who started whom, who is alive, and how each ended.
+//!
+//! Chunks are read in no order between threads, so facts are first only noted. A census is a pass
+//! that reads every chunk, and so everything that led up to what was seen before it began. Facts
+//! are joined at the end of one.
+
+use super::image::{Birth, Ending, Image, Pid};
+use super::liveness::{Life, Watch, own_namespace, thread_is_gone};
+use crate::clock::EpochNs;
+use crate::diagnostics::Diagnostic;
+use crate::executable::{Obstacle, obstacle_in};
+use crate::job::Job;
+use crate::output::Rows;
+use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use wakeline_spool::Owner;
+use wakeline_trace::Text;
+use wakeline_trace::tables::Origin;
+
+/// How long a dead process's row waits for its parent to tell how it ended.
+const LINGER_NS: i64 = 1_000_000_000;
+/// How long the shell of a `popen` may take to show itself.
+const SHELL_START_NS: i64 = 250_000_000;
+/// Images that the collector makes up are numbered past those of the spool.
+const FIRST_LAUNCH: u64 = 1 << 32;
+
+#[derive(Serialize, Deserialize)]
+struct Reaping {
+    /// A number of zero is the shell that `by` started just after `since`.
+    pid: Pid,
+    by: u64,
+    since: EpochNs,
+    ending: Ending,
+    census: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Census {
+    /// The origin of what concerns no one process.
+    pub host: Origin,
+    first_process: u64,
+    follows_children: bool,
+    images: BTreeMap<u64, Image>,
+    launches: u64,
+    reapings: Vec<Reaping>,
+    /// When each `popen` was called whose shell has not been waited for.
+    shells: Vec<EpochNs>,
+    count: u64,
+    began: EpochNs,
+    #[serde(skip)]
+    watch: Watch,
+    #[serde(skip)]
+    obstacles: HashMap<OsString, Option<Obstacle>>,
+}
+
+impl Census {
+    pub fn new(job: &Job) -> Self {
+        Self {
+            host: Origin { host: job.host.as_str().into(), ..Origin::default() },
+            first_process: job.first_process,
+            follows_children: job.follows_children,
+            images: BTreeMap::new(),
+            launches: 0,
+            reapings: Vec::new(),
+            shells: Vec::new(),
+            count: 0,
+            began: EpochNs(0),
+            watch: Watch::default(),
+            obstacles: HashMap::default(),
+        }
+    }
+
+    fn key(&self, number: u64) -> i64 {
+        (self.first_process.wrapping_add(number) % (1 << 53)) as i64
+    }
+
+    fn new_image(&self, number: u64, pid: Pid) -> Image {
+        let origin =
+            Origin { process: Some(self.key(number)), pid: Some(pid.number.into()), ..self.host.clone() };
+        Image { origin, pid, unlinked_since: Some(self.count), ..Image::default() }
+    }
+
+    /// Lends the image that `owner` writes for. It must be given back.
+    pub(super) fn take_image(&mut self, owner: &Owner) -> Image {
+        let (number, pid) = (owner.image.into(), Pid { namespace: owner.namespace, number: owner.pid });
+        self.images.remove(&number).unwrap_or_else(|| Image {
+            is_recorded: true,
+            opener: owner.opener,
+            ..self.new_image(number, pid)
+        })
+    }
+
+    pub(super) fn give_back(&mut self, owner: &Owner, image: Image) {
+        self.images.insert(owner.image.into(), image);
+    }
+
+    /// Notes a program that has been started, to stand for it until it writes to the spool.
+    pub(super) fn launched(
+        &mut self,
+        pid: Pid,
+        birth: Birth,
+        parent: Option<u64>,
+        command: &[u8],
+        at: EpochNs,
+    ) -> u64 {
+        self.launches += 1;
+        let number = FIRST_LAUNCH + self.launches;
+        let mut image = Image { birth, parent, start: Some(at), ..self.new_image(number, pid) };
+        image.set_command(command);
+        self.images.insert(number, image);
+        number
+    }
+
+    pub(super) fn cancel_launch(&mut self, image: &mut Image) {
+        if let Some(number) = image.successor.take() {
+            self.images.remove(&number);
+            image.replaced_at = None;
+        }
+    }
+
+    pub(super) fn spawned(&mut self, pid: Pid, parent: u64, command: &[u8], at: EpochNs) {
+        match pid.number {
+            _ if !self.follows_children => {}
+            0 => self.shells.push(at),
+            _ => drop(self.launched(pid, Birth::Spawned, Some(parent), command, at)),
+        }
+    }
+
+    pub(super) fn reaped(&mut self, pid: Pid, by: u64, since: EpochNs, ending: Ending) {
+        if pid.number == 0 {
+            self.shells.pop();
+        }
+        self.reapings.push(Reaping { pid, by, since, ending, census: self.count });
+    }
+
+    pub fn command_started(&mut self, pid: u32, command: &[u8], at: EpochNs) {
+        self.launched(Pid { namespace: own_namespace(), number: pid }, Birth::Spawned, None, command, at);
+    }
+
+    pub fn command_ended(&mut self, pid: u32, status: i32, at: EpochNs) {
+        self.reaped(Pid { namespace: own_namespace(), number: pid }, 0, at, Ending { status, at });
+    }
+
+    /// Finds out who has died, before their chunks are read for the last time. `is_held` tells
+    /// whether an image or its forks still map the spool. With `is_same_boot` false, all are dead.
+    pub fn begin(&mut self, now: EpochNs, is_same_boot: bool, is_held: impl Fn(u32) -> bool) {
+        (self.count, self.began) = (self.count + 1, now);
+        let namespace = own_namespace();
+        for image in self.images.values_mut().filter(|image| image.gone_at.is_none()) {
+            let is_local = image.pid.namespace == namespace;
+            let life = match is_local {
+                _ if !is_same_boot || image.has_heir => Life::Ended(None),
+                true => self.watch.check(image.pid.number),
+                false if image.is_recorded && is_held(image.opener) => Life::Running,
+                // A launch in another namespace cannot be watched, so it gets time to show itself.
+                false if !image.is_recorded && now.since(image.start()) < LINGER_NS => Life::Running,
+                false => Life::Ended(None),
+            };
+            if let Life::Ended(status) = life {
+                image.gone_at = Some(now);
+                let reaping = |status| Reaping {
+                    pid: image.pid,
+                    by: 0,
+                    since: now,
+                    ending: Ending { status, at: now },
+                    census: 0,
+                };
+                self.reapings.extend(status.map(reaping));
+                continue;
+            }
+            image.last_alive = Some(now);
+            for thread in image.threads.values_mut().filter(|thread| is_local && !thread.is_gone) {
+                thread.is_gone = thread_is_gone(image.pid.number, thread.tid);
+            }
+        }
+    }
+
+    pub fn is_dead(&self, owner: &Owner) -> bool {
+        self.images.get(&owner.image.into()).is_some_and(|image| {
+            image.gone_at.is_some() || image.threads.get(&owner.thread).is_some_and(|thread| thread.is_gone)
+        })
+    }
+
+    /// Whether a program has been launched that may yet open the spool.
+    pub fn expects_arrivals(&self, now: EpochNs) -> bool {
+        let is_pending =
+            |image: &Image| !image.is_recorded && image.gone_at.is_none() && image.end().is_none();
+        self.images.values().any(is_pending)
+            || self.shells.iter().any(|called| now.since(*called) < SHELL_START_NS)
+    }
+
+    /// Joins the facts, and writes the rows of those that are done with. In the `last` census, all
+    /// have ended.
+    pub fn end(&mut self, now: EpochNs, last: bool, rows: &mut Rows) {
+        let settled = if last { u64::MAX } else { self.count };
+        let mut by_pid = self.by_pid();
+        let mut unlinked: Vec<(EpochNs, u64)> = self
+            .images
+            .iter()
+            .filter(|(_, image)| image.unlinked_since.is_some_and(|census| census < settled))
+            .map(|(number, image)| (image.start(), *number))
+            .collect();
+        unlinked.sort_unstable();
+        for (_, number) in unlinked {
+            self.link(number, &mut by_pid, rows);
+        }
+        for reaping in self.reapings.extract_if(.., |reaping| reaping.census < settled).collect::<Vec<_>>() {
+            self.apply(&reaping, &by_pid);
+        }
+        self.shells.retain(|called| now.since(*called) < SHELL_START_NS);
+
+        for image in self.images.values_mut() {
+            image.apply_thread_names();
+            for (_, thread) in image.threads.extract_if(|_, thread| thread.is_gone && thread.end.is_some()) {
+                image.last_seen = image.last_seen.max(thread.last_seen);
+                thread.push_rows(rows, &image.origin, None, now);
+            }
+            if last && image.gone_at.is_none() {
+                image.gone_at = Some(now);
+            }
+        }
+        let began = self.began;
+        let is_done = |image: &Image| {
+            image.unlinked_since.is_none() && image.gone_at.is_some_and(|gone| began.since(gone) > LINGER_NS)
+        };
+        let done: Vec<u64> = self
+            .images
+            .iter()
+            .filter(|(_, image)| last || is_done(image))
+            .map(|(number, _)| *number)
+            .collect();
+        for image in done.iter().filter_map(|number| self.images.remove(number)).collect::<Vec<_>>() {
+            self.retire(&image, now, rows);
+        }
+    }
+
+    /// Rows for all that is still running or waiting to be written.
+    pub fn push_provisional(&self, now: EpochNs, rows: &mut Rows) {
+        // A launch that is not linked yet may be about to turn out as an image that we have.
+        for image in self.images.values().filter(|image| image.is_recorded || image.unlinked_since.is_none())
+        {
+            image.push_rows(rows, image.parent.map(|parent| self.key(parent)), now);
+        }
+    }
+
+    /// Each pid's images, in the order that they started.
+    fn by_pid(&self) -> HashMap<Pid, Vec<(EpochNs, u64)>> {
+        let mut by_pid: HashMap<Pid, Vec<_>> = HashMap::default();
+        for (number, image) in &self.images {
+            by_pid.entry(image.pid).or_default().push((image.start(), *number));
+        }
+        by_pid.values_mut().for_each(|images| images.sort_unstable());
+        by_pid
+    }
+
+    fn obstacle(&mut self, program: &Option<OsString>) -> Option<Obstacle> {
+        if self.obstacles.len() > 4096 {
+            self.obstacles.clear();
+        }
+        let program = program.as_ref()?;
+        *self.obstacles.entry(program.clone()).or_insert_with(|| obstacle_in(program))
+    }
+
+    fn link(&mut self, number: u64, by_pid: &mut HashMap<Pid, Vec<(EpochNs, u64)>>, rows: &mut Rows) {
+        let Some(mut image) = self.images.remove(&number) else { return };
+        image.unlinked_since = None;
+        let start = image.start();
+        let last_before = |by_pid: &HashMap<Pid, Vec<(EpochNs, u64)>>, pid| {
+            by_pid.get(&pid)?.iter().rfind(|entry| **entry < (start, number)).map(|(_, number)| *number)
+        };
+        match image.birth {
+            Birth::Forked => {
+                if let Some(parent) = image.parent.and_then(|parent| self.images.get(&parent)) {
+                    image.command = parent.command.clone();
+                }
+            }
+            Birth::Loaded => {
+                match last_before(by_pid, image.pid).filter(|before| self.may_be_replaced(*before, start)) {
+                    Some(before) => {
+                        if self.take_over(&mut image, before) {
+                            by_pid.entry(image.pid).or_default().retain(|(_, other)| *other != before);
+                        }
+                    }
+                    None => image.parent = last_before(by_pid, Pid { number: image.parent_pid, ..image.pid }),
+                }
+            }
+            Birth::Spawned | Birth::Executed => {}
+        }
+        if image.birth == Birth::Executed
+            && let Some(before) = image.parent.and_then(|parent| self.images.get_mut(&parent))
+        {
+            before.replaced_at = image.start;
+            before.has_heir |= image.is_recorded;
+        }
+        if let Some(obstacle) =
+            self.obstacle(&image.program).filter(|obstacle| obstacle.keeps_us_out() != image.is_recorded)
+        {
+            let (diagnostic, cause) = obstacle.explain();
+            rows.diagnose(
+                &image.origin,
+                start,
+                diagnostic,
+                Some(1),
+                &format!("{} {cause}", program_name(&image)),
+            );
+        }
+        self.images.insert(number, image);
+    }
+
+    /// False if a later image of the same pid must be another process.
+    fn may_be_replaced(&self, number: u64, at: EpochNs) -> bool {
+        self.images.get(&number).is_some_and(|image| {
+            image.exit.is_none()
+                && image.reaped.is_none()
+                && (!image.is_recorded || image.gone_at.is_none_or(|gone| gone >= at))
+        })
+    }
+
+    /// Makes `image` the successor of `before`. If that only stood for it, removes it and says so.
+    fn take_over(&mut self, image: &mut Image, before: u64) -> bool {
+        let Some((is_recorded, program)) =
+            self.images.get(&before).map(|before| (before.is_recorded, before.program.clone()))
+        else {
+            return false;
+        };
+        if is_recorded
+            || self.obstacle(&program).is_some_and(Obstacle::keeps_us_out) && program != image.program
+        {
+            (image.birth, image.parent, image.start) = (Birth::Executed, Some(before), Some(image.start()));
+            return false;
+        }
+        let Some(launch) = self.images.remove(&before) else { return false };
+        (image.birth, image.parent, image.start) = (launch.birth, launch.parent, launch.start);
+        if image.command == Text::NULL {
+            image.command = launch.command;
+        }
+        true
+    }
+
+    fn apply(&mut self, reaping: &Reaping, by_pid: &HashMap<Pid, Vec<(EpochNs, u64)>>) {
+        let is_guess = reaping.pid.number == 0;
+        let is_shell = |image: &&Image| {
+            image.birth == Birth::Loaded && image.parent == Some(reaping.by) && image.start() >= reaping.since
+        };
+        let shell =
+            || self.images.values().filter(is_shell).min_by_key(|image| image.start()).map(|image| image.pid);
+        let Some(images) =
+            (if is_guess { shell() } else { Some(reaping.pid) }).and_then(|pid| by_pid.get(&pid))
+        else {
+            return;
+        };
+        let last = images.iter().rfind(|(start, _)| *start <= reaping.ending.at);
+        if let Some(image) = last.and_then(|(_, number)| self.images.get_mut(number))
+            && !(is_guess && image.exit.is_some())
+            && image.reaped.is_none_or(|known| reaping.ending.at < known.at)
+        {
+            image.reaped = Some(reaping.ending);
+        }
+    }
+
+    fn retire(&mut self, image: &Image, now: EpochNs, rows: &mut Rows) {
+        image.push_rows(rows, image.parent.map(|parent| self.key(parent)), now);
+        if !image.is_recorded && !self.obstacle(&image.program).is_some_and(Obstacle::keeps_us_out) {
+            let cause = format!("{} was started but never opened the spool", program_name(image));
+            rows.diagnose(&image.origin, image.start(), Diagnostic::UnrecordedProgram, Some(1), &cause);
+        }
+        if image.unknown_paths > 0 {
+            let cause = "The files of some calls could not be named";
+            rows.diagnose(
+                &image.origin,
+                image.start(),
+                Diagnostic::PathUnknown,
+                Some(image.unknown_paths),
+                cause,
+            );
+        }
+    }
+}
+
+fn program_name(image: &Image) -> String {
+    let path = image.program.as_ref().map(|path| super::names::path_text(path.as_encoded_bytes()));
+    path.as_ref().and_then(Text::get).unwrap_or("A program").into()
+}

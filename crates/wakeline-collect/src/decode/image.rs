@@ -1,0 +1,177 @@
+//! A program image.
+
+use super::names::command_text;
+use super::thread::{OpenRegion, Thread};
+use crate::clock::EpochNs;
+use crate::output::Rows;
+use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use wakeline_trace::Text;
+use wakeline_trace::tables::{Origin, ProcessRow};
+
+/// Past this, the ranges that a process has open are written as unfinished.
+const MAX_OPEN_RANGES: usize = 1 << 16;
+
+/// A pid within its namespace.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Pid {
+    pub namespace: u32,
+    pub number: u32,
+}
+
+/// How an image came to be.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Birth {
+    /// It has loaded our library, and how it was started is still to be worked out.
+    #[default]
+    Loaded,
+    Forked,
+    Spawned,
+    Executed,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Ending {
+    /// As `waitpid` gives it.
+    pub status: i32,
+    pub at: EpochNs,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Image {
+    pub origin: Origin,
+    pub pid: Pid,
+    pub opener: u32,
+    pub birth: Birth,
+    /// False for a program that we have seen launched and that has not written to the spool.
+    pub is_recorded: bool,
+    /// An image's number.
+    pub parent: Option<u64>,
+    pub parent_pid: u32,
+    pub program: Option<OsString>,
+    pub command: Text,
+    pub start: Option<EpochNs>,
+    /// The image that its pending `exec` is to become.
+    pub successor: Option<u64>,
+    pub replaced_at: Option<EpochNs>,
+    /// A later image has written to the spool under its pid, so this one is surely dead.
+    pub has_heir: bool,
+    /// What it passed to `exit`, and what its parent was told.
+    pub exit: Option<Ending>,
+    pub reaped: Option<Ending>,
+    pub last_alive: Option<EpochNs>,
+    pub gone_at: Option<EpochNs>,
+    /// The census in which it was first seen; `None` once it is linked to its relatives.
+    pub unlinked_since: Option<u64>,
+    pub threads: HashMap<u32, Thread>,
+    /// Names given to threads by other threads.
+    pub thread_names: HashMap<u32, (Text, EpochNs)>,
+    pub last_seen: EpochNs,
+    pub unknown_paths: i64,
+    pub ranges: Ranges,
+}
+
+/// Regions that may begin and end on different threads, whose chunks are read in any order.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Ranges {
+    begun: HashMap<u64, OpenRegion>,
+    ended: HashMap<u64, EpochNs>,
+}
+
+impl Ranges {
+    pub fn begin(&mut self, id: u64, region: OpenRegion, rows: &mut Rows, origin: &Origin) {
+        if let Some(end) = self.ended.remove(&id) {
+            return region.push(rows, origin, end, true);
+        }
+        if self.begun.len() == MAX_OPEN_RANGES {
+            self.begun.drain().for_each(|(_, open)| open.push(rows, origin, region.start, false));
+        }
+        self.begun.insert(id, region);
+    }
+
+    pub fn end(&mut self, id: u64, at: EpochNs, rows: &mut Rows, origin: &Origin) {
+        if let Some(region) = self.begun.remove(&id) {
+            return region.push(rows, origin, at, true);
+        }
+        if self.ended.len() == MAX_OPEN_RANGES {
+            self.ended.clear();
+        }
+        self.ended.insert(id, at);
+    }
+}
+
+impl Image {
+    /// `text` is a record's: the program's path and then its arguments.
+    pub fn set_command(&mut self, text: &[u8]) {
+        let mut parts = text.splitn(2, |byte| *byte == 0);
+        self.program =
+            parts.next().filter(|path| !path.is_empty()).map(|path| OsStr::from_bytes(path).into());
+        self.command = command_text(parts.next().unwrap_or_default());
+    }
+
+    pub fn start(&self) -> EpochNs {
+        self.start
+            .or_else(|| self.threads.values().map(|thread| thread.start).min())
+            .unwrap_or(self.last_seen)
+            .min(self.last_seen())
+    }
+
+    fn last_seen(&self) -> EpochNs {
+        self.threads
+            .values()
+            .map(|thread| thread.last_seen)
+            .chain(self.start)
+            .fold(self.last_seen, EpochNs::max)
+    }
+
+    /// The best that is known of when it ended; `None` while it runs.
+    pub fn end(&self) -> Option<EpochNs> {
+        /// An end that was found later than this after the last sign of life says nothing.
+        const WATCHED_NS: i64 = 1_000_000_000;
+        let last_sign = self.last_alive.unwrap_or_default().max(self.last_seen());
+        let found =
+            self.gone_at.map(|gone| if gone.since(last_sign) < WATCHED_NS { gone } else { last_sign });
+        // A parent may leave its child unreaped for long.
+        let reaped = self.reaped.map(|reaped| reaped.at.min(self.gone_at.unwrap_or(reaped.at)));
+        let end = self.replaced_at.or(self.exit.map(|exit| exit.at)).or(reaped).or(found)?;
+        Some(end.max(self.last_seen()))
+    }
+
+    pub fn apply_thread_names(&mut self) {
+        for thread in self.threads.values_mut() {
+            if let Some((name, at)) =
+                self.thread_names.remove(&thread.tid).filter(|(_, at)| *at >= thread.start)
+            {
+                thread.rename(name, at);
+            }
+        }
+    }
+
+    /// Pushes its own row, and those of its threads and of all that they have open.
+    pub fn push_rows(&self, rows: &mut Rows, parent: Option<i64>, now: EpochNs) {
+        let (origin, end) = (&self.origin, self.end());
+        let status =
+            self.reaped.or(self.exit).filter(|_| self.replaced_at.is_none()).map(|ending| ending.status);
+        rows.push(&ProcessRow {
+            origin,
+            parent,
+            command: &self.command,
+            start_ns: self.start().0,
+            end_ns: end.map(|end| end.0),
+            exit_code: status
+                .filter(|status| libc::WIFEXITED(*status))
+                .map(|status| libc::WEXITSTATUS(status).into()),
+            signal: status
+                .filter(|status| libc::WIFSIGNALED(*status))
+                .map(|status| libc::WTERMSIG(status).into()),
+        });
+        for thread in self.threads.values() {
+            thread.push_rows(rows, origin, end, now);
+        }
+        for range in self.ranges.begun.values() {
+            range.push(rows, origin, end.unwrap_or(now), false);
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! What a chunk has defined. Each is turned into text only when a call uses it.
+
+use super::names::{Names, path_text};
+use crate::symbols::Symbolizer;
+use serde::{Deserialize, Serialize};
+use wakeline_spool::record::{self, Record};
+use wakeline_spool::{FILE_SLOTS, MODULE_SLOTS, SITE_SLOTS};
+use wakeline_trace::Text;
+use wakeline_trace::tables::Site;
+
+/// A function, and where it was called from.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct CallSite {
+    pub is_io: bool,
+    pub family: Text,
+    pub name: Text,
+    pub op: Text,
+    pub site: Site,
+}
+
+/// A module's build id and path, and the length of the build id.
+type Module<'a> = (&'a [u8], usize);
+
+struct SiteSlot<'a> {
+    record: record::Site,
+    name: &'a [u8],
+    module: Option<Module<'a>>,
+    resolved: Option<Box<CallSite>>,
+}
+
+pub struct Slots<'a> {
+    files: [(&'a [u8], Option<Text>); FILE_SLOTS],
+    sites: [Option<SiteSlot<'a>>; SITE_SLOTS],
+    modules: [Option<Module<'a>>; MODULE_SLOTS],
+}
+
+impl<'a> Slots<'a> {
+    pub fn new() -> Self {
+        Self {
+            files: [const { (&[], None) }; FILE_SLOTS],
+            sites: [const { None }; SITE_SLOTS],
+            modules: [None; MODULE_SLOTS],
+        }
+    }
+
+    /// Ignores a record that is no definition. `None` means that its slot does not exist.
+    #[inline(always)]
+    pub fn define(&mut self, record: &Record, text: &'a [u8]) -> Option<()> {
+        match *record {
+            Record::File(file) => *self.files.get_mut(usize::from(file.slot))? = (text, None),
+            Record::Module(module) => {
+                *self.modules.get_mut(usize::from(module.slot))? = Some((text, module.build_id_bytes.into()))
+            }
+            Record::Site(record) => {
+                let module = self.modules.get(usize::from(record.module)).copied().flatten();
+                *self.sites.get_mut(usize::from(record.slot))? =
+                    Some(SiteSlot { record, name: text, module, resolved: None });
+            }
+            _ => {}
+        }
+        Some(())
+    }
+
+    /// The site and path of a call. `None` means that its site was never defined.
+    #[inline(always)]
+    pub fn resolve(
+        &mut self,
+        call: &record::Call,
+        names: &mut Names,
+        symbols: &mut Symbolizer,
+        complain: impl FnOnce(String),
+    ) -> Option<(&CallSite, &Text)> {
+        let slot = self.sites.get_mut(usize::from(call.site))?.as_mut()?;
+        let site = slot.resolved.get_or_insert_with(|| {
+            let record::Site { family, op, address, .. } = slot.record;
+            Box::new(CallSite {
+                is_io: family.is_io(),
+                family: names.family(family).clone(),
+                name: names.label(slot.name).name,
+                op: names.op(op).clone(),
+                site: slot
+                    .module
+                    .map(|(identity, id_bytes)| symbols.site(identity, id_bytes, address, complain))
+                    .unwrap_or_default(),
+            })
+        });
+        let path = match self.files.get_mut(usize::from(call.file)) {
+            Some((bytes, text)) => text.get_or_insert_with(|| path_text(bytes)),
+            None => &Text::NULL,
+        };
+        Some((site, path))
+    }
+}

@@ -1,0 +1,96 @@
+//! Every loss, correction and blind spot that the collector can report.
+
+use wakeline_spool::Trouble;
+
+macro_rules! diagnostics {
+    ($($variant:ident $code:literal $severity:ident $advice:literal)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        pub enum Diagnostic { $($variant,)* }
+
+        impl Diagnostic {
+            #[cfg(test)]
+            const ALL: &[Self] = &[$(Self::$variant),*];
+
+            pub fn code(self) -> &'static str {
+                match self { $(Self::$variant => $code,)* }
+            }
+
+            pub fn severity(self) -> &'static str {
+                match self { $(Self::$variant => stringify!($severity),)* }
+            }
+
+            /// The next step, which follows the cause in a row's message.
+            pub fn advice(self) -> &'static str {
+                match self { $(Self::$variant => $advice,)* }
+            }
+        }
+    };
+}
+
+diagnostics! {
+    EventsLost "events_lost" loss
+        "Raise --spool-size, choose a roomier --spool-dir, or leave the collector a core."
+    DetailsLost "details_lost" warning
+        "Some rows are marked unfinished or lack a command or an end. Raise --spool-size."
+    SpoolDamaged "spool_damaged" loss
+        "Look for a stray write in the program, for example with AddressSanitizer."
+    TraceUnwritable "trace_unwritable" loss
+        "Free some space there, then run `wakeline collect` on this host."
+    RowsDiscarded "rows_discarded" loss
+        "Record again with the trace and the spool on disks that have room."
+    CollectorRestarted "collector_restarted" info
+        "Exit statuses and end times from while no collector ran may be missing."
+    CheckpointLost "checkpoint_lost" loss
+        "Rows from around the crash may be missing or doubled. Use a --spool-dir that has room."
+    StaticProgram "static_program" warning
+        "Link it dynamically to record its calls."
+    PrivilegedProgram "setuid_program" warning
+        "Run a copy without those privileges to record its calls."
+    ForeignProgram "foreign_program" warning
+        "Build it for x86-64 with glibc to record its calls."
+    GoProgram "go_program" warning
+        "Only its C code is recorded; strace shows the rest."
+    UnrecordedProgram "unrecorded_program" warning
+        "It may have failed to load, been killed at once, changed user, or lost sight of the spool in a container."
+    NestedWakeline "nested_wakeline" info
+        "What it records is in its own trace."
+    AsyncIo "async_io_unseen" warning
+        "Those transfers are not in `io`; use the program's synchronous engine to record them."
+    DeepBinding "deep_binding_unseen" warning
+        "Those calls are not recorded; load the library with a plain dlopen to see them."
+    PathUnknown "path_unknown" warning
+        "Mount /proc where the job runs, and keep the working directory's path under 4,096 bytes."
+    SymbolsUnreadable "symbols_unreadable" warning
+        "Its sites are given as offsets. Keep binaries in place until the trace is complete."
+    VariableInUse "variable_in_use" warning
+        "Unset it, or run without the other tool."
+    CudaUnavailable "cuda_unavailable" warning
+        "Put the libcupti of CUDA 12 or 13 on LD_LIBRARY_PATH, and run no other CUDA profiler."
+    GpuRecordsLost "gpu_records_lost" loss
+        "Run no other CUDA profiler in the same process."
+}
+
+impl From<Trouble> for Diagnostic {
+    fn from(trouble: Trouble) -> Self {
+        match trouble {
+            Trouble::AsyncIo => Self::AsyncIo,
+            Trouble::CudaUnavailable => Self::CudaUnavailable,
+            Trouble::GpuRecordsLost => Self::GpuRecordsLost,
+            Trouble::DeepBinding => Self::DeepBinding,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_is_documented_with_its_severity() {
+        let docs = include_str!("../../../docs/trace-format.md");
+        for diagnostic in Diagnostic::ALL {
+            let row = format!("| `{}` | {} |", diagnostic.code(), diagnostic.severity());
+            assert!(docs.contains(&row), "docs/trace-format.md lacks {row}");
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! The command's process.
+
+use super::signals::{Received, Signals};
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::io;
+use std::os::fd::AsRawFd;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+pub struct Child(libc::pid_t);
+
+impl Child {
+    /// Hands it our descriptors for good: a pipe must close when the command closes it.
+    pub fn spawn(
+        command: &[OsString],
+        variables: &[(OsString, OsString)],
+        signals: &Signals,
+    ) -> io::Result<Self> {
+        let mut builder = Command::new(&command[0]);
+        builder.args(&command[1..]);
+        let inherited = *signals;
+        // SAFETY: we have one thread. Setting the variables here keeps the environment in its order.
+        unsafe {
+            variables.iter().for_each(|(name, value)| std::env::set_var(name, value));
+            builder.pre_exec(move || {
+                inherited.restore();
+                Ok(())
+            });
+        }
+        let child = Self(builder.spawn()?.id() as libc::pid_t);
+        let_go_of_descriptors(&[libc::STDIN_FILENO, libc::STDOUT_FILENO]);
+        Ok(child)
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.0 as u32
+    }
+
+    /// Its wait status, if it has ended or stopped.
+    pub fn poll(&self) -> Option<i32> {
+        let mut status = 0;
+        // SAFETY: `status` is writable.
+        (unsafe { libc::waitpid(self.0, &mut status, libc::WNOHANG | libc::WUNTRACED) } == self.0)
+            .then_some(status)
+    }
+
+    pub fn shares_our_group(&self) -> bool {
+        // SAFETY: both only read a number.
+        unsafe { libc::getpgid(self.0) == libc::getpgrp() }
+    }
+
+    pub fn signal(&self, signal: &Received) {
+        // SAFETY: it is our child and has not been reaped, so the pid is still its own.
+        unsafe {
+            match signal.value {
+                Some(value) => libc::sigqueue(self.0, signal.number, value),
+                None => libc::kill(self.0, signal.number),
+            };
+        }
+    }
+}
+
+/// Points `standard` at /dev/null, and closes what else was inherited.
+fn let_go_of_descriptors(standard: &[i32]) {
+    let entries = fs::read_dir("/proc/self/fd").into_iter().flatten().flatten();
+    let open: Vec<i32> = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
+    let null = File::options().read(true).write(true).open("/dev/null");
+    // SAFETY: every descriptor that this process has opened for itself is close-on-exec.
+    unsafe {
+        for fd in
+            open.into_iter().filter(|fd| *fd > libc::STDERR_FILENO && libc::fcntl(*fd, libc::F_GETFD) == 0)
+        {
+            libc::close(fd);
+        }
+        for (fd, null) in standard.iter().flat_map(|fd| Some(fd).zip(null.as_ref().ok())) {
+            libc::dup2(null.as_raw_fd(), *fd);
+        }
+    }
+}
+
+/// True in the fork, which has no terminal and keeps no caller waiting on a pipe.
+pub fn fork_into_background() -> bool {
+    // SAFETY: we have one thread.
+    let is_fork = unsafe { libc::fork() } == 0;
+    if is_fork {
+        let _ = rustix::process::setsid();
+        let _ = std::env::set_current_dir("/");
+        let_go_of_descriptors(&[libc::STDERR_FILENO]);
+    }
+    is_fork
+}

@@ -1,0 +1,199 @@
+//! Running a job under the collector, in such a way that neither the job nor its caller can tell.
+
+mod child;
+mod signals;
+mod witness;
+
+use crate::collector::{Collector, IDLE};
+use crate::job::Recording;
+use crate::{Libraries, Options, executable};
+use anyhow::{Result, anyhow};
+use child::Child;
+use signals::Signals;
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+use std::{fmt, io};
+use witness::Witness;
+
+/// How long descendants may outlast the command before a background collector takes them on.
+const GRACE: Duration = Duration::from_millis(100);
+
+/// The command could not be run. `status` is what a shell would give.
+#[derive(Debug)]
+pub struct CannotRun {
+    pub status: u8,
+    message: String,
+}
+
+impl fmt::Display for CannotRun {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for CannotRun {}
+
+/// A job whose command has ended.
+pub struct Ended {
+    pub trace: PathBuf,
+    /// What kept the trace from being completed.
+    pub problem: Option<anyhow::Error>,
+    status: i32,
+    /// Set while descendants of the command still run.
+    unfinished: Option<Collector>,
+}
+
+/// Sets up a recording without a launcher, and gives the variables that a job needs for it.
+pub fn prepare(options: &Options, libraries: &Libraries) -> Result<Vec<(OsString, OsString)>> {
+    Signals::block();
+    let Recording { mut collector, variables, .. } = options.prepare(&[], libraries)?;
+    collector.checkpoint();
+    Ok(variables)
+}
+
+/// Must be called with one thread, and with the signals and descriptors that the process was given.
+pub fn run(options: &Options, command: &[OsString], libraries: &Libraries) -> Result<Ended> {
+    let program = find_program(command)?;
+    let signals = Signals::block();
+    let Recording { mut collector, trace, variables } = options.prepare(command, libraries)?;
+    let started = collector.clock().now();
+    let child = match Child::spawn(command, &variables, &signals) {
+        Ok(child) => child,
+        Err(error) => {
+            collector.abandon();
+            return Err(cannot_start(&program, error));
+        }
+    };
+    let mut witness = Witness::start();
+    let words = [program.as_os_str()].into_iter().chain(command.iter().map(OsString::as_os_str));
+    let text: Vec<u8> = words.flat_map(|word| word.as_bytes().iter().copied().chain([0])).collect();
+    collector.census().command_started(child.pid(), &text, started);
+    collector.checkpoint();
+
+    let status = attend(&child, &mut collector, &signals, &mut witness);
+    let ended = collector.clock().now();
+    collector.census().command_ended(child.pid(), status, ended);
+    drop(witness);
+    if drain_until_over(&mut collector, GRACE) {
+        return Ok(Ended { trace, problem: collector.finish().err(), status, unfinished: None });
+    }
+    collector.seal();
+    Ok(Ended { trace, problem: None, status, unfinished: Some(collector) })
+}
+
+/// Collects and passes signals on, until the command ends. Gives its wait status.
+fn attend(child: &Child, collector: &mut Collector, signals: &Signals, witness: &mut Witness) -> i32 {
+    let mut is_busy = false;
+    loop {
+        match signals.next(if is_busy { Duration::ZERO } else { IDLE }) {
+            None => is_busy = collector.step(),
+            Some(signal) if signal.number == libc::SIGCHLD => match child.poll() {
+                Some(status) if libc::WIFSTOPPED(status) => {
+                    witness.wake_us_with(child.pid());
+                    signals::take_default_action(libc::WSTOPSIG(status));
+                }
+                Some(status) => return status,
+                None => {}
+            },
+            Some(signal) => {
+                // One that went to our whole group has reached the command by itself.
+                let has_reached = witness.also_got(signal.number) && child.shares_our_group();
+                if !has_reached && signal.is_for_command(witness.pid()) {
+                    child.signal(&signal);
+                }
+                if signal.number == libc::SIGTERM {
+                    // SIGKILL tends to follow.
+                    collector.drain();
+                    collector.seal();
+                }
+            }
+        }
+    }
+}
+
+/// Says whether the job ended within `patience`.
+pub(crate) fn drain_until_over(collector: &mut Collector, patience: Duration) -> bool {
+    let began = Instant::now();
+    let mut pause = Duration::from_millis(1);
+    loop {
+        if !collector.is_held() && collector.drain() {
+            return true;
+        }
+        if began.elapsed() >= patience {
+            return collector.drain();
+        }
+        if !collector.step() {
+            std::thread::sleep(pause);
+            // A static program keeps the job alive without holding the spool.
+            pause = (2 * pause).min(if collector.is_held() { IDLE } else { 5 * IDLE });
+        }
+    }
+}
+
+impl Ended {
+    pub fn is_still_recording(&self) -> bool {
+        self.unfinished.is_some()
+    }
+
+    /// Ends this process as the command ended. A fork of it stays for the descendants.
+    pub fn exit(self) -> ! {
+        if let Some(mut collector) = self.unfinished
+            && child::fork_into_background()
+        {
+            while !drain_until_over(&mut collector, Duration::from_millis(200)) && !signals::is_asked_to_end()
+            {
+            }
+            if collector.drain() {
+                let _ = collector.finish();
+            } else {
+                collector.seal();
+            }
+            std::process::exit(0);
+        }
+        if libc::WIFSIGNALED(self.status) {
+            signals::die_of(libc::WTERMSIG(self.status));
+        }
+        std::process::exit(libc::WEXITSTATUS(self.status))
+    }
+}
+
+/// Checked before anything is written, so that a typing slip costs no trace.
+fn find_program(command: &[OsString]) -> Result<PathBuf> {
+    let name = command.first().cloned().unwrap_or_default();
+    let Some(program) = executable::find(&name) else {
+        let is_here = Path::new(&name).is_file();
+        let hint = if is_here {
+            format!("write ./{} to run the file in this folder", name.display())
+        } else {
+            "check its spelling and PATH".into()
+        };
+        return Err(CannotRun {
+            status: 127,
+            message: format!("command not found: {}\nhint: {hint}", name.display()),
+        }
+        .into());
+    };
+    if !executable::is_executable(&program) {
+        return Err(cannot_start(
+            &program,
+            io::Error::from_raw_os_error(if program.is_dir() { libc::EISDIR } else { libc::EACCES }),
+        ));
+    }
+    Ok(std::path::absolute(&program).unwrap_or(program))
+}
+
+fn cannot_start(program: &Path, error: io::Error) -> anyhow::Error {
+    let (status, hint) = match error.raw_os_error() {
+        Some(libc::ENOENT) => (
+            127,
+            "the interpreter that it names is missing; check its first line, and that it has Unix line ends",
+        ),
+        Some(libc::EAGAIN | libc::ENOMEM) => {
+            return anyhow!("cannot start a process: {error}\nhint: check `ulimit -u` and free memory");
+        }
+        _ => (126, "name a program that you may execute, or put its interpreter before it"),
+    };
+    CannotRun { status, message: format!("cannot run {}: {error}\nhint: {hint}", program.display()) }.into()
+}

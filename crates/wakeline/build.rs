@@ -1,0 +1,59 @@
+//! Builds the libraries that load into traced programs, for the executable to carry.
+//!
+//! They need their own profile (no unwinding, and no standard library for the preloaded one), so a
+//! second cargo builds them, in a target folder of its own.
+
+use std::env;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+fn main() {
+    let crates = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
+    let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
+    let target = env::var("TARGET").expect("cargo sets TARGET");
+    let built = out.join(&target).join("injected");
+    for name in ["wakeline-spool", "wakeline-preload", "wakeline-cuda", "../Cargo.toml"] {
+        println!("cargo::rerun-if-changed={}", crates.join(name).display());
+    }
+
+    let build = |name: &str, crate_type: &str| {
+        run(Command::new(env::var_os("CARGO").expect("cargo sets CARGO"))
+            .args([
+                "rustc",
+                "--profile",
+                "injected",
+                "--crate-type",
+                crate_type,
+                "--target",
+                &target,
+                "--manifest-path",
+            ])
+            .arg(crates.join(name).join("Cargo.toml"))
+            .arg("--target-dir")
+            .arg(&out)
+            // Flags for the executable, such as clippy's or a coverage tool's, have no place there.
+            .env_remove("CARGO_ENCODED_RUSTFLAGS")
+            .env_remove("RUSTC_WORKSPACE_WRAPPER"));
+    };
+    build("wakeline-cuda", "cdylib");
+    build("wakeline-preload", "staticlib");
+
+    // rustc cannot export versioned symbols, so we link this one ourselves.
+    let preload = built.join("libwakeline.so");
+    run(Command::new(env::var_os("RUSTC_LINKER").unwrap_or("cc".into()))
+        .args(["-shared", "-nostartfiles", "-o"])
+        .arg(&preload)
+        .arg("-Wl,--undefined=read,--gc-sections,--as-needed,--strip-debug,-Bsymbolic,-z,now,-z,defs,-z,noexecstack")
+        .args(["-Xlinker", "--version-script", "-Xlinker"])
+        .arg(crates.join("wakeline-preload/exports.map"))
+        .arg(built.join("libwakeline_preload.a"))
+        .arg("-lpthread"));
+
+    println!("cargo::rustc-env=PRELOAD_LIBRARY={}", preload.display());
+    println!("cargo::rustc-env=CUDA_LIBRARY={}", built.join("libwakeline_cuda.so").display());
+}
+
+fn run(command: &mut Command) {
+    let status = command.status().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
+    assert!(status.success(), "{command:?} failed");
+}
