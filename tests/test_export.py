@@ -6,7 +6,7 @@ from pathlib import Path
 from random import Random
 
 import pytest
-from harness import assert_refused, wakeline
+from harness import assert_refused, record, wakeline
 from synthetic import ORIGIN, START, event, image, span, write_trace
 
 sys.path.append(str(Path(__file__).with_name("perfetto")))
@@ -59,6 +59,13 @@ def test_every_slice_survives_any_overlap(tmp_path):
     ]
     [slices] = load(export(write_trace(tmp_path / "trace", **tables)), SLICES)
     assert Counter(slices) == expected(*tables.values())
+
+
+def test_every_slice_of_a_recorded_job_is_there(tmp_path):
+    trace = record(tmp_path, "sh", "-c", "dd if=/dev/zero count=2000 | cat >data; exec tar cf data.tar data")
+    [slices] = load(export(trace), f"{SLICES} where category != 'diagnostic'")
+    assert len(slices) > 4000
+    assert Counter(slices) == Counter(trace.sql("select name, start_ns, dur_ns from io"))
 
 
 def test_tracks_nesting_and_arguments(tmp_path):

@@ -12,8 +12,8 @@ from random import Random
 
 import pyarrow as pa
 import pytest
-from harness import TIMEOUT_S, WAKELINE, assert_refused, run, wakeline
-from synthetic import image, random_io, span, write_part, write_trace
+from harness import TIMEOUT_S, WAKELINE, assert_refused, record, run, wakeline
+from synthetic import TABLES, image, random_io, span, write_part, write_trace
 
 AWKWARD = 'a,"b"\n\x1b[2J\x9b\u202e\0é'
 
@@ -56,6 +56,13 @@ def trace(tmp_path_factory):
 )
 def test_duckdb_agrees(trace, sql):
     assert Counter(query(trace, sql)) == Counter(trace.sql(sql))
+
+
+def test_duckdb_agrees_on_every_cell_of_a_recorded_job(tmp_path):
+    trace = record(tmp_path, "sh", "-c", "dd if=/dev/zero of=data bs=16 count=50000 && cat absent; true")
+    assert trace.value("select count(*) from io") > 100_000
+    for table in TABLES:
+        assert Counter(query(trace, f"select * from {table}")) == Counter(trace.sql(f"select * from {table}"))
 
 
 def test_a_large_join_is_not_quadratic(tmp_path):

@@ -5,7 +5,7 @@ from random import Random
 
 import pyarrow as pa
 import pytest
-from harness import assert_refused, wakeline
+from harness import assert_refused, record, wakeline
 from synthetic import START, event, image, random_io, span, write_trace
 
 
@@ -40,6 +40,14 @@ def assert_agrees_with_duckdb(trace):
 
 def test_io_agrees_with_duckdb(tmp_path):
     assert_agrees_with_duckdb(write_trace(tmp_path, io=random_io(Random(1), 50_000)))
+
+
+def test_a_recorded_job_agrees_with_duckdb_and_with_its_short_form(tmp_path):
+    trace = record(tmp_path, "sh", "-c", "dd if=/dev/zero of=data bs=512 count=3000 && tar cf data.tar data")
+    assert_agrees_with_duckdb(trace)
+    assert report(trace)["processes"] == trace.value("select count(distinct pid) from processes")
+    headline = wakeline("report", trace.path).stdout.splitlines()[1]
+    assert headline in trace.result.stderr and f"Next: wakeline report {trace.path}" in trace.result.stderr
 
 
 def test_an_empty_trace_has_every_key(tmp_path):
