@@ -32,7 +32,7 @@ struct wakeline_markers_ {
 
 /* Internal. Asks through a call that Wakeline hooks and that the kernel would merely refuse.
  * Unlike a weak symbol, this works with every linker, and unlike dlsym it needs no library. */
-static inline const struct wakeline_markers_ *wakeline_markers_(void) {
+static inline const struct wakeline_markers_ *wakeline_find_(void) {
     static const struct wakeline_markers_ *known;
     static int asked;
     if (__builtin_expect(!__atomic_load_n(&asked, __ATOMIC_ACQUIRE), 0)) {
@@ -47,7 +47,7 @@ static inline const struct wakeline_markers_ *wakeline_markers_(void) {
 }
 
 #define WAKELINE_CALL_(call) \
-    const struct wakeline_markers_ *wakeline_ = wakeline_markers_(); \
+    const struct wakeline_markers_ *wakeline_ = wakeline_find_(); \
     if (wakeline_) wakeline_->call
 
 /* Opens a region on this thread. Regions nest. */

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 import time
@@ -11,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import duckdb
+import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
 WAKELINE = Path(os.environ.get("TEST_WAKELINE", ROOT / "target/release/wakeline"))
@@ -77,6 +79,11 @@ class Trace:
     def diagnostics(self):
         return dict(self.sql("select code, sum(count) from diagnostics group by 1"))
 
+    def spool(self):
+        """The folder of the spool, while the trace is not complete."""
+        [file] = self.path.glob("host-*.json")
+        return Path(json.loads(file.read_text())["spool"])
+
     def is_complete(self):
         hosts = [json.loads(file.read_text()) for file in self.path.glob("host-*.json")]
         return bool(hosts) and all(host["complete"] for host in hosts)
@@ -90,3 +97,32 @@ def record(folder, *command, settings=(), status=0, **options):
     trace = Trace(path, result)
     wait_until(trace.is_complete, "the trace to be sealed")
     return trace
+
+
+def start(*command, **options):
+    """A process to talk to, which a `with` block waits for."""
+    options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, **options}
+    return subprocess.Popen([str(word) for word in command], **options)
+
+
+def program(folder, source, *flags, name="program.c"):
+    """Builds C source that may use programs/common.h, and gives the executable."""
+    (folder / name).write_text(f'#include "common.h"\n{source}')
+    return build(folder / name, folder, f"-I{ROOT / 'tests/programs'}", *flags)[0]
+
+
+def needs(*tools):
+    missing = [tool for tool in tools if not shutil.which(tool)]
+    return pytest.mark.skipif(bool(missing), reason=f"needs {' and '.join(missing)}")
+
+
+def state_of(pid):
+    """The kernel's letter for a process, or None once it is gone."""
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0]
+    except (FileNotFoundError, ProcessLookupError):
+        return None
+
+
+def wait_for_death(pid):
+    wait_until(lambda: state_of(pid) in (None, "Z"), f"process {pid} to end")

@@ -32,7 +32,10 @@ def check(source, command, tmp_path, **options):
     traced.mkdir()
     expected = outcome(run(*command, cwd=plain, **options), plain)
     assert "failed:" not in expected[0]
-    assert outcome(wakeline("run", "-q", "-o", trace.path, "--", *command, cwd=traced, **options), traced) == expected
+    assert (
+        outcome(wakeline("run", "-q", "-o", trace.path, "--", *command, cwd=traced, **options), traced)
+        == expected
+    )
 
     wait_until(trace.is_complete, "the trace to be sealed")
     moved = trace.sql("select path, op, sum(bytes) from io where path is not null group by 1, 2")
@@ -58,7 +61,10 @@ def test_beside_an_allocator(name, allocator, tmp_path):
     check(FOLDER / name, build(FOLDER / name, tmp_path, "-O2"), tmp_path, env=environment)
 
 
-@pytest.mark.parametrize("flags", ["-no-pie -fno-pic", "-fno-plt", "-D_FILE_OFFSET_BITS=64 -D_FORTIFY_SOURCE=2", "-fsanitize=address"])
+@pytest.mark.parametrize(
+    "flags",
+    ["-no-pie -fno-pic", "-fno-plt", "-D_FILE_OFFSET_BITS=64 -D_FORTIFY_SOURCE=2", "-fsanitize=address"],
+)
 def test_other_ways_to_build(flags, tmp_path):
     source = FOLDER / "stdio_forms.c"
     environment = {**os.environ, "ASAN_OPTIONS": "detect_leaks=0"}

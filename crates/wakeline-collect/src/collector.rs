@@ -342,12 +342,13 @@ impl Collector {
     pub(crate) fn finish(mut self) -> Result<()> {
         self.state.census.end(self.state.clock.now(), true, &mut self.rows);
         self.report_losses(&self.spool.control());
-        // Twice, if writing the parts has something to report.
-        while {
+        self.checkpoint();
+        self.write_parts();
+        // Writing the parts may itself have something to report.
+        if self.rows.count() > 0 {
             self.checkpoint();
             self.write_parts();
-            self.rows.count() > 0
-        } {}
+        }
         Output::release_reserve(&self.job);
         if self.unwritable.is_some() {
             self.write_parts();

@@ -1,9 +1,10 @@
 //! Setting up a recording: the trace's folder, the spool, and the variables that load Wakeline.
 
 use crate::clock::Clock;
+use crate::collector::Collector;
 use crate::diagnostics::Diagnostic;
 use crate::spool::{SpoolFile, SpoolFolder};
-use crate::{Collector, Libraries, trace_folder};
+use crate::{Libraries, trace_folder};
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use std::ffi::{OsStr, OsString};

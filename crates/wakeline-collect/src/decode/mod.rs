@@ -5,11 +5,10 @@ mod chunk;
 mod image;
 mod liveness;
 mod names;
+mod replay;
 mod slots;
 mod thread;
 
 pub use census::Census;
 pub use chunk::Decoder;
-
-#[cfg(test)]
-mod tests;
+pub use replay::replay;

@@ -24,6 +24,8 @@ pub(super) fn append_row_group<W: Write + Send>(
 ) -> Result<()> {
     let descriptors = writer.schema_descr().columns().to_vec();
     let mut compressor = Compressor::new(ZSTD_LEVEL)?;
+    // So that a damaged page is an error, and not other numbers.
+    compressor.include_checksum(true)?;
     let mut group = writer.next_row_group()?;
     for ((column, buffer), descriptor) in columns.iter().zip(buffers).zip(descriptors) {
         let (bytes, metadata) = encode_column(column, buffer, descriptor, &mut compressor)?;
