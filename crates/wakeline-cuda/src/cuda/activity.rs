@@ -32,12 +32,15 @@ impl Decoder {
     pub unsafe fn record(&mut self, activity: *const u32) {
         // SAFETY: the caller's promise.
         let Some((mut work, label)) = (unsafe { decode(activity, &mut self.text) }) else { return };
-        let launch = {
+        let launch = if work.correlation == 0 {
+            work.correlation = UNKNOWN;
+            None
+        } else {
             let mut launches = launches::lock();
             work.correlation = launches.correlation(work.correlation as u32);
             launches.find(work.correlation)
         };
-        // The driver starts some work by itself, as when it loads a module.
+        // Work may come from a call that we do not record, or from a launch that is long forgotten.
         if !launch.map_or_else(|| (self.recorder.gate_is_open)(), |launch| launch.is_wanted) {
             return;
         }

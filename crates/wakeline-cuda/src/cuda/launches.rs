@@ -32,8 +32,8 @@ impl Launches {
         Self { newest_correlation: 0, entries: VecDeque::new() }
     }
 
-    /// Makes CUPTI's id unique in the process. It counts every API call in 32 bits, which a busy program
-    /// uses up in hours.
+    /// Makes CUPTI's id unique in the process. It has 32 bits, which back-to-back launches use up in
+    /// eight hours.
     pub fn correlation(&mut self, id: u32) -> i64 {
         let distance = id.wrapping_sub(self.newest_correlation as u32) as i32;
         let nearest = self.newest_correlation + i64::from(distance);
