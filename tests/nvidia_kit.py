@@ -49,7 +49,7 @@ def assert_holds_sample(trace):
     ):
         work.setdefault((correlation, tid), []).append(tuple(row))
     calls = trace.sql(
-        "select name, op, bytes, correlation, tid from calls where api = 'cuda' and finished order by start_ns"
+        "select name, op, bytes, correlation, tid from calls where api = 'cuda' and finished order by 4"
     )
     assert [(*call, work.pop((correlation, tid), [])) for *call, correlation, tid in calls] == SAMPLE
     assert not work

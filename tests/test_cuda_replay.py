@@ -1,0 +1,196 @@
+"""CUDA tracing without a GPU: stand-ins replay what real versions of CUPTI gave for cuda/sample.cu."""
+
+import json
+import os
+import shutil
+import signal
+from ctypes.util import find_library
+from pathlib import Path
+
+import pytest
+from harness import build, record, run
+from nvidia_kit import SAMPLE, SOURCES, assert_holds_sample, include_flags
+
+CALLS = len(SAMPLE)
+WORK = sum(len(work) for *_, work in SAMPLE)
+
+needs_no_real_cupti = pytest.mark.skipif(
+    bool(find_library("cupti")) or Path("/usr/local/cuda").exists(), reason="a real CUPTI would be found"
+)
+
+
+def build_library(source, path, *flags):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    result = run("cc", "-shared", "-fPIC", f"-Wl,-soname,{path.name}", SOURCES / source, "-o", path, *flags)
+    assert result.returncode == 0, result.stderr
+    return path
+
+
+class StandIns:
+    def __init__(self, folder):
+        self.driver = build_library("stand_in_driver.c", folder / "driver/libcuda.so.1", "-ldl")
+        flags = ["-pthread", *include_flags(13)]
+        self.cupti = {
+            major: build_library("stand_in_cupti.c", folder / f"{major}/libcupti.so.{major}", *flags)
+            for major in (12, 13)
+        }
+        self.player = self.build_player(folder)
+
+    def build_player(self, folder, *flags):
+        return build(
+            SOURCES / "player.c", folder, self.driver, f"-Wl,-rpath,{self.driver.parent}", "-ldl", *flags
+        )
+
+    def play(self, folder, steps, major=13, player=None, status=0, **variables):
+        environment = {
+            **os.environ,
+            "CUDA_HOME": "",
+            "LD_LIBRARY_PATH": str(self.cupti[major].parent),
+            "STAND_IN_DRIVER_VERSION": "13000",
+            "STAND_IN_RECORDING": str(SOURCES / f"cupti{major}.txt"),
+            **variables,
+        }
+        return record(folder, *(player or self.player), *steps.split(), env=environment, status=status)
+
+
+@pytest.fixture(scope="module")
+def cuda(tmp_path_factory):
+    return StandIns(tmp_path_factory.mktemp("stand_ins"))
+
+
+def counts(trace):
+    return trace.value("select count(*) from calls"), trace.value("select count(*) from gpu")
+
+
+def only_diagnostic(trace, code):
+    [(found, count, message)] = trace.sql("select code, count, message from diagnostics")
+    assert found == code
+    return count, message
+
+
+@pytest.mark.parametrize("major", [12, 13])
+def test_recording_is_decoded(cuda, tmp_path, major):
+    assert_holds_sample(cuda.play(tmp_path, "init replay", major))
+
+
+def test_peer_copy_names_both_devices(cuda, tmp_path):
+    [(arguments, *row)] = cuda.play(tmp_path, "init replay:peer").sql(
+        """select args, gpu.name, device, gpu.bytes from gpu join calls using (correlation)
+           where calls.name = 'cuMemcpyPeer'"""
+    )
+    assert row == ["peer to peer", 2, 128]
+    assert json.loads(arguments) == {"from_device": 2, "to_device": 5}
+
+
+def test_work_goes_by_the_gate_at_its_launch(cuda, tmp_path):
+    trace = cuda.play(tmp_path, "stop init replay start replay stop")
+    assert_holds_sample(trace)
+    assert trace.value("select min(correlation) from gpu") > 1000
+
+
+def test_work_reaches_the_spool_within_a_second(cuda, tmp_path):
+    assert_holds_sample(cuda.play(tmp_path, "init replay sleep kill", status=-signal.SIGKILL))
+
+
+def test_killed_program_keeps_the_call_it_was_in(cuda, tmp_path):
+    trace = cuda.play(tmp_path, "init replay:kill", status=-signal.SIGKILL)
+    calls = trace.sql("select name, finished from calls order by start_ns")
+    assert calls == [(name, name != "cudaDeviceSynchronize") for name, *_ in SAMPLE[:6]]
+
+
+def test_forked_child_records_nothing_twice(cuda, tmp_path):
+    assert_holds_sample(cuda.play(tmp_path, "init replay fork"))
+
+
+def test_our_thread_takes_no_signal(cuda, tmp_path):
+    cuda.play(tmp_path, "init signal")
+
+
+def test_library_opens_no_file(cuda, tmp_path):
+    trace = cuda.play(tmp_path, "init replay")
+    assert trace.sql("select distinct path from io") == [(str(SOURCES / "cupti13.txt"),)]
+
+
+def test_library_does_nothing_when_not_recording(cuda, tmp_path):
+    steps = f"load:{cuda.cupti[13]} init unused"
+    cuda.play(tmp_path, steps, player=["env", "-u", "LD_PRELOAD", *cuda.player])
+
+
+@pytest.mark.parametrize(
+    ("twist", "lost", "kept", "cause"),
+    [
+        ("drop", 6, WORK - 6, "buffer space"),
+        ("unfinished", 3, WORK - 3, "had not finished"),
+        ("steal", 6, 0, "another profiler"),
+        ("fatal", None, WORK, "fatal error"),
+    ],
+)
+def test_lost_records_are_reported(cuda, tmp_path, twist, lost, kept, cause):
+    trace = cuda.play(tmp_path, f"init replay:{twist}")
+    assert counts(trace) == (CALLS, kept)
+    assert trace.diagnostics() == {"gpu_records_lost": lost}
+    assert cause in trace.value("select any_value(message) from diagnostics")
+
+
+def test_exit_does_not_hang_on_a_stuck_cupti(cuda, tmp_path):
+    trace = cuda.play(tmp_path, "init replay:deadlock")
+    assert "in time" in only_diagnostic(trace, "gpu_records_lost")[1]
+
+
+@pytest.mark.parametrize("binding", ["-Wl,-z,lazy", "-Wl,-z,now,-z,relro", "-fno-plt", "-no-pie"])
+def test_programs_own_profiler_gets_cupti(cuda, tmp_path, binding):
+    player = cuda.build_player(tmp_path, "-DHAS_PROFILER", cuda.cupti[13], binding)
+    trace = cuda.play(tmp_path, "init replay profile replay", player=player)
+    assert counts(trace) == (CALLS, WORK)
+    assert "its own profiler" in only_diagnostic(trace, "gpu_records_lost")[1]
+
+
+def test_profiler_that_came_first_keeps_cupti(cuda, tmp_path):
+    player = cuda.build_player(tmp_path, "-DHAS_PROFILER", cuda.cupti[13])
+    trace = cuda.play(tmp_path, "profile init replay", player=player)
+    assert counts(trace) == (0, 0)
+    assert "another profiler" in only_diagnostic(trace, "cuda_unavailable")[1]
+
+
+@pytest.mark.parametrize(
+    ("steps", "variables", "cause"),
+    [
+        ("init unused", {"STAND_IN_VERSION": "140000"}, "API version 140000"),
+        ("init unused", {"STAND_IN_VERSION": "17"}, "API version 17"),
+        ("init unused", {"STAND_IN_REFUSES": "1"}, "could not trace the device: STAND_IN_ERROR"),
+        ("init", {"STAND_IN_DRIVER_VERSION": "11080"}, "driver is for CUDA 11"),
+        pytest.param(
+            "init", {"STAND_IN_DRIVER_VERSION": "12040"}, "no libcupti.so.12", marks=needs_no_real_cupti
+        ),
+        pytest.param("init", {"LD_LIBRARY_PATH": ""}, "no libcupti.so.13 or", marks=needs_no_real_cupti),
+    ],
+)
+def test_unusable_cupti_is_explained(cuda, tmp_path, steps, variables, cause):
+    assert cause in only_diagnostic(cuda.play(tmp_path, steps, **variables), "cuda_unavailable")[1]
+
+
+def test_loaded_cupti_comes_before_a_newer_one_on_the_path(cuda, tmp_path):
+    trace = cuda.play(tmp_path, f"load:{cuda.cupti[12]} init which replay")
+    assert trace.result.stdout.strip() == str(cuda.cupti[12])
+    assert_holds_sample(trace)
+
+
+@needs_no_real_cupti
+@pytest.mark.parametrize(
+    ("loaded", "cupti"),
+    [
+        ("anywhere/libcudart.so.13", "anywhere/libcupti.so.13"),
+        ("toolkit/lib64/libcudart.so.12", "toolkit/extras/CUPTI/lib64/libcupti.so.12"),
+        ("toolkit/targets/linux/lib/libcudart.so.12", "toolkit/extras/CUPTI/lib64/libcupti.so.12"),
+        ("libother.so", "home/extras/CUPTI/lib64/libcupti.so.13"),
+        ("site-packages/cupy/core.so", "site-packages/nvidia/cu13/lib/libcupti.so.13"),
+        ("site-packages/cupy/core.so", "site-packages/nvidia/cuda_cupti/lib/libcupti.so.12"),
+    ],
+)
+def test_cupti_is_found(cuda, tmp_path, loaded, cupti):
+    loaded, cupti = build_library("stand_in_driver.c", tmp_path / loaded), tmp_path / cupti
+    cupti.parent.mkdir(parents=True, exist_ok=True)
+    shutil.copy(cuda.cupti[int(cupti.suffix[1:])], cupti)
+    trace = cuda.play(tmp_path, f"load:{loaded} init which", LD_LIBRARY_PATH="", CUDA_HOME=f"{tmp_path}/home")
+    assert Path(trace.result.stdout.strip()).samefile(cupti)
+    assert not trace.diagnostics()
