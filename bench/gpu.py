@@ -1,0 +1,188 @@
+#!/usr/bin/env python3
+"""Measures what tracing costs on an NVIDIA GPU, and checks that every kernel was recorded.
+
+Needs nvcc, and PyTorch in the Python that runs it. Ends with 1 if a check fails or the target is missed.
+"""
+
+from __future__ import annotations
+
+import argparse
+import bisect
+import json
+import random
+import re
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).resolve().parent.parent
+WARM_UP_STEPS, TIMED_STEPS, SAMPLES_A_STEP, SAMPLE_BYTES = 20, 150, 16, 64
+# The most that Wakeline may add to a step, as a share of what torch.profiler adds.
+TARGET = 0.4
+TIMEOUT_S = 300
+
+
+def output_of(*command: str | Path) -> str:
+    try:
+        result = subprocess.run(command, capture_output=True, text=True, timeout=TIMEOUT_S)
+    except (OSError, subprocess.TimeoutExpired) as error:
+        sys.exit(f"error: cannot run {command[0]}: {error}")
+    if result.returncode:
+        sys.exit(f"error: {' '.join(map(str, command))} ended with {result.returncode}\n{result.stderr}")
+    return result.stdout
+
+
+def figures_of(*command: str | Path) -> dict[str, float]:
+    figures: dict[str, float] = json.loads(output_of(*command).splitlines()[-1])
+    return figures
+
+
+def expect(what: str, found: object, expected: object) -> None:
+    if found != expected:
+        sys.exit(f"error: {what}: found {found}, expected {expected}")
+
+
+@dataclass
+class Trace:
+    wakeline: Path
+    path: Path
+
+    def record(self, *command: str | Path) -> dict[str, float]:
+        shutil.rmtree(self.path, ignore_errors=True)
+        figures = figures_of(self.wakeline, "run", "-o", self.path, "--", *command)
+        expect("losses", self.rows("select code, message from diagnostics where severity = 'loss'"), [])
+        return figures
+
+    def rows(self, sql: str) -> list[tuple[Any, ...]]:
+        rows = json.loads(output_of(self.wakeline, "query", self.path, sql, "--format", "json"))
+        return [tuple(row.values()) for row in rows]
+
+    def kernel_launch_times(self) -> list[int]:
+        """One for each kernel, all of which must be paired with a launch on their thread."""
+        launches = self.rows("select process, tid, correlation, start_ns from calls where op = 'launch'")
+        launched_at = {launch[:3]: launch[3] for launch in launches}
+        kernels = self.rows("select process, tid, correlation from gpu where kind = 'kernel'")
+        expect("kernels without a launch", sum(kernel not in launched_at for kernel in kernels), 0)
+        return sorted(launched_at[kernel] for kernel in kernels)
+
+    def megabytes(self) -> float:
+        return sum(file.stat().st_size for file in self.path.rglob("*.parquet")) / 1e6
+
+
+@dataclass
+class Bench:
+    """Each method makes one run, and gives its time: milliseconds a step, or microseconds a launch."""
+
+    folder: Path
+    trace: Trace
+    timed_kernels: dict[str, set[int]] = field(default_factory=lambda: defaultdict(set))
+    megabytes: dict[str, float] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.train: list[str | Path] = [sys.executable, ROOT / "tests/jobs/torch_train.py", self.folder]
+        self.launches = self.folder / "launches"
+        output_of("nvcc", "-O2", "-arch=native", ROOT / "bench/workloads/launches.cu", "-o", self.launches)
+
+    def train_untraced(self) -> float:
+        return figures_of(*self.train)["median_step_ms"]
+
+    def train_profiled(self) -> float:
+        figures = figures_of(*self.train, "--profiler")
+        profile = (self.folder / "kineto.json").read_bytes()
+        self.timed_kernels["torch.profiler"].add(len(re.findall(rb'"cat": *"kernel"', profile)))
+        self.megabytes["torch.profiler"] = len(profile) / 1e6
+        return figures["median_step_ms"]
+
+    def train_traced(self) -> float:
+        figures = self.trace.record(*self.train)
+        steps = self.trace.rows(
+            "select start_ns, start_ns + dur_ns, process from regions where name = 'step' order by 1"
+        )
+        expect("step ranges", len(steps), WARM_UP_STEPS + TIMED_STEPS)
+        [(bytes_read,)] = self.trace.rows(
+            f"""select sum(bytes) from io
+                where op = 'read' and path like '%/sample%.bin' and process != {steps[0][2]}"""
+        )
+        expect("bytes that the workers read", bytes_read, len(steps) * SAMPLES_A_STEP * SAMPLE_BYTES)
+        times = self.trace.kernel_launch_times()
+        timed = steps[WARM_UP_STEPS:]
+        self.timed_kernels["Wakeline"].add(
+            sum(bisect.bisect(times, end) - bisect.bisect(times, start) for start, end, _ in timed)
+        )
+        self.megabytes["Wakeline"] = self.trace.megabytes()
+        return figures["median_step_ms"]
+
+    def launch_untraced(self) -> float:
+        return figures_of(self.launches)["ns_per_op"] / 1e3
+
+    def launch_traced(self) -> float:
+        figures = self.trace.record(self.launches)
+        expect("kernels of launches.cu", len(self.trace.kernel_launch_times()), figures["ops"])
+        return figures["ns_per_op"] / 1e3
+
+
+def measure(runs: dict[str, Callable[[], float]], rounds: int) -> dict[str, list[float]]:
+    """A machine drifts, so every round has one of each run, in a new order."""
+    times: dict[str, list[float]] = {name: [] for name in runs}
+    for number in range(1, rounds + 1):
+        for name in random.sample(list(runs), len(runs)):
+            times[name].append(runs[name]())
+            print(f"round {number}: {name} {times[name][-1]:.2f}", file=sys.stderr, flush=True)
+    return times
+
+
+def print_times(title: str, times: dict[str, list[float]]) -> dict[str, float]:
+    """Gives what each tracer adds to the median."""
+    untraced = statistics.median(times["untraced"])
+    print(f"\n{title:<28}{'median':>8}{'range':>16}{'ratio':>8}")
+    for name, values in times.items():
+        median, spread = statistics.median(values), f"{min(values):.2f} to {max(values):.2f}"
+        print(f"  {name:<26}{median:>8.2f}{spread:>16}{median / untraced:>8.2f}", flush=True)
+    return {name: statistics.median(values) - untraced for name, values in times.items()}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--wakeline", type=Path, default=ROOT / "target/release/wakeline")
+    parser.add_argument("--rounds", type=int, default=5)
+    options = parser.parse_args()
+    if options.rounds < 1:
+        parser.error("--rounds must be at least 1")
+
+    card = output_of("nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader").splitlines()[0]
+    torch = output_of(sys.executable, "-c", "import torch; print(torch.__version__)").strip()
+    print(f"{card}, PyTorch {torch}, {options.rounds} rounds")
+
+    with tempfile.TemporaryDirectory() as folder:
+        bench = Bench(Path(folder), Trace(options.wakeline.resolve(), Path(folder, "trace")))
+        launching = {"untraced": bench.launch_untraced, "Wakeline": bench.launch_traced}
+        print_times("launches.cu, µs a launch", measure(launching, options.rounds))
+        training = {
+            "untraced": bench.train_untraced,
+            "Wakeline": bench.train_traced,
+            "torch.profiler": bench.train_profiled,
+        }
+        added = print_times("torch_train.py, ms a step", measure(training, options.rounds))
+
+    print()
+    for name, counts in sorted(bench.timed_kernels.items()):
+        print(f"{name}: {max(counts) / TIMED_STEPS:g} kernels a step, {bench.megabytes[name]:.1f} MB")
+    expect(
+        "kernels in the timed steps", bench.timed_kernels["Wakeline"], bench.timed_kernels["torch.profiler"]
+    )
+    if added["torch.profiler"] <= 0:
+        sys.exit("error: torch.profiler added no time, so this machine is too noisy to compare on")
+    share = added["Wakeline"] / added["torch.profiler"]
+    print(f"Wakeline adds {share:.2f} of what torch.profiler adds to a step (target: at most {TARGET})")
+    sys.exit(share > TARGET)
+
+
+if __name__ == "__main__":
+    main()
