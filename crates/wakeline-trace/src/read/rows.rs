@@ -1,0 +1,156 @@
+//! Some rows of a table, as columns. A column that their part lacks is all NULL.
+
+use crate::schema::{Column, ColumnType};
+use arrow_array::cast::AsArray;
+use arrow_array::types::Int32Type;
+use arrow_array::{
+    Array, ArrayRef, ArrowNativeTypeOp, ArrowPrimitiveType, BooleanArray, Float64Array, Int32Array,
+    Int64Array, PrimitiveArray, RecordBatch, StringArray,
+};
+use std::ops::Range;
+use std::sync::Arc;
+
+/// One cell. As in SQL, a boolean is 0 or 1.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Value<'a> {
+    Null,
+    Integer(i64),
+    Double(f64),
+    Text(&'a str),
+}
+
+impl<'a> Value<'a> {
+    pub fn integer(self) -> Option<i64> {
+        if let Self::Integer(value) = self { Some(value) } else { None }
+    }
+
+    pub fn double(self) -> Option<f64> {
+        if let Self::Double(value) = self { Some(value) } else { None }
+    }
+
+    pub fn text(self) -> Option<&'a str> {
+        if let Self::Text(value) = self { Some(value) } else { None }
+    }
+}
+
+pub struct Rows {
+    count: usize,
+    columns: Arc<[Column]>,
+    values: Vec<Values>,
+}
+
+enum Values {
+    Absent,
+    Integers(Int64Array),
+    Doubles(Float64Array),
+    Booleans(BooleanArray),
+    Texts(Int32Array, StringArray),
+}
+
+impl Rows {
+    pub(super) fn new(batch: &RecordBatch, columns: Arc<[Column]>) -> Result<Self, &'static str> {
+        let values = columns.iter().map(|column| match batch.column_by_name(column.name) {
+            Some(array) if array.null_count() < array.len() => Values::new(column.kind, array),
+            _ => Ok(Values::Absent),
+        });
+        Ok(Self { count: batch.num_rows(), values: values.collect::<Result<_, _>>()?, columns })
+    }
+
+    pub fn indices(&self) -> Range<usize> {
+        0..self.count
+    }
+
+    pub fn integers(&self, name: &str) -> Numbers<'_, i64> {
+        if let Values::Integers(array) = self.named(name) { Numbers::new(array) } else { Numbers::default() }
+    }
+
+    pub fn texts(&self, name: &str) -> Texts<'_> {
+        let Values::Texts(keys, entries) = self.named(name) else { return Texts::default() };
+        Texts { keys: Numbers::new(keys), entries: Some(entries) }
+    }
+
+    /// `column` counts the scanned columns, in the table's order.
+    #[inline]
+    pub(crate) fn value(&self, column: usize, row: usize) -> Value<'_> {
+        match &self.values[column] {
+            Values::Integers(array) if array.is_valid(row) => Value::Integer(array.value(row)),
+            Values::Doubles(array) if array.is_valid(row) => Value::Double(array.value(row)),
+            Values::Booleans(array) if array.is_valid(row) => Value::Integer(array.value(row).into()),
+            Values::Texts(keys, entries) if keys.is_valid(row) => {
+                Value::Text(entries.value(keys.value(row) as usize))
+            }
+            _ => Value::Null,
+        }
+    }
+
+    /// A column that was not scanned is NULL too, so one reader can serve scans of different widths.
+    fn named(&self, name: &str) -> &Values {
+        self.columns
+            .iter()
+            .position(|column| column.name == name)
+            .map_or(&Values::Absent, |at| &self.values[at])
+    }
+}
+
+impl Values {
+    fn new(kind: ColumnType, array: &ArrayRef) -> Result<Self, &'static str> {
+        Ok(match kind {
+            ColumnType::Integer => Self::Integers(array.as_primitive().clone()),
+            ColumnType::Double => Self::Doubles(array.as_primitive().clone()),
+            ColumnType::Boolean => Self::Booleans(array.as_boolean().clone()),
+            ColumnType::Text => {
+                let dictionary = array.as_dictionary::<Int32Type>();
+                let (keys, entries) = (dictionary.keys(), dictionary.values().as_string());
+                // Checked here so that damage is an error now, and not a panic at a later lookup.
+                let largest = keys.values().iter().map(|&key| key as u32).max().unwrap_or(0);
+                if largest as usize >= entries.len() {
+                    return Err("a text is missing from its dictionary");
+                }
+                Self::Texts(keys.clone(), entries.clone())
+            }
+        })
+    }
+}
+
+/// Plain slices, which a loop over rows can keep in registers.
+#[derive(Clone, Copy, Default)]
+pub struct Numbers<'a, T> {
+    /// Empty if every row is NULL.
+    values: &'a [T],
+    /// If some row is NULL: a bit for each row, and the position of the first.
+    validity: Option<(&'a [u8], usize)>,
+}
+
+impl<'a, T: ArrowNativeTypeOp> Numbers<'a, T> {
+    fn new(array: &'a PrimitiveArray<impl ArrowPrimitiveType<Native = T>>) -> Self {
+        let nulls = array.nulls().filter(|nulls| nulls.null_count() > 0);
+        Self { values: array.values(), validity: nulls.map(|nulls| (nulls.validity(), nulls.offset())) }
+    }
+
+    #[inline(always)]
+    pub fn get(self, row: usize) -> Option<T> {
+        let value = *self.values.get(row)?;
+        let is_valid =
+            |(bits, first): (&[u8], usize)| bits[(first + row) / 8] >> ((first + row) % 8) & 1 == 1;
+        self.validity.is_none_or(is_valid).then_some(value)
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Texts<'a> {
+    keys: Numbers<'a, i32>,
+    entries: Option<&'a StringArray>,
+}
+
+impl<'a> Texts<'a> {
+    /// Stands for the row's text among these [`Rows`] alone, and is far cheaper to compare or hash.
+    #[inline(always)]
+    pub fn key(self, row: usize) -> i64 {
+        self.keys.get(row).map_or(-1, i64::from)
+    }
+
+    #[inline(always)]
+    pub fn get(self, row: usize) -> Option<&'a str> {
+        Some(self.entries?.value(self.keys.get(row)? as usize))
+    }
+}
