@@ -276,7 +276,7 @@ impl Reading<'_> {
             }
             Record::ThreadStart(start) => {
                 let at = self.time(start.at);
-                self.thread.rename(Text::escape(text), at);
+                self.thread.note_kernel_name(Text::escape(text), at);
             }
             Record::ThreadName(name) => {
                 let at = self.time(name.at);
@@ -289,7 +289,7 @@ impl Reading<'_> {
             Record::ThreadEnd(end) => {
                 let at = self.time(end.at);
                 self.thread.end = Some(at);
-                self.thread.rename(Text::escape(text), at);
+                self.thread.note_kernel_name(Text::escape(text), at);
             }
             _ => {}
         }

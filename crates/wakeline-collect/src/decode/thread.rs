@@ -129,6 +129,7 @@ pub struct Thread {
     pub tid: u32,
     pub name: Text,
     pub named_at: EpochNs,
+    is_name_chosen: bool,
     pub start: EpochNs,
     pub end: Option<EpochNs>,
     pub last_seen: EpochNs,
@@ -146,6 +147,7 @@ impl Thread {
             tid,
             name: Text::NULL,
             named_at,
+            is_name_chosen: false,
             start,
             end: None,
             last_seen,
@@ -161,9 +163,16 @@ impl Thread {
         time
     }
 
-    pub fn rename(&mut self, name: Text, at: EpochNs) {
-        if at >= self.named_at {
+    /// Takes the kernel's name, unless the program has chosen one: NVTX's never reach the kernel.
+    pub fn note_kernel_name(&mut self, name: Text, at: EpochNs) {
+        if !self.is_name_chosen && at >= self.named_at {
             (self.name, self.named_at) = (name, at);
+        }
+    }
+
+    pub fn rename(&mut self, name: Text, at: EpochNs) {
+        if !self.is_name_chosen || at >= self.named_at {
+            (self.name, self.named_at, self.is_name_chosen) = (name, at, true);
         }
     }
 
