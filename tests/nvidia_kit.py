@@ -1,8 +1,11 @@
 """What the CUDA and NVTX tests share: the headers from cuda/requirements.txt, and the sample's trace."""
 
 import json
+import os
 import sysconfig
 from pathlib import Path
+
+from harness import record
 
 SOURCES = Path(__file__).resolve().parent / "cuda"
 
@@ -17,6 +20,13 @@ def include_flags(major):
     # CUDA 12's runtime package lacks `crt/`, whose few macros are the same in 13.
     older = ["cuda_cupti", "cuda_runtime", "nvtx"] if major == 12 else []
     return [f"-isystem{installed(f'{package}/include')}" for package in [*older, "cu13"]]
+
+
+def injection_only(folder):
+    """An environment that loads the NVIDIA library, but not the preloaded one through which it records."""
+    trace = record(folder, "printenv", "CUDA_INJECTION64_PATH")
+    library = trace.result.stdout.strip()
+    return {**os.environ, "CUDA_INJECTION64_PATH": library, "NVTX_INJECTION64_PATH": library}
 
 
 # What cuda/sample.cu does, in order: each call with its op and bytes, and the work that it launches.

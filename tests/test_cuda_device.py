@@ -37,6 +37,11 @@ def test_sample_with_another_cupti(programs, tmp_path):
     assert_holds_sample(record(tmp_path, "sh", "-c", preloading, programs / "sample"))
 
 
+def test_empty_variable_leaves_cuda_alone(programs, tmp_path):
+    trace = record(tmp_path, "env", "CUDA_INJECTION64_PATH=", programs / "sample")
+    assert trace.value("select count(*) from calls") == 0
+
+
 @pytest.mark.parametrize("ending", ["leaving", "forking"])
 def test_exit_waits_for_work_on_the_device(programs, tmp_path, ending):
     trace = record(tmp_path, programs / "busy", ending)

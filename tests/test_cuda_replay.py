@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from harness import build, record, run
-from nvidia_kit import SAMPLE, SOURCES, assert_holds_sample, include_flags
+from nvidia_kit import SAMPLE, SOURCES, assert_holds_sample, include_flags, injection_only
 
 CALLS = len(SAMPLE)
 WORK = sum(len(work) for *_, work in SAMPLE)
@@ -41,15 +41,16 @@ class StandIns:
             SOURCES / "player.c", folder, self.driver, f"-Wl,-rpath,{self.driver.parent}", "-ldl", *flags
         )
 
-    def play(self, folder, steps, major=13, player=None, status=0, **variables):
-        environment = {
-            **os.environ,
+    def variables(self, major):
+        return {
             "CUDA_HOME": "",
             "LD_LIBRARY_PATH": str(self.cupti[major].parent),
             "STAND_IN_DRIVER_VERSION": "13000",
             "STAND_IN_RECORDING": str(SOURCES / f"cupti{major}.txt"),
-            **variables,
         }
+
+    def play(self, folder, steps, major=13, player=None, status=0, **variables):
+        environment = {**os.environ, **self.variables(major), **variables}
         return record(folder, *(player or self.player), *steps.split(), env=environment, status=status)
 
 
@@ -112,8 +113,8 @@ def test_library_opens_no_file(cuda, tmp_path):
 
 
 def test_library_does_nothing_when_not_recording(cuda, tmp_path):
-    steps = f"load:{cuda.cupti[13]} init unused"
-    cuda.play(tmp_path, steps, player=["env", "-u", "LD_PRELOAD", *cuda.player])
+    environment = {**injection_only(tmp_path), **cuda.variables(13)}
+    assert run(*cuda.player, f"load:{cuda.cupti[13]}", "init", "unused", env=environment).returncode == 0
 
 
 @pytest.mark.parametrize(

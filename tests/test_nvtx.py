@@ -5,8 +5,8 @@ import signal
 import sys
 
 import pytest
-from harness import build, record
-from nvidia_kit import SOURCES, include_flags, installed
+from harness import build, record, run
+from nvidia_kit import SOURCES, include_flags, injection_only, installed
 
 LINK = ["-pthread", "-ldl"]
 
@@ -97,7 +97,7 @@ def test_killed_program_keeps_its_open_range(scenes, tmp_path):
 
 
 def test_no_tool_is_attached_when_not_recording(scenes, tmp_path):
-    assert not regions(record(tmp_path, "env", "-u", "LD_PRELOAD", scenes, "untracked"))
+    assert run(scenes, "untracked", env=injection_only(tmp_path)).returncode == 0
 
 
 def test_python_package(tmp_path):
