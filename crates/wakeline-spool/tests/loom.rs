@@ -53,6 +53,13 @@ impl Spool {
         }
         Some((owner.image, calls, state == SEALED))
     }
+
+    /// The owner of a chunk that it has freed.
+    fn collect_checked(&self) -> Option<u32> {
+        let (image, calls, is_sealed) = self.collect()?;
+        assert!(calls == [call_of(image)] || (calls.is_empty() && !is_sealed), "{calls:?} of {image}");
+        is_sealed.then_some(image)
+    }
 }
 
 fn call_of(image: u32) -> Call {
@@ -87,20 +94,17 @@ fn model(scenario: impl Fn() + Send + Sync + 'static) {
 fn the_collector_sees_whole_calls_of_the_present_owner() {
     model(|| {
         let spool = Spool::new();
-        let writer = thread::spawn({
+        let collector = thread::spawn({
             let spool = spool.clone();
-            move || (1..=2).filter(|image| spool.write(*image)).collect::<Vec<_>>()
+            move || (0..2).filter_map(|_| spool.collect_checked()).collect::<Vec<_>>()
         });
-        let mut freed = Vec::new();
-        let mut collect = || {
-            let Some((image, calls, is_sealed)) = spool.collect() else { return };
-            assert!(calls == [call_of(image)] || (calls.is_empty() && !is_sealed), "{calls:?} of {image}");
-            freed.extend(is_sealed.then_some(image));
-        };
-        collect();
-        let written = writer.join().unwrap();
-        collect();
-        assert_eq!(freed, written);
+        assert!(spool.write(1));
+        // Lets the collector free the chunk, so that it is also seen in its second use.
+        thread::yield_now();
+        let written = 1 + u32::from(spool.write(2));
+        let mut freed = collector.join().unwrap();
+        freed.extend(spool.collect_checked());
+        assert!(freed.into_iter().eq(1..=written));
     });
 }
 
@@ -122,14 +126,16 @@ fn a_chunk_has_one_writer() {
 fn a_call_with_an_end_is_complete() {
     model(|| {
         let spool = Spool::new();
-        let writer = thread::spawn({
+        let witness = thread::spawn({
             let spool = spool.clone();
-            move || spool.write(7)
+            move || {
+                let last = FIRST_RECORD + Call::WORDS - 1;
+                if spool.chunk[last].load(Acquire) != 0 {
+                    assert_eq!(calls_in(&spool.copy(FIRST_RECORD..last + 1)), [call_of(7)]);
+                }
+            }
         });
-        let last = FIRST_RECORD + Call::WORDS - 1;
-        if spool.chunk[last].load(Acquire) != 0 {
-            assert_eq!(calls_in(&spool.copy(FIRST_RECORD..last + 1)), [call_of(7)]);
-        }
-        writer.join().unwrap();
+        spool.write(7);
+        witness.join().unwrap();
     });
 }
