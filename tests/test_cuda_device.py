@@ -37,8 +37,8 @@ def test_sample_with_another_cupti(programs, tmp_path):
     assert_holds_sample(record(tmp_path, "sh", "-c", preloading, programs / "sample"))
 
 
-def test_empty_variable_leaves_cuda_alone(programs, tmp_path):
-    trace = record(tmp_path, "env", "CUDA_INJECTION64_PATH=", programs / "sample")
+def test_disabling_leaves_cuda_alone(programs, tmp_path):
+    trace = record(tmp_path, programs / "sample", settings=["--disable", "gpu"])
     assert trace.value("select count(*) from calls") == 0
 
 
@@ -85,3 +85,20 @@ profile.export_chrome_trace("profile.json")
     assert sum(event.get("cat") == "kernel" for event in events) == 7
     assert trace.value("select count(*) from diagnostics where message like '%profiler%'") == 1
     assert trace.value("select count(*) from gpu where kind = 'kernel'") == kernels_before
+
+
+@needs_torch
+@pytest.mark.parametrize("settings", ["--start off", "--region chosen"])
+def test_only_the_chosen_work_is_recorded(tmp_path, settings):
+    script = """if 1:
+        import torch
+        cells = torch.zeros(8, device="cuda")
+        torch.cuda.profiler.start()
+        with torch.cuda.nvtx.range("chosen"):
+            for _ in range(5): cells.add_(1)
+        torch.cuda.profiler.stop()
+        print(cells.mul_(2).sum().item())"""
+    trace = record(tmp_path, sys.executable, "-c", script, settings=settings.split())
+    assert trace.result.stdout == "80.0\n"
+    assert trace.sql("select kind, count(*) from gpu group by 1") == [("kernel", 5)]
+    assert not trace.diagnostics()

@@ -49,9 +49,16 @@ class StandIns:
             "STAND_IN_RECORDING": str(SOURCES / f"cupti{major}.txt"),
         }
 
-    def play(self, folder, steps, major=13, player=None, status=0, **variables):
+    def play(self, folder, steps, major=13, player=None, status=0, settings=(), **variables):
         environment = {**os.environ, **self.variables(major), **variables}
-        return record(folder, *(player or self.player), *steps.split(), env=environment, status=status)
+        return record(
+            folder,
+            *(player or self.player),
+            *steps.split(),
+            env=environment,
+            status=status,
+            settings=settings,
+        )
 
 
 @pytest.fixture(scope="module")
@@ -87,6 +94,31 @@ def test_work_goes_by_the_gate_at_its_launch(cuda, tmp_path):
     trace = cuda.play(tmp_path, "stop init replay start replay stop")
     assert_holds_sample(trace)
     assert trace.value("select min(correlation) from gpu") > 1000
+
+
+@pytest.mark.parametrize("settings", ["--start off", "--disable gpu --start off"])
+def test_a_runtime_that_loads_later_obeys_the_settings(cuda, tmp_path, settings):
+    steps = "init start replay" if "gpu" in settings else "init replay"
+    assert counts(cuda.play(tmp_path, steps, settings=settings.split())) == (0, 0)
+
+
+def test_cuda_profiler_start_and_stop_work_the_gate(cuda, tmp_path):
+    """The two calls are added to the recording, around its graph."""
+    lines = (SOURCES / "cupti13.txt").read_text().splitlines()
+    first, last = (
+        function(n for n, line in enumerate(lines) if "cudaGraphLaunch" in line) for function in (min, max)
+    )
+    lines.insert(last + 1, "call 0 2 170 cudaProfilerStop_v4000 0 998 1 0 00")
+    lines.insert(first, "call 0 2 169 cudaProfilerStart_v4000 1 999 1 0 00")
+    (tmp_path / "recording").write_text("\n".join(lines) + "\n")
+    trace = cuda.play(tmp_path, "init replay", settings=["--start", "off"], STAND_IN_RECORDING="recording")
+    assert trace.sql("select name from calls") == [("cudaGraphLaunch",)] and counts(trace) == (1, 3)
+
+
+def test_kernels_are_chosen_by_name(cuda, tmp_path):
+    trace = cuda.play(tmp_path, "init replay", settings=["--kernels", "scale<float>|^by_"])
+    assert trace.value("select count(*) from gpu where kind = 'kernel'") == 2
+    assert counts(trace) == (CALLS, WORK - 4)
 
 
 def test_work_reaches_the_spool_within_a_second(cuda, tmp_path):

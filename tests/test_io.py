@@ -117,9 +117,8 @@ def test_both_ends_of_a_pipe_have_one_name(tmp_path):
         print(os.fstat(r).st_ino, os.fstat(a.fileno()).st_ino, os.fstat(b.fileno()).st_ino, end="")"""
     trace = record(tmp_path, sys.executable, "-c", script)
     pipe, sender, receiver = trace.result.stdout.split()
-    assert trace.sql(
-        "select op, path, bytes, file_offset from io where path like '%:[%' and bytes in (3, 5) order by start_ns"
-    )[:4] == [
+    query = "select op, path, bytes, file_offset from io where path like '%:[%' and bytes in (3, 5)"
+    assert trace.sql(f"{query} order by start_ns")[:4] == [
         ("write", f"pipe:[{pipe}]", 3, None),
         ("read", f"pipe:[{pipe}]", 3, None),
         ("write", f"socket:[{sender}]", 5, None),
@@ -175,7 +174,8 @@ def test_a_million_distinct_files(tmp_path):
 @needs("fio")
 @pytest.mark.parametrize("engine", ["psync", "sync", "pvsync2", "vsync"])
 def test_fio_agrees(engine, tmp_path):
-    job = f"--name=job --ioengine={engine} --rw=randrw --bsrange=1k-64k --size=8m --numjobs=2 --output-format=json"
+    job = f"""--name=job --ioengine={engine} --rw=randrw --bsrange=1k-64k --size=8m --numjobs=2
+        --output-format=json"""
     assert run("fio", *job.split(), "--create_only=1", cwd=tmp_path).returncode == 0
     trace = record(tmp_path, "fio", *job.split())
     for number, figures in enumerate(json.loads(trace.result.stdout)["jobs"]):
@@ -211,7 +211,9 @@ def strace_totals(folder, command):
     return totals
 
 
-SQL = "pragma journal_mode=truncate; create table t(x); insert into t select randomblob(900) from generate_series(1, 5000); pragma cache_size=5; select sum(length(x)) from t"
+SQL = """pragma journal_mode=truncate; create table t(x);
+    insert into t select randomblob(900) from generate_series(1, 5000);
+    pragma cache_size=5; select sum(length(x)) from t"""
 TRAIN = f"{sys.executable} {ROOT}/tests/jobs/train.py"
 
 
@@ -236,8 +238,38 @@ def test_strace_agrees(setup, command, tmp_path):
     expected = strace_totals(tmp_path, command)
     prepare()
     trace = record(tmp_path, *command, cwd=tmp_path / "work")
-    query = f"select op, path, sum(bytes) as total from io where path like '{tmp_path}/work/%' and bytes > 0 group by 1, 2"
+    query = f"""select op, path, sum(bytes) as total from io
+        where path like '{tmp_path}/work/%' and bytes > 0 group by 1, 2"""
     assert expected and {(op, path): total for op, path, total in trace.sql(query)} == expected
     answer = json.loads(wakeline("query", trace.path, query, "--format", "json").stdout)
     assert {(row["op"], row["path"]): row["total"] for row in answer} == expected
     assert trace.diagnostics() == {}
+
+
+def test_stream_positions_that_others_move(tmp_path):
+    source = """int main(void) {
+        FILE *file = fopen("s", "w"), *appended = fopen("a", "a+");
+        fputs("abc", file), fflush(file), put(fileno(file), 5), fputs("de", file);
+        fputs("abc", appended), fseek(appended, 1, SEEK_SET), fputs("de", appended);
+    }"""
+    trace = record(tmp_path, program(tmp_path, source, "-fno-builtin"))
+    for name, offsets in ("s", [0, 3, 8]), ("a", [0, 3]):
+        assert [offset for op, offset in rows(trace, "op, file_offset", name) if op == "write"] == offsets
+
+
+def test_file_locks_are_rows(tmp_path):
+    source = """int main(void) {
+        int fd = create("locked");
+        fcntl(fd, F_SETLKW, &(struct flock){F_WRLCK}), fcntl(fd, F_GETFL), lockf(fd, F_ULOCK, 0);
+    }"""
+    assert rows(record(tmp_path, program(tmp_path, source, "-w")), "name", "locked") == [
+        ("open",),
+        ("fcntl",),
+        ("lockf",),
+    ]
+
+
+def test_a_duplicate_keeps_the_name_that_was_opened(tmp_path):
+    (tmp_path / "link").symlink_to(".")
+    trace = record(tmp_path, "sh", "-c", "echo word > link/file")
+    assert trace.sql("select path from io where op = 'write'") == [(f"{tmp_path}/link/file",)]

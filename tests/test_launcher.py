@@ -160,3 +160,44 @@ def test_job_control_on_a_terminal(trace, tmp_path):
         os.close(terminal.fd)
         os.waitpid(terminal.pid, 0)
     assert trace.is_complete()
+
+
+@needs("bash", "timeout")
+def test_a_command_that_makes_its_own_group_keeps_the_terminal(tmp_path):
+    terminal = Terminal(tmp_path)
+    try:
+        terminal.expect(
+            "READY",
+            f"{WAKELINE} run -qo trace -- timeout 30 sh -c 'echo ready | tr a-z A-Z; head -1 | tr a-z A-Z'\n",
+        )
+        terminal.expect("TYPED", "typed\n")
+        terminal.expect("status 0", "echo status $?\n")
+    finally:
+        os.close(terminal.fd)
+        os.waitpid(terminal.pid, 0)
+
+
+def test_a_signal_to_the_group_reaches_the_commands_own_group(trace):
+    script = "import os, subprocess; os.setpgid(0, 0); subprocess.run(['sh', '-c', 'echo; exec sleep 100'])"
+    with start(*launcher(trace), sys.executable, "-c", script, start_new_session=True) as job:
+        job.stdout.readline()
+        os.killpg(job.pid, signal.SIGTERM)
+        assert select.select([job.stdout], [], [], 30)[0] and job.stdout.read() == ""
+
+
+def test_a_group_that_is_stopped_and_continued_by_pid(trace):
+    with start(*launcher(trace), "sh", "-c", "echo $$; read line; exit 3", start_new_session=True) as job:
+        pid = int(job.stdout.readline())
+        time.sleep(0.1)
+        os.killpg(job.pid, signal.SIGSTOP)
+        wait_until(lambda: state_of(job.pid) == state_of(pid) == "T", "both to stop")
+        job.send_signal(signal.SIGCONT)
+        job.stdin.close()
+        assert job.wait(30) == 3
+
+
+def test_a_signal_to_the_parent_reaches_the_launchers(trace):
+    script = (
+        f"trap 'echo told' USR1; {WAKELINE} run -qo {trace.path} sh -c 'kill -USR1 $PPID; sleep 0.3'; echo $?"
+    )
+    assert run("sh", "-c", script).stdout.split() == ["told", "0"]

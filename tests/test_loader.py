@@ -38,7 +38,9 @@ def test_a_plugin_found_through_runpath(mode, link, tmp_path):
 def test_a_deeply_bound_plugin_without_start_up_code(tmp_path):
     library(tmp_path, "plugin", 'int work(void) { return append("worked", 3), 0; }', "-nostartfiles")
     host = """#include <dlfcn.h>
-    int main(void) { return ((int (*)(void))dlsym(dlopen("./plugin.so", RTLD_DEEPBIND | RTLD_NOW), "work"))(); }"""
+    int main(void) {
+        return ((int (*)(void))dlsym(dlopen("./plugin.so", RTLD_DEEPBIND | RTLD_NOW), "work"))();
+    }"""
     assert written(record(tmp_path, program(tmp_path, host, "-ldl"))) == {"worked": 3}
 
 
@@ -66,7 +68,8 @@ def test_sites_follow_libraries_that_take_each_others_place(tmp_path):
 def test_another_preload_still_sees_each_call(tmp_path):
     source = """#include <dlfcn.h>
     ssize_t write(int fd, const void *bytes, size_t count) {
-        return ((__typeof__(write) *)dlsym(RTLD_NEXT, "write"))(fd, fd == 1 && count == 5 ? "other" : bytes, count);
+        __typeof__(write) *next = dlsym(RTLD_NEXT, "write");
+        return next(fd, fd == 1 && count == 5 ? "other" : bytes, count);
     }"""
     environment = {**os.environ, "LD_PRELOAD": str(library(tmp_path, "other", source, "-ldl"))}
     trace = record(tmp_path, "sh", "-c", "exec sh -c 'echo word > file'", settings=["-q"], env=environment)
@@ -97,3 +100,50 @@ def test_the_library_needs_and_exports_little(tmp_path):
         "pthread_mutex_lock",
         "sigaction",
     }
+
+
+def test_a_deeply_bound_plugin_keeps_its_own_dependency(tmp_path):
+    (tmp_path / "versions").write_text("V1 { global: *; };")
+    library(
+        tmp_path,
+        "libown",
+        "int remove(const char *name) { return 7; }",
+        f"-Wl,--version-script={tmp_path}/versions",
+    )
+    source = 'int work(void) { return remove("precious"); }'
+    library(tmp_path, "plugin", source, f"-L{tmp_path}", "-lown", "-Wl,-z,lazy,-rpath,$ORIGIN")
+    host = """#include <dlfcn.h>
+    int main(void) {
+        return ((int (*)(void))dlsym(dlopen("./plugin.so", RTLD_DEEPBIND | RTLD_LAZY), "work"))();
+    }"""
+    record(tmp_path, program(tmp_path, host, "-ldl"), status=7)
+
+
+def test_a_function_that_only_shares_a_hooked_name(tmp_path):
+    (
+        tmp_path / "own.c"
+    ).write_text("""double send(double a, long b, long c, long d, long e, long f, long g, long h, long i) {
+        return a + b + c + d + e + f + g + h + i;
+    }
+    int getline(char *line, int room) { return room; }""")
+    assert run("cc", "-shared", "-fPIC", "own.c", "-o", "libown.so", cwd=tmp_path).returncode == 0
+    (tmp_path / "user.c").write_text("""double send(double, long, long, long, long, long, long, long, long);
+    int getline(char *, int, long);
+    int main(void) { return send(1, 2, 3, 4, 5, 6, 7, 8, 9) + getline(0, 5, 1); }""")
+    assert run("cc", "user.c", "-L.", "-lown", "-Wl,-rpath,$ORIGIN", cwd=tmp_path).returncode == 0
+    record(tmp_path, "./a.out", status=50)
+
+
+@pytest.mark.parametrize("lookup", ["", "void *(*unused)(void *, const char *) = dlsym;"])
+def test_a_preload_that_replaces_functions(lookup, tmp_path):
+    source = f"""#include <dlfcn.h>
+    #include <sys/syscall.h>
+    {lookup}
+    ssize_t write(int fd, const void *bytes, size_t count) {{ return syscall(SYS_write, fd, bytes, count); }}
+    int printf(const char *format, ...) {{ return write(1, "replaced", 8); }}"""
+    other = library(tmp_path, "other", source, "-ldl")
+    built = program(
+        tmp_path, 'int main(int count, char **words) { printf("%d", count); append("file", 10); }'
+    )
+    trace = record(tmp_path, "sh", "-c", f'LD_PRELOAD="$LD_PRELOAD:{other}" {built} > out')
+    assert (tmp_path / "out").read_text() == "replaced" and written(trace) == {"out": 8, "file": 10}

@@ -10,7 +10,8 @@ import sys
 import pytest
 from harness import WAKELINE, Trace, program, record, run, start, state_of, wait_until
 
-ENDINGS = "select command, exit_code, signal from processes where coalesce(exit_code, signal) is not null order by start_ns"
+ENDINGS = """select command, exit_code, signal from processes
+    where coalesce(exit_code, signal) is not null order by start_ns"""
 
 
 def test_each_image_names_the_one_that_made_it(tmp_path):
@@ -124,7 +125,8 @@ def test_every_thread_has_its_name_and_life(tmp_path):
         prctl(PR_SET_NAME, "first");
     }"""
     trace = record(tmp_path, program(tmp_path, source, "-pthread"))
-    lives = "select name, t.end_ns - t.start_ns >= 50e6, t.end_ns = p.end_ns from threads t join processes p using (process) order by 1"
+    lives = """select name, t.end_ns - t.start_ns >= 50e6, t.end_ns = p.end_ns
+        from threads t join processes p using (process) order by 1"""
     assert trace.sql(lives) == [("brief", True, False), ("first", True, True), ("lasting", True, True)]
 
 
@@ -167,7 +169,8 @@ def test_a_program_that_cannot_load_is_explained(tmp_path):
 
 @pytest.mark.parametrize("others", ["", "libm.so.6"])
 def test_children_off(others, tmp_path):
-    script = "echo a > mine; (echo b > forked); printenv LD_PRELOAD; exec sh -c 'echo c > replaced; printenv LD_PRELOAD; :'"
+    script = """echo a > mine; (echo b > forked); printenv LD_PRELOAD
+        exec sh -c 'echo c > replaced; printenv LD_PRELOAD; :'"""
     trace = record(
         tmp_path, "sh", "-c", script, settings=["--children", "off"], env={**os.environ, "LD_PRELOAD": others}
     )
@@ -181,7 +184,9 @@ def test_children_off(others, tmp_path):
 
 
 def test_a_run_inside_a_run_takes_over_its_command(tmp_path):
-    script = f"echo a > before; {WAKELINE} run -qo inner -- sh -c 'echo b > within; printenv LD_PRELOAD'; echo c > after"
+    script = f"""echo a > before
+        {WAKELINE} run -qo inner -- sh -c 'echo b > within; printenv LD_PRELOAD'
+        echo c > after"""
     outer, inner = record(tmp_path, "sh", "-c", script), Trace(tmp_path / "inner")
     written = "select parse_filename(path) from io where op = 'write' and path like '/%' order by start_ns"
     assert (outer.sql(written), inner.sql(written)) == ([("before",), ("after",)], [("within",)])
@@ -196,3 +201,16 @@ def test_a_child_in_another_pid_namespace(tmp_path):
     trace = record(tmp_path, *enter, "sh", "-c", "echo a > inside; sleep 0.5; echo b >> inside")
     assert trace.sql("select pid, sum(bytes) from io where path like '%/inside' group by 1") == [(1, 4)]
     assert trace.diagnostics() == {}
+
+
+def test_the_endings_of_several_pipes(tmp_path):
+    source = """int main(void) {
+        FILE *pipes[] = {popen("exit 1", "r"), popen("kill -USR1 $$", "r"), popen("exit 3", "r")};
+        pclose(pipes[2]), pclose(pipes[0]), pclose(pipes[1]);
+    }"""
+    trace = record(tmp_path, program(tmp_path, source))
+    assert trace.sql(ENDINGS)[1:] == [
+        ("sh -c 'exit 1'", 1, None),
+        ("sh -c 'kill -USR1 $$'", None, 10),
+        ("sh -c 'exit 3'", 3, None),
+    ]

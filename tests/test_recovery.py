@@ -54,8 +54,8 @@ def test_a_kill_at_any_moment_loses_no_write(with_collector, half, tmp_path):
 
         [returned] = struct.unpack("q", (tmp_path / "returned").read_bytes())
         [(rows, distinct, last, finished)] = trace.sql(
-            """select count(*), count(distinct file_offset), coalesce(max(file_offset), -1), count(*) filter (finished)
-            from io where name = 'pwrite'"""
+            """select count(*), count(distinct file_offset), coalesce(max(file_offset), -1),
+            count(*) filter (finished) from io where name = 'pwrite'"""
         )
         assert rows == distinct == last + 1 and returned <= finished <= rows <= returned + 1
         assert trace.is_complete() and trace.value("select count(*) from processes") == 1
@@ -71,7 +71,8 @@ def in_recording_shell(folder, script, *settings):
 def test_recording_without_a_launcher(tmp_path):
     folder = tmp_path / "it's a $folder"
     folder.mkdir()
-    script = f"sh -c 'echo one > a'; env -i sh -c 'echo three > b'; {WAKELINE} collect trace; sh -c 'echo after > c'"
+    script = f"""sh -c 'echo one > a'; env -i sh -c 'echo three > b'
+        {WAKELINE} collect trace; sh -c 'echo after > c'"""
     result, trace = in_recording_shell(folder, script, "--spool-dir", "."), Trace(folder / "trace")
     assert "is complete" in result.stderr and "ld.so" not in result.stderr
     for _ in range(2):

@@ -5,7 +5,7 @@ import os
 import re
 
 import pytest
-from harness import ROOT, WAKELINE, Trace, assert_refused, record, run, start, wakeline
+from harness import ROOT, WAKELINE, Trace, assert_refused, program, record, run, start, wakeline
 
 
 def test_traces_are_numbered_and_summarised(tmp_path):
@@ -94,3 +94,54 @@ def test_the_readme_example(tmp_path):
         ("save",)
     ]
     assert "checkpoint" in wakeline("report", cwd=tmp_path).stdout
+
+
+def test_force_spares_what_is_no_trace(tmp_path):
+    (tmp_path / "samples").mkdir()
+    (tmp_path / "samples/train-000001.parquet").write_text("mine")
+    assert_refused(wakeline("run", "-o", tmp_path, "--force", "true"), "samples", status=125)
+    (tmp_path / "samples").rename(tmp_path / "data")
+    (tmp_path / "host-config.txt").write_text("mine")
+    for _ in range(2):
+        assert wakeline("run", "-o", tmp_path, "--force", "true").returncode == 0
+    assert (tmp_path / "data/train-000001.parquet").exists() and (tmp_path / "host-config.txt").exists()
+
+
+def test_force_spares_a_job_without_a_launcher(tmp_path):
+    with start("sh", "-c", f'eval "$({WAKELINE} env -o trace --spool-dir .)"; exec cat', cwd=tmp_path) as job:
+        print("running", file=job.stdin, flush=True)
+        job.stdout.readline()
+        assert_refused(
+            wakeline("run", "-o", tmp_path / "trace", "--force", "true"), "running job", status=125
+        )
+
+
+def test_a_job_that_deletes_its_trace(tmp_path):
+    trace = record(tmp_path, "sh", "-c", "rm -r trace0; echo word > file")
+    assert trace.value("select sum(bytes) from io where path like '%/file'") == 5
+
+
+def test_a_trace_that_lacks_a_part_says_so(tmp_path):
+    trace = record(tmp_path, "cat", "/etc/passwd")
+    next((trace.path / "io").iterdir()).unlink()
+    report = wakeline("report", trace.path).stdout
+    assert "lacks 1 Parquet file" in report and "No events lost" not in report
+
+
+def test_recursion_and_marks_do_not_swell_a_region(tmp_path):
+    source = """#include <wakeline.h>
+    int main(void) {
+        for (int i = 0; i < 3; i++) wakeline_begin("step"), usleep(1000);
+        for (int i = 0; i < 3; i++) wakeline_end(), wakeline_step();
+    }"""
+    trace = record(tmp_path, program(tmp_path, source))
+    ranges, marks = json.loads(wakeline("report", trace.path, "--json").stdout)["regions"]["top"]
+    assert (ranges["count"], ranges["mark"], marks["count"], marks["mark"]) == (3, False, 3, True)
+    assert ranges["time_s"] == pytest.approx(trace.value("select max(dur_ns) from regions") / 1e9)
+
+
+def test_sql_has_statistics(tmp_path):
+    sql = """select median(column1), percentile(column1, 75), sqrt(max(column1)), pow(2, 3)
+        from (values (1), (2), (4), (9))"""
+    [row] = json.loads(wakeline("query", record(tmp_path, "true").path, sql, "--format", "json").stdout)
+    assert list(row.values()) == [3, 5.25, 3, 8]

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from .figures import METRICS, Results, Spread
 from .targets import TARGETS, Target, judge
-from .tracers import BASELINE, OURS
+from .tracers import BASELINE, OURS, SHUT
 from .workloads import Workload
 
 
@@ -33,6 +33,8 @@ def with_spread(spread: Spread, show: Callable[[float], str] = number) -> str:
 def completeness(workload: Workload, tracer: str, results: Results) -> str:
     if fault := results.fault(workload.name, tracer):
         return f"**{fault}**"
+    if tracer == SHUT:
+        return "none, as asked"
     return "" if tracer == BASELINE else f"all {workload.events:,}"
 
 
@@ -72,6 +74,7 @@ def target_row(target: Target, results: Results) -> list[str]:
     show = ratio if target.tracer else number
     scale = f"of {target.on or target.tracer}" if target.tracer else metric.unit
     title = f"{metric.title}, added" if metric.added else metric.title
+    title += "" if target.of == OURS else f" by {target.of}"
     measured = with_spread(spread, show) if spread else ""
     return [title, target.workload, f"{show(target.limit)} {scale}", measured, verdict]
 

@@ -6,7 +6,7 @@ import math
 from dataclasses import dataclass
 
 from .figures import Results, Spread
-from .tracers import OURS
+from .tracers import OURS, SHUT
 
 
 @dataclass(frozen=True)
@@ -18,6 +18,8 @@ class Target:
     tracer: str | None = None
     # Where the divisor comes from, if not the same workload.
     on: str | None = None
+    # Whose figure it is.
+    of: str = OURS
 
 
 SMALLIO = ("smallio", "smallio-2t", "random", "random-2t")
@@ -26,6 +28,7 @@ TARGETS = [
     *(Target(workload, "job", 1 / 12, "dftracer") for workload in SMALLIO),
     *(Target(workload, "bytes", 1 / 2, "dftracer") for workload in ("smallio", "random")),
     Target("regions", "loop", 1, "uftrace"),
+    *(Target(workload, "loop", 1 / 4, OURS, of=SHUT) for workload in ("smallio", "buffered", "regions")),
     *(Target(workload, "memory", 4) for workload in (*SMALLIO, "metastorm", "regions", "spawn")),
     Target("soak-short", "collector", 150),
     Target("soak-long", "collector", 150),
@@ -41,7 +44,7 @@ def judge(target: Target, results: Results) -> tuple[Spread | None, str]:
     if any(results.fault(workload, OURS) for workload in own_workloads):
         return None, "**missed**: Wakeline did not record every event"
 
-    values = results.figures(target.workload, OURS, target.metric)
+    values = results.figures(target.workload, target.of, target.metric)
     if target.tracer:
         divisors = results.figures(divisor_workload, target.tracer, target.metric)
         # A round in which noise hid the peer's cost counts against us.

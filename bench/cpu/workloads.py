@@ -53,6 +53,7 @@ WORKLOADS = [
         ("open", "fstat", "read", "close"),
         setup="{data} {loops} setup",
     ),
+    Workload("buffered", "buffered", "{data} {loops}", 1_000_000, ("fwrite",)),
     Workload("regions", "regions", "{loops}", 1_000_000, ("step",)),
     Workload("spawn", "spawn", "{loops}", 50, ("child",)),
     smallio("soak-short", 3_000_000, soak=True),

@@ -43,7 +43,8 @@ class Tracer(ABC):
         return ()
 
     def can_trace(self, workload: Workload) -> bool:
-        return not workload.soak
+        # No peer records stdio as we run it.
+        return not workload.soak and workload.program != "buffered"
 
     def prefix(self, workload: Workload, trace: Path) -> Words:
         return ()

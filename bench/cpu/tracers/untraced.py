@@ -12,5 +12,8 @@ class Untraced(Tracer):
     def install(self, scratch: Path) -> str:
         return ""
 
+    def can_trace(self, workload: Workload) -> bool:
+        return not workload.soak
+
     def read(self, workload: Workload, trace: Path, data: Path) -> None:
         return None

@@ -19,6 +19,7 @@ IO = ("io", "select name, count(*) from io where finished and starts_with(path, 
 QUERIES = {
     "smallio": IO,
     "metastorm": IO,
+    "buffered": IO,
     "regions": ("regions", "select name, count(*) from regions where finished group by 1"),
     # A child has one image from its fork and one from its exec.
     "spawn": (
@@ -54,7 +55,7 @@ class Wakeline(Tracer):
     def prefix(self, workload: Workload, trace: Path) -> Words:
         return [self.executable, "run", "-o", trace, "--"]
 
-    def read(self, workload: Workload, trace: Path, data: Path) -> Contents:
+    def read(self, workload: Workload, trace: Path, data: Path) -> Contents | None:
         table, query = QUERIES[workload.program]
         try:
             with duckdb.connect() as database:
@@ -66,3 +67,21 @@ class Wakeline(Tracer):
         except duckdb.Error as error:
             raise Failure(f"DuckDB cannot read the trace: {error}") from error
         return Contents(Counter(dict(counts)), [code for (code,) in losses])
+
+
+class ShutWakeline(Wakeline):
+    """With the gate shut from the start."""
+
+    name = "wakeline-off"
+
+    def can_trace(self, workload: Workload) -> bool:
+        return not workload.soak and workload.program != "spawn"
+
+    def prefix(self, workload: Workload, trace: Path) -> Words:
+        return [self.executable, "run", "-o", trace, "--start", "off", "--"]
+
+    def read(self, workload: Workload, trace: Path, data: Path) -> Contents | None:
+        contents = super().read(workload, trace, data)
+        if contents and contents.events:
+            raise Failure(f"it recorded {dict(contents.events)} while it was off")
+        return None

@@ -26,6 +26,8 @@ pub struct Site {
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 pub struct Region {
     pub name: Option<String>,
+    /// A mark has no duration, and is kept apart from ranges of its name.
+    pub mark: bool,
 }
 
 /// A kernel, copy or fill.
@@ -37,6 +39,11 @@ pub struct Kernel {
 
 pub(crate) fn owned(texts: Texts, row: usize) -> Option<String> {
     texts.get(row).map(String::from)
+}
+
+pub(crate) fn is_mark(rows: &Rows) -> impl Fn(usize) -> bool {
+    let [duration, depth] = ["dur_ns", "depth"].map(|name| rows.integers(name));
+    move |row| duration.get(row) == Some(0) && depth.get(row).is_none()
 }
 
 /// Measures as much of a row as was scanned.
@@ -91,7 +98,9 @@ impl Tally<Site> {
 impl Tally<Region> {
     pub fn add_regions(&mut self, rows: &Rows) {
         let name = rows.texts("name");
-        self.add(rows, |row| [name.key(row)], |row| Region { name: owned(name, row) }, measure(rows));
+        let is_mark = is_mark(rows);
+        let key = |row| Region { name: owned(name, row), mark: is_mark(row) };
+        self.add(rows, |row| [name.key(row), is_mark(row).into()], key, measure(rows));
     }
 }
 

@@ -22,11 +22,13 @@ pub struct Overview {
 
 impl Overview {
     /// This runs after every job, so its time is part of what tracing costs. Of the totals it fills
-    /// in only the time and the files' `bytes`, and `count` counts rows.
+    /// in only the time, the count and the files' `bytes`.
     pub fn quick(trace: &Trace) -> Result<Self> {
+        let is_folded = trace.manifest.settings.get("fold-under").is_some_and(|limit| !limit.is_null());
+        let io_columns = &["path", "dur_ns", "bytes", "count"][..3 + usize::from(is_folded)];
         Self::with(
             trace,
-            rank(trace.scan(Table::Io, &["path", "dur_ns", "bytes"]), Tally::add_files)?,
+            rank(trace.scan(Table::Io, io_columns), Tally::add_files)?,
             rank(trace.scan(Table::Regions, &["name", "dur_ns"]), Tally::add_regions)?,
             rank(trace.scan(Table::Gpu, &["name", "dur_ns"]), Tally::add_kernels)?,
         )
@@ -68,10 +70,19 @@ impl Summary {
             sites.add_sites(&rows);
         }
         let (files, calls, sites) = (files.finish(), calls.finish(), sites.finish());
-        let regions = rank(trace.scan(Table::Regions, &["name", "count", "dur_ns"]), Tally::add_regions)?;
+        let mut regions =
+            rank(trace.scan(Table::Regions, &["name", "count", "dur_ns", "depth"]), Tally::add_regions)?;
         let kernels =
             rank(trace.scan(Table::Gpu, &["kind", "name", "count", "dur_ns", "bytes"]), Tally::add_kernels)?;
-        let region_self_ns = self_times(trace, &regions)?;
+        let nestings = self_times(trace, &regions)?;
+        let mut listed: Vec<_> = std::mem::take(&mut regions.top).into_iter().zip(nestings).collect();
+        for ((_, totals), nesting) in &mut listed {
+            totals.time_ns = totals.time_ns.saturating_sub(nesting.recursive_ns);
+            regions.all.time_ns = regions.all.time_ns.saturating_sub(nesting.recursive_ns);
+        }
+        listed.sort_by_key(|((_, totals), _)| std::cmp::Reverse(totals.time_ns));
+        let region_self_ns = listed.iter().map(|(_, nesting)| nesting.self_ns).collect();
+        regions.top = listed.into_iter().map(|(region, _)| region).collect();
         Ok(Self { overview: Overview::with(trace, files, regions, kernels)?, calls, sites, region_self_ns })
     }
 }

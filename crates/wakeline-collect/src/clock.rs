@@ -144,6 +144,10 @@ impl Clock {
     }
 }
 
+pub fn monotonic_ns() -> u64 {
+    read(ClockId::Monotonic)
+}
+
 fn read(clock: ClockId) -> u64 {
     let time = clock_gettime(clock);
     time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64

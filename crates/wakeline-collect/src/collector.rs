@@ -3,18 +3,22 @@
 //! A chunk is handed back only after a checkpoint has saved its rows and how far every chunk has
 //! been read. Whenever the collector is killed, the checkpoint and the spool hold everything once.
 
-use crate::clock::Clock;
+use crate::clock::{Clock, monotonic_ns};
 use crate::decode::{Census, Decoder};
 use crate::diagnostics::Diagnostic;
 use crate::job::Job;
-use crate::output::{Output, Rows};
+use crate::output::{Output, Rows, part_numbers, retention};
 use crate::spool::{Control, Scanner, SpoolFile, SpoolFolder, Visit};
+use crate::trace_folder;
 use anyhow::{Context, Result, anyhow};
 use serde::{Deserialize, Serialize};
 use std::fs::{self, File};
 use std::io::Write;
+use std::path::Path;
 use std::time::{Duration, Instant};
-use wakeline_trace::manifest::HostState;
+use wakeline_spool::Condition;
+use wakeline_trace::Table;
+use wakeline_trace::manifest::{HostState, MANIFEST_FILE};
 use wakeline_trace::write::replace_file;
 
 /// How long to sleep when the spool had nothing to read.
@@ -87,11 +91,37 @@ impl Collector {
                 folder.path().display()
             )
         })?;
-        let state = State::new(&job, Output::start(&job)?);
+        let state = State::new(&job, Output::new());
         let mut collector = Self::with_state(folder, spool, job, lock, state);
         collector.checkpoint();
-        collector.host_state(false).write(collector.job.trace())?;
+        collector.lay_out_trace()?;
         Ok(collector)
+    }
+
+    fn lay_out_trace(&mut self) -> wakeline_trace::Result<()> {
+        self.state.output.write_first_parts(&self.job)?;
+        self.host_state(false).write(self.job.trace())?;
+        // Last, so that a folder with a manifest always opens.
+        self.job.manifest.write(self.job.trace())
+    }
+
+    /// A job may tidy up its working folder, and the trace with it.
+    fn restore_deleted_trace(&mut self) {
+        let trace = self.job.trace();
+        if !trace.join(MANIFEST_FILE).exists()
+            && trace.parent().is_some_and(Path::exists)
+            && trace_folder::create(trace, false).is_ok()
+        {
+            let _ = self.lay_out_trace();
+            let rows = std::mem::take(&mut self.state.output.sealed_rows);
+            if rows > 0 {
+                self.diagnose_count(
+                    Diagnostic::RowsDiscarded,
+                    Some(rows as u64),
+                    "The trace's folder was deleted or moved while the job ran",
+                );
+            }
+        }
     }
 
     /// Takes over where the last collector of this spool, if any, saved its state.
@@ -123,12 +153,13 @@ impl Collector {
         let now = Instant::now();
         Self {
             is_same_boot: state.clock.resume(),
+            decoder: Decoder::new(&job.settings),
             job,
             folder,
             spool,
             _lock: lock,
             state,
-            decoder: Decoder::default(),
+
             rows: Rows::default(),
             visits: Vec::new(),
             census_began: None,
@@ -148,7 +179,7 @@ impl Collector {
 
     fn diagnose_count(&mut self, diagnostic: Diagnostic, count: Option<u64>, cause: &str) {
         let count = count.and_then(|count| i64::try_from(count).ok());
-        self.rows.diagnose(&self.state.census.host, self.state.clock.now(), diagnostic, count, cause);
+        self.rows.diagnose(&self.job.origin(), self.state.clock.now(), diagnostic, count, cause);
     }
 
     pub(crate) fn clock(&self) -> &Clock {
@@ -169,7 +200,9 @@ impl Collector {
         if self.visits.is_empty() && self.end_pass() {
             // Often at first, so that a short job shows at once, and rarely later, for large files.
             let period = (self.started.elapsed() / 8).clamp(Duration::from_secs(2), Duration::from_secs(60));
-            if self.seal_was_asked || self.last_seal.elapsed() >= period {
+            if self.seal_was_asked
+                || self.last_seal.elapsed() >= period.min(retention::longest_part(&self.job.settings))
+            {
                 self.seal();
             }
         }
@@ -187,7 +220,7 @@ impl Collector {
         }
         self.read_chunks(usize::MAX);
         self.end_pass();
-        !was_held && !self.is_held() && !self.state.census.expects_arrivals(self.state.clock.now())
+        !was_held && !self.is_held() && !self.state.census.expects_arrivals()
     }
 
     /// Whether any process has the spool mapped.
@@ -197,7 +230,7 @@ impl Collector {
 
     fn begin_pass(&mut self, wants_census: bool) {
         let mut control = self.spool.control();
-        if control.is_sound() && control.seal_wanted() == SEAL_ASKED {
+        if control.seal_wanted() == Some(SEAL_ASKED) {
             self.spool.set_seal_wanted(SEAL_BEGUN);
             self.seal_was_asked = true;
         }
@@ -240,11 +273,14 @@ impl Collector {
             }
             self.spent_chunks += usize::from(visit.is_final);
             if self.unsaved_bytes >= CHECKPOINT_BYTES
-                || self.rows.count() >= CHECKPOINT_ROWS
+                || self.rows.count() >= CHECKPOINT_ROWS.min(retention::most_rows_in_piece(&self.job.settings))
                 || self.spent_chunks > self.spool.chunks() / 8
             {
                 self.checkpoint();
-                if self.state.output.waiting_bytes() >= PART_BYTES && self.unwritable.is_none() {
+                if self.state.output.waiting_bytes()
+                    >= PART_BYTES.min(retention::largest_part(&self.job.settings))
+                    && self.unwritable.is_none()
+                {
                     self.seal();
                 }
             }
@@ -255,6 +291,11 @@ impl Collector {
     fn end_pass(&mut self) -> bool {
         let Some(began) = self.census_began.take() else { return false };
         self.state.census.end(self.state.clock.now(), false, &mut self.rows);
+        for (condition, dead) in
+            Condition::ALL.iter().zip(self.state.census.dead_holders).filter(|(_, dead)| *dead != 0)
+        {
+            self.spool.set_dead_holders(*condition, dead);
+        }
         // With thousands of threads a census takes a while, and so comes less often.
         self.next_census = Instant::now() + (began.elapsed() * 10).clamp(CENSUS_EVERY, 5 * CENSUS_EVERY);
         true
@@ -265,14 +306,14 @@ impl Collector {
     }
 
     fn report_losses(&mut self, control: &Control) {
-        if !control.is_sound() {
+        let Some(header) = control.header() else {
             if !std::mem::replace(&mut self.state.header_is_damaged, true) {
                 self.report_damage("The header and its counts of lost events");
             }
             return;
-        }
-        let events = control.lost_events().saturating_sub(self.state.lost_events);
-        let details = control.lost_details().saturating_sub(self.state.lost_details);
+        };
+        let events = header.lost_events.into_inner().saturating_sub(self.state.lost_events);
+        let details = header.lost_details.into_inner().saturating_sub(self.state.lost_details);
         (self.state.lost_events, self.state.lost_details) =
             (self.state.lost_events + events, self.state.lost_details + details);
         if events > 0 {
@@ -287,8 +328,35 @@ impl Collector {
         }
     }
 
+    /// An empty trace must say why it is empty.
+    fn report_unopened_gate(&mut self, control: &Control) {
+        let Some(header) = control.header() else { return };
+        let (settings, met) = (&self.job.settings, header.conditions_met.into_inner());
+        let never = |condition: Condition| met & 1 << condition as u8 == 0;
+        let causes = [
+            (!settings.start.0 && !header.gate.has_begun()).then(|| "it was never started".into()),
+            settings
+                .region
+                .as_ref()
+                .filter(|_| never(Condition::InRegion))
+                .map(|name| format!("no region is named {name:?}")),
+            settings
+                .steps
+                .filter(|steps| steps.first > 0 && never(Condition::InSteps))
+                .map(|steps| format!("no process reached step {}", steps.first)),
+            header
+                .gate
+                .first_opening()
+                .filter(|time| *time > monotonic_ns())
+                .map(|_| "the job ended before its first window".into()),
+        ];
+        if let Some(cause) = causes.into_iter().flatten().next() {
+            self.diagnose(Diagnostic::NeverOpened, format!("Nothing was recorded: {cause}"));
+        }
+    }
+
     pub(crate) fn checkpoint(&mut self) {
-        self.state.output.absorb(&mut self.rows, &self.folder);
+        self.state.output.absorb(&mut self.rows, &self.job, &self.folder);
         let path = self.folder.checkpoint_path();
         let save =
             || replace_file(&path, |file| Ok(file.write_all(&serde_json::to_vec(&self.state)?)?)).is_ok();
@@ -317,12 +385,14 @@ impl Collector {
         }
         self.checkpoint();
         self.last_seal = Instant::now();
-        if std::mem::take(&mut self.seal_was_asked) && self.spool.control().seal_wanted() == SEAL_BEGUN {
+        if std::mem::take(&mut self.seal_was_asked) && self.spool.control().seal_wanted() == Some(SEAL_BEGUN)
+        {
             self.spool.set_seal_wanted(SEAL_IDLE);
         }
     }
 
     fn write_parts(&mut self) {
+        self.restore_deleted_trace();
         let mut provisional = Rows::default();
         self.state.census.push_provisional(self.state.clock.now(), &mut provisional);
         let sealed = self.state.output.seal(&mut provisional, &self.job, &self.folder);
@@ -341,7 +411,9 @@ impl Collector {
     /// all its rows, the spool stays for `collect`.
     pub(crate) fn finish(mut self) -> Result<()> {
         self.state.census.end(self.state.clock.now(), true, &mut self.rows);
-        self.report_losses(&self.spool.control());
+        let control = self.spool.control();
+        self.report_losses(&control);
+        self.report_unopened_gate(&control);
         self.checkpoint();
         self.write_parts();
         // Writing the parts may itself have something to report.
@@ -374,13 +446,7 @@ impl Collector {
                 "the spool's disk is full too, so they are lost; record again with more room".into(),
             ),
         };
-        note.diagnose(
-            &self.state.census.host,
-            self.state.clock.now(),
-            diagnostic,
-            Some(rows as i64),
-            &message,
-        );
+        note.diagnose(&self.job.origin(), self.state.clock.now(), diagnostic, Some(rows as i64), &message);
         self.state.output.seal(&mut note, &self.job, &self.folder);
         self.checkpoint();
         anyhow!("{message}\nhint: {advice}")
@@ -399,6 +465,11 @@ impl Collector {
             complete,
             spool: (!complete).then(|| self.folder.path().into()),
             monotonic_to_unix_ns: self.state.clock.monotonic_to_unix_ns,
+            parts: Table::ALL
+                .iter()
+                .filter(|_| complete)
+                .map(|table| (table.name().into(), part_numbers(&self.job, *table).count()))
+                .collect(),
         }
     }
 }

@@ -37,11 +37,15 @@ diagnostics! {
     TraceUnwritable "trace_unwritable" loss
         "Free some space there, then run `wakeline collect` on this host."
     RowsDiscarded "rows_discarded" loss
-        "Record again with the trace and the spool on disks that have room."
+        "Record again, with the trace and the spool where they have room and are left alone."
     CollectorRestarted "collector_restarted" info
         "Exit statuses and end times from while no collector ran may be missing."
     CheckpointLost "checkpoint_lost" loss
         "Rows from around the crash may be missing or doubled. Use a --spool-dir that has room."
+    Trimmed "trimmed" info
+        "That is what --keep-last and --max-size do; raise them to keep more."
+    NeverOpened "never_opened" warning
+        "Check that the job gets that far, and the spelling of a region's name."
     StaticProgram "static_program" warning
         "Link it dynamically to record its calls."
     PrivilegedProgram "setuid_program" warning
@@ -67,7 +71,7 @@ diagnostics! {
     CudaUnavailable "cuda_unavailable" warning
         "Put the libcupti of CUDA 12 or 13 on LD_LIBRARY_PATH, and run no other CUDA profiler."
     GpuRecordsLost "gpu_records_lost" loss
-        "Run no other CUDA profiler in the same process."
+        "Run no other CUDA profiler in the process, and have it synchronise its devices before it ends."
 }
 
 impl From<Trouble> for Diagnostic {

@@ -63,11 +63,13 @@ pub fn obstacle_in(name: &OsStr) -> Option<Obstacle> {
     obstacle_in_file(&interpreter_of(&program).unwrap_or(program))
 }
 
-fn interpreter_of(script: &Path) -> Option<PathBuf> {
+pub fn interpreter_of(script: &Path) -> Option<PathBuf> {
     let mut start = [0; 256];
     let length = File::open(script.is_file().then_some(script)?).ok()?.read_at(&mut start, 0).ok()?;
-    let name =
-        start[..length].strip_prefix(b"#!")?.split(u8::is_ascii_whitespace).find(|word| !word.is_empty())?;
+    let name = start[..length]
+        .strip_prefix(b"#!")?
+        .split(|byte| b" \t\n".contains(byte))
+        .find(|word| !word.is_empty())?;
     Some(OsStr::from_bytes(name).into())
 }
 

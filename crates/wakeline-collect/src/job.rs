@@ -2,30 +2,29 @@
 
 use crate::clock::Clock;
 use crate::collector::Collector;
+use crate::control::{gate_of, is_enabled, plan_of};
 use crate::diagnostics::Diagnostic;
 use crate::spool::{SpoolFile, SpoolFolder};
 use crate::{Libraries, trace_folder};
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use serde::{Deserialize, Serialize};
 use std::ffi::{OsStr, OsString};
 use std::hash::{BuildHasher, RandomState};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use wakeline_spool::SPOOL_VARIABLE;
+use wakeline_settings::{OutputName, Settings};
+use wakeline_spool::{Channel, SPOOL_VARIABLE, rank_from};
 use wakeline_trace::manifest::Manifest;
+use wakeline_trace::tables::Origin;
 
 /// Variables that hold one library each, and what is not recorded if another tool has them.
-const INJECTIONS: [(&str, &str); 2] =
-    [("CUDA_INJECTION64_PATH", "CUDA work is"), ("NVTX_INJECTION64_PATH", "NVTX ranges are")];
+const CUDA_INJECTION: (&str, &str) = ("CUDA_INJECTION64_PATH", "CUDA work is");
+const NVTX_INJECTION: (&str, &str) = ("NVTX_INJECTION64_PATH", "NVTX ranges are");
 
 pub struct Options {
-    /// A numbered folder in the current one, if none is given.
-    pub trace: Option<PathBuf>,
+    pub settings: Settings,
     pub force: bool,
-    pub follows_children: bool,
-    pub spool_place: Option<PathBuf>,
-    pub spool_bytes: u64,
 }
 
 /// What never changes about a recording on this host. It is kept beside the spool.
@@ -35,7 +34,8 @@ pub struct Job {
     pub host: String,
     pub clock: Clock,
     pub chunks: usize,
-    pub follows_children: bool,
+    pub settings: Settings,
+    pub manifest: Manifest,
     pub has_launcher: bool,
     /// Random, so that the `process` keys of different spools do not meet.
     pub first_process: u64,
@@ -44,6 +44,11 @@ pub struct Job {
 impl Job {
     pub fn trace(&self) -> &Path {
         Path::new(&self.trace)
+    }
+
+    /// For rows that concern no one process.
+    pub fn origin(&self) -> Origin {
+        Origin { host: self.host.as_str().into(), ..Origin::default() }
     }
 
     pub fn writes_to(&self, trace: &Path) -> bool {
@@ -65,8 +70,16 @@ impl Options {
     /// `command` is empty for a job without a launcher.
     pub fn prepare(&self, command: &[OsString], libraries: &Libraries) -> Result<Recording> {
         let libraries = libraries.unpack()?;
-        let folder = SpoolFolder::create(self.spool_place.as_deref())?;
+        let folder = SpoolFolder::create(self.settings.spool_dir.as_deref())?;
         self.prepare_in(folder.clone(), command, &libraries).inspect_err(|_| folder.remove())
+    }
+
+    /// A disabled source leaves its runtime to other tools, unless it may have to open the gate.
+    fn injections(&self) -> impl Iterator<Item = (&'static str, &'static str)> {
+        let settings = &self.settings;
+        let cuda = is_enabled(settings, Channel::Gpu) || !settings.start.0;
+        let nvtx = is_enabled(settings, Channel::Regions) || settings.region.is_some();
+        cuda.then_some(CUDA_INJECTION).into_iter().chain(nvtx.then_some(NVTX_INJECTION))
     }
 
     fn prepare_in(
@@ -80,15 +93,15 @@ impl Options {
             ("LD_PRELOAD".into(), libraries.preload.clone().into()),
             (OsStr::from_bytes(SPOOL_VARIABLE.to_bytes()).into(), folder.spool_path().into()),
         ];
-        let (taken, free): (Vec<_>, Vec<_>) = INJECTIONS.into_iter().partition(|(name, _)| {
+        let (taken, free): (Vec<_>, Vec<_>) = self.injections().partition(|(name, _)| {
             std::env::var_os(name).is_some_and(|value| is_other_tool(value.as_bytes()))
         });
         variables.extend(free.into_iter().map(|(name, _)| (name.into(), libraries.cuda.clone().into())));
         let spool = SpoolFile::create(
             &folder.spool_path(),
-            self.spool_bytes,
-            clock.counts_cycles,
-            self.follows_children,
+            self.settings.spool_size.0,
+            gate_of(&self.settings)?,
+            plan_of(&self.settings, clock.counts_cycles)?,
             &variables,
         )?;
         for other in
@@ -99,33 +112,27 @@ impl Options {
             }
         }
 
-        let trace = match &self.trace {
-            Some(trace) => trace_folder::create(trace, self.force).map(|()| trace.clone())?,
+        let trace = match self.settings.output.as_ref().map(expand_output_name).transpose()? {
+            Some(trace) => trace_folder::create(&trace, self.force).map(|()| trace)?,
             None => {
                 let program = command.first().and_then(|program| Path::new(program).file_name());
                 trace_folder::create_numbered(&program.unwrap_or("job".as_ref()).to_string_lossy())?
             }
         };
         clock.anchor();
+        let words = command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
         let job = Job {
+            manifest: Manifest::new(words, clock.now().0, self.settings.to_json()),
             trace: trace.canonicalize().with_context(|| format!("cannot find {}", trace.display()))?.into(),
             host: crate::recovery::this_host(),
             clock,
             chunks: spool.chunks(),
-            follows_children: self.follows_children,
+            settings: self.settings.clone(),
             has_launcher: !command.is_empty(),
             first_process: RandomState::new().hash_one(()) >> 12,
         };
-        let start = || {
-            let words = command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
-            let manifest = Manifest::new(words, job.clock.now().0);
-            folder.save_job(&job)?;
-            let collector = Collector::start(folder, spool, job)?;
-            // Last, so that a folder with a manifest always opens.
-            manifest.write(&trace)?;
-            anyhow::Ok(collector)
-        };
-        let mut collector = start().inspect_err(|_| trace_folder::clear(&trace))?;
+        let started = folder.save_job(&job).and_then(|()| Collector::start(folder, spool, job));
+        let mut collector = started.inspect_err(|_| trace_folder::clear(&trace))?;
         for (name, unrecorded) in taken {
             collector.diagnose(
                 Diagnostic::VariableInUse,
@@ -134,6 +141,12 @@ impl Options {
         }
         Ok(Recording { collector, trace, variables })
     }
+}
+
+pub fn expand_output_name(name: &OutputName) -> Result<PathBuf> {
+    let rank = rank_from(|variable| std::env::var(variable).ok());
+    name.expand(&crate::recovery::this_host(), rank)
+        .map_err(|hint| anyhow!("cannot make a name of {name}\nhint: {hint}"))
 }
 
 /// False also for the libraries of a Wakeline further out, which this one takes over from.

@@ -19,14 +19,14 @@ pub(crate) fn this_host() -> String {
 pub enum Collected {
     WasComplete,
     Complete,
-    /// All so far is in the trace, and the spool stays for more.
-    StillRecording,
+    /// All so far is in the trace, and the spool stays for more. With the commands that still run.
+    StillRecording(Vec<String>),
     /// A running collector has the spool.
     InOtherHands,
 }
 
 /// The spool of `trace` on this host, unless that part of the trace is complete.
-fn spool_of(trace: &Path) -> Result<Option<(SpoolFolder, Job)>> {
+pub(crate) fn spool_of(trace: &Path) -> Result<Option<(SpoolFolder, Job)>> {
     Manifest::read(trace)?;
     let unfinished: Vec<HostState> =
         HostState::read_all(trace)?.into_iter().filter(|host| !host.complete).collect();
@@ -69,7 +69,7 @@ pub fn collect(trace: &Path, keeps_spool: bool) -> Result<Collected> {
     }
     collector.drain();
     collector.seal();
-    Ok(Collected::StillRecording)
+    Ok(Collected::StillRecording(collector.census().running_commands()))
 }
 
 /// Has a running collector on this host seal all that it has, if there is one.
@@ -80,7 +80,10 @@ pub fn refresh(trace: &Path) {
     if is_attended() {
         spool.set_seal_wanted(SEAL_ASKED);
         let asked = Instant::now();
-        while spool.control().seal_wanted() != SEAL_IDLE && is_attended() && asked.elapsed() < PATIENCE {
+        while spool.control().seal_wanted().is_some_and(|state| state != SEAL_IDLE)
+            && is_attended()
+            && asked.elapsed() < PATIENCE
+        {
             sleep(IDLE / 4);
         }
     }
@@ -91,6 +94,7 @@ pub struct SpoolReport {
     /// `None` if the spool no longer says.
     pub trace: Option<PathBuf>,
     pub bytes: u64,
+    pub has_launcher: bool,
     pub has_collector: bool,
     pub has_processes: bool,
 }
@@ -101,8 +105,9 @@ pub fn find_spools(place: Option<&Path>) -> Vec<SpoolReport> {
         path: folder.path().into(),
         trace: folder.job().ok().map(|job| job.trace.into()),
         bytes: folder.bytes_used(),
+        has_launcher: folder.job().is_ok_and(|job| job.has_launcher),
         has_collector: folder.try_lock().is_none(),
-        has_processes: SpoolFile::open(&folder.spool_path(), 0).is_ok_and(|spool| spool.is_held(None)),
+        has_processes: folder.has_processes(),
     };
     SpoolFolder::find_all(place).into_iter().map(report).collect()
 }

@@ -1,16 +1,18 @@
 //! Making the folder of a new trace.
 
+use crate::recovery::this_host;
 use crate::spool::SpoolFolder;
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, anyhow, bail, ensure};
 use std::fs;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use wakeline_trace::Table;
-use wakeline_trace::manifest::{HostState, MANIFEST_FILE};
+use wakeline_trace::manifest::{HostState, MANIFEST_FILE, file_name_of};
+use wakeline_trace::write::parse_part_name;
 
 /// `wakeline-PROGRAM-N` in the current folder, numbered after those that are there.
 pub fn create_numbered(program: &str) -> Result<PathBuf> {
-    let prefix = format!("wakeline-{}-", wakeline_trace::manifest::file_name_of(program).replace('+', "_"));
+    let prefix = format!("wakeline-{}-", file_name_of(program).replace('+', "_"));
     let number_of =
         |entry: fs::DirEntry| entry.file_name().to_str()?.strip_prefix(&prefix)?.parse::<u32>().ok();
     let last = fs::read_dir(".").into_iter().flatten().flatten().filter_map(number_of).max().unwrap_or(0);
@@ -19,7 +21,12 @@ pub fn create_numbered(program: &str) -> Result<PathBuf> {
         number += 1;
         let path = PathBuf::from(format!("{prefix}{number}"));
         match fs::create_dir(&path) {
-            Ok(()) => return create(&path, false).map(|()| path),
+            Ok(()) => {
+                create(&path, false)?;
+                // It appears unasked in the job's own folder, which is often a checkout.
+                let _ = fs::write(path.join(".gitignore"), "*\n");
+                return Ok(path);
+            }
             Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
             Err(error) => return Err(unwritable(&path, error)),
         }
@@ -33,19 +40,18 @@ pub fn create(path: &Path, force: bool) -> Result<()> {
         if !force {
             return Err(occupied(path));
         }
-        for spool in HostState::read_all(path).unwrap_or_default().into_iter().filter_map(|host| host.spool) {
-            let Ok(folder) = SpoolFolder::open(&spool) else { continue };
-            if folder.job().is_ok_and(|job| job.writes_to(path)) {
-                let Some(_lock) = folder.try_lock() else {
-                    bail!(
-                        "a running job is being recorded in {}\nhint: wait for it to end, or choose another folder with -o",
-                        path.display()
-                    );
-                };
-                folder.remove();
-            }
+        if path.join(MANIFEST_FILE).exists() {
+            end_old_recording(path)?;
+            clear(path);
+        } else if let Some(table) = Table::ALL
+            .iter()
+            .find(|table| fs::read_dir(path.join(table.name())).is_ok_and(|mut files| files.next().is_some()))
+        {
+            bail!(
+                "{} is needed for the trace, and holds other files\nhint: choose another folder with -o",
+                path.join(table.name()).display()
+            );
         }
-        clear(path);
     }
     for table in Table::ALL {
         // Of two jobs that found the folder empty, only one makes this.
@@ -58,25 +64,55 @@ pub fn create(path: &Path, force: bool) -> Result<()> {
     Ok(())
 }
 
-/// Removes what a trace consists of, and nothing else that the folder holds.
-pub fn clear(path: &Path) {
-    let remove_from = |folder: &Path, is_ours: &dyn Fn(&str) -> bool| {
-        for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
-            if entry.file_name().to_str().is_some_and(is_ours) {
-                let _ = fs::remove_file(entry.path());
-            }
-        }
-    };
-    for table in Table::ALL {
-        let folder = path.join(table.name());
-        remove_from(&folder, &|name| name.ends_with(".parquet") || name.ends_with(".parquet.tmp"));
-        let _ = fs::remove_dir(folder);
+fn end_old_recording(path: &Path) -> Result<()> {
+    for HostState { host, spool, .. } in HostState::read_all(path).unwrap_or_default() {
+        let Some(spool) = spool else { continue };
+        ensure!(
+            host == this_host(),
+            "{} may still be recorded on {host}\nhint: choose another folder with -o, or delete this one if that job is over",
+            path.display()
+        );
+        let Some(folder) =
+            SpoolFolder::open(&spool).ok().filter(|folder| folder.job().is_ok_and(|job| job.writes_to(path)))
+        else {
+            continue;
+        };
+        let lock = folder.try_lock();
+        ensure!(
+            lock.is_some() && !folder.has_processes(),
+            "a running job is being recorded in {}\nhint: wait for it to end, or choose another folder with -o",
+            path.display()
+        );
+        folder.remove();
     }
-    remove_from(path, &|name| {
-        name == MANIFEST_FILE
-            || name.starts_with(".reserve-")
-            || (name.starts_with("host-") && name.ends_with(".json"))
-    });
+    Ok(())
+}
+
+/// Removes what a collector has written, and nothing else that the folder holds.
+pub fn clear(path: &Path) {
+    for host in HostState::read_all(path)
+        .unwrap_or_default()
+        .iter()
+        .map(|state| file_name_of(&state.host))
+        .chain([file_name_of(&this_host())])
+    {
+        for table in Table::ALL {
+            for entry in fs::read_dir(path.join(table.name())).into_iter().flatten().flatten() {
+                if entry
+                    .file_name()
+                    .to_str()
+                    .and_then(parse_part_name)
+                    .is_some_and(|(writer, _)| writer == host)
+                {
+                    let _ = fs::remove_file(entry.path());
+                }
+            }
+            let _ = fs::remove_dir(path.join(table.name()));
+        }
+        let _ = fs::remove_file(path.join(format!("host-{host}.json")));
+        let _ = fs::remove_file(path.join(format!(".reserve-{host}")));
+    }
+    let _ = fs::remove_file(path.join(MANIFEST_FILE));
 }
 
 fn occupied(path: &Path) -> anyhow::Error {

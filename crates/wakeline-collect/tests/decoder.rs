@@ -8,8 +8,17 @@ use wakeline_spool::record::{Call, File, Fixed, RegionBegin, RegionEnd, Return, 
 use wakeline_spool::{Family, NO_SLOT, Op, Owner, Source, Ticks};
 use wakeline_trace::Table;
 
-const OWNER: Owner =
-    Owner { image: 1, thread: 0, pid: 5, tid: 5, lane: 0, sequence: 0, opener: 1, namespace: 0 };
+const OWNER: Owner = Owner {
+    image: 1,
+    thread: 0,
+    pid: 5,
+    tid: 5,
+    lane: 0,
+    sequence: 0,
+    opener: 1,
+    namespace: 0,
+    rank_plus_one: 0,
+};
 
 fn encode(record: impl Fixed, text: &[u8]) -> Vec<u8> {
     let mut bytes: Vec<u8> = record.words().as_ref().iter().flat_map(|word| word.to_le_bytes()).collect();
@@ -76,7 +85,7 @@ proptest! {
         stops.sort_unstable();
         let offset = |count: usize| records[..count].iter().map(Vec::len).sum::<usize>();
         let bytes = records.concat();
-        let (tables, damaged) = replay(stops.windows(2).map(|pair| (OWNER, &bytes[..offset(pair[1])], offset(pair[0]))));
+        let (tables, damaged) = replay(&Default::default(), stops.windows(2).map(|pair| (OWNER, &bytes[..offset(pair[1])], offset(pair[0]))));
 
         prop_assert_eq!(damaged, 0);
         let io: Vec<_> = writes.iter().map(|write| vec![Field::Long(7), Field::Str(format!("/{}", write.name)), Field::Long(write.bytes)]).collect();
@@ -92,17 +101,17 @@ proptest! {
         for (place, byte) in flips {
             *place.get_mut(&mut damaged) = byte;
         }
-        let (tables, _) = replay([(Owner { image: 2, pid: 6, ..OWNER }, &damaged[..], 0), (OWNER, &sound[..], 0)]);
+        let (tables, _) = replay(&Default::default(), [(Owner { image: 2, pid: 6, ..OWNER }, &damaged[..], 0), (OWNER, &sound[..], 0)]);
         let rows = columns(&tables, Table::Io, &["pid", "bytes"]).into_iter().filter(|row| row[0] == Field::Long(5));
         prop_assert!(rows.map(|row| row[1].clone()).eq(writes.iter().map(|write| Field::Long(write.bytes))));
     }
 
     #[test]
-    fn any_records_give_tables_that_open(words in prop::collection::vec((0..27u64, 0..3u64, 0..4u64, any::<bool>(), any::<u64>()), 0..100)) {
+    fn any_records_give_tables_that_open(words in prop::collection::vec((0..28u64, 0..3u64, 0..4u64, any::<bool>(), any::<u64>()), 0..100)) {
         // Mostly plausible heads and small fields, so that decoding gets far.
         let word = |(kind, text, small, is_wild, wild)| if is_wild && kind == 0 { wild } else { kind | text << 11 | small << 24 };
         let bytes: Vec<u8> = words.into_iter().flat_map(|parts| u64::to_le_bytes(word(parts))).collect();
-        let (tables, _) = replay(bytes.chunks(96).zip(0..).map(|(bytes, number)| (Owner { image: number % 3, ..OWNER }, bytes, 0)));
+        let (tables, _) = replay(&Default::default(), bytes.chunks(96).zip(0..).map(|(bytes, number)| (Owner { image: number % 3, ..OWNER }, bytes, 0)));
         for (table, _) in &tables {
             for duration in columns(&tables, *table, &["dur_ns"]).concat() {
                 prop_assert!(!matches!(duration, Field::Long(..0)));

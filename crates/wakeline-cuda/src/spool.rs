@@ -3,9 +3,9 @@
 use std::ffi::c_void;
 use std::sync::atomic::{AtomicPtr, Ordering};
 use std::{mem, ptr};
-use wakeline_spool::Trouble;
 use wakeline_spool::plugin::{FindRecorder, Loss, RECORDER_SYMBOL, Recorder};
 use wakeline_spool::record::Notice;
+use wakeline_spool::{Channel, Trouble};
 
 static RECORDER: AtomicPtr<Recorder> = AtomicPtr::new(ptr::null_mut());
 
@@ -27,9 +27,9 @@ pub fn recorder() -> Option<&'static Recorder> {
     unsafe { RECORDER.load(Ordering::Acquire).as_ref() }
 }
 
-/// The recorder, unless the gate is shut.
-pub fn recording() -> Option<&'static Recorder> {
-    recorder().filter(|recorder| (recorder.gate_is_open)())
+/// The recorder, if such events are being recorded now.
+pub fn recording(channel: Channel) -> Option<&'static Recorder> {
+    recorder().filter(|recorder| (recorder.records)(channel))
 }
 
 pub fn notice(trouble: Trouble, count: i64, cause: &str) {

@@ -51,9 +51,17 @@ pub struct StreamState {
     pub mark: AtomicUsize,
     /// The one thread that has used it; zero for none, and the maximum for several.
     pub user: AtomicUsize,
+    /// The image that set the mark.
+    pub marked_in: AtomicU32,
 }
 
 impl StreamState {
+    pub fn lose_position(&self) {
+        if self.position.load(Relaxed) >= 0 {
+            self.position.store(ASK, Relaxed);
+        }
+    }
+
     pub fn reset(&self) {
         self.position.store(ASK, Relaxed);
         self.mark.store(0, Relaxed);
@@ -126,6 +134,23 @@ pub fn opened(thread: &Thread, fd: i32, serial: u64, path: &[u8], appends: bool)
     descriptor.serial.store(BEING_FILLED, Relaxed);
     let is_device = path.starts_with(b"/dev/") && !path.starts_with(b"/dev/shm/");
     descriptor.fill(serial, path, if appends || is_device { ASK } else { 0 });
+}
+
+/// Gives `copy` the path that `original` was opened by.
+pub fn duplicated(thread: &Thread, original: i32, copy: i32) {
+    if original == copy {
+        return;
+    }
+    forget(thread, copy);
+    let Some((known, serial)) =
+        find(thread, original).map(|known| (known, known.serial())).filter(|(_, serial)| *serial != 0)
+    else {
+        return;
+    };
+    opened(thread, copy, next_serial(), known.path(), true);
+    if known.serial() != serial {
+        forget(thread, copy);
+    }
 }
 
 /// Writes the path of `fd`, and gives its serial, or zero if it cannot have one.
@@ -230,11 +255,16 @@ impl Descriptor {
         self.serial.store(if fits { serial } else { 0 }, Release);
     }
 
+    /// If it changes while it is read, so does the serial.
+    fn path(&self) -> &[u8] {
+        let bytes = self.path_bytes.load(Acquire) as usize;
+        // SAFETY: storage for that length exists for good.
+        unsafe { core::slice::from_raw_parts(self.path_storage(bytes), bytes) }
+    }
+
     fn copy_path(&self, text: &mut TextBuffer) -> Option<u64> {
         let serial = Some(self.serial()).filter(|serial| *serial != 0)?;
-        let bytes = self.path_bytes.load(Acquire) as usize;
-        // SAFETY: storage for that length exists for good. If it changes meanwhile, so does the serial.
-        text.push(unsafe { core::slice::from_raw_parts(self.path_storage(bytes), bytes) });
+        text.push(self.path());
         fence(Acquire);
         (self.serial() == serial).then_some(serial)
     }

@@ -19,6 +19,7 @@ const DT_RELASZ: usize = 8;
 const DT_JMPREL: usize = 23;
 const DT_GNU_HASH: usize = 0x6fff_fef5;
 const DT_VERSYM: usize = 0x6fff_fff0;
+const DT_VERNEED: usize = 0x6fff_fffe;
 const STT_GNU_IFUNC: u8 = 10;
 const NT_GNU_BUILD_ID: u32 = 3;
 const VERSION_HIDDEN: u16 = 0x8000;
@@ -61,7 +62,7 @@ pub struct Object {
     map: LinkMap,
 }
 
-/// A function that an object takes from a library with versioned symbols, as glibc is.
+/// A function that an object takes from glibc.
 pub struct Import {
     pub name: &'static CStr,
     pub slot: *mut usize,
@@ -234,8 +235,39 @@ impl Object {
         Some(address)
     }
 
+    pub fn is_glibc(&self) -> bool {
+        // SAFETY: a loaded object's name is a C string.
+        let path = unsafe { CStr::from_ptr(self.map.name) }.to_bytes();
+        let stem = path
+            .rsplit(|byte| *byte == b'/')
+            .next()
+            .and_then(|name| name.split(|byte| b".-".contains(byte)).next());
+        matches!(stem, Some(b"libc" | b"libpthread" | b"libdl" | b"librt" | b"libutil"))
+    }
+
+    /// Whether the version with this index is one of glibc's.
+    fn needs_from_glibc(&self, symbols: Symbols, version: u16) -> bool {
+        /// Follows a list in which the fourth word of each entry is the offset of the next.
+        fn list(first: Option<*const [u32; 4]>) -> impl Iterator<Item = (*const [u32; 4], [u32; 4])> {
+            // SAFETY: follows the layout of the version tables, as the dynamic linker does.
+            let read = |entry: *const [u32; 4]| (entry, unsafe { *entry });
+            core::iter::successors(first.map(read), move |(entry, [.., next])| {
+                (*next != 0).then(|| read(entry.wrapping_byte_add(*next as usize)))
+            })
+        }
+        let mut versions = list(self.dynamic_table(DT_VERNEED))
+            .flat_map(|(file, [_, _, first, _])| list(Some(file.wrapping_byte_add(first as usize))));
+        let name = versions.find(|(_, [_, flags_and_index, ..])| {
+            (flags_and_index >> 16) as u16 == version & !VERSION_HIDDEN
+        });
+        // SAFETY: a version's name is a C string in the string table.
+        name.is_some_and(|(_, [_, _, name, _])| {
+            unsafe { CStr::from_ptr(symbols.names.add(name as usize)) }.to_bytes().starts_with(b"GLIBC_")
+        })
+    }
+
     pub fn imports(&self) -> impl Iterator<Item = Import> {
-        let (symbols, bias) = (self.symbols(), self.bias());
+        let (object, symbols, bias) = (*self, self.symbols(), self.bias());
         let tables = [(DT_RELA, DT_RELASZ), (DT_JMPREL, DT_PLTRELSZ)].map(|(table, bytes)| {
             let count = self.dynamic_value(bytes)? / size_of::<Relocation>();
             // SAFETY: the dynamic section gives the table and its size.
@@ -246,7 +278,7 @@ impl Object {
             let is_import = crate::arch::IMPORT_RELOCATIONS.contains(&relocation.kind)
                 && relocation.addend == 0
                 && symbols.entry(index).st_shndx == 0
-                && symbols.version(index) > 1;
+                && object.needs_from_glibc(symbols, symbols.version(index));
             is_import.then(|| Import { name: symbols.name(index), slot: (bias + relocation.offset) as _ })
         })
     }
@@ -278,6 +310,6 @@ impl Symbols {
 }
 
 /// What a call of `name` would reach if this library were not loaded.
-pub fn next_function(name: &[u8], older: bool) -> Option<usize> {
-    Object::from_ours_on().skip(1).find_map(|object| object.function(name, older))
+pub fn next_function(name: &[u8], older: bool) -> Option<(Object, usize)> {
+    Object::from_ours_on().skip(1).find_map(|object| Some((object, object.function(name, older)?)))
 }

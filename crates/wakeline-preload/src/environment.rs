@@ -29,18 +29,18 @@ pub fn current() -> usize {
 }
 
 /// Reads the environment where the kernel left it: `environ` is not set for the earliest calls.
-pub fn initial_spool_path() -> Option<&'static CStr> {
+pub fn initial(name: &[u8]) -> Option<&'static CStr> {
     // SAFETY: the first stack holds argc, then argv and the environment, each ended by a null.
     unsafe {
         let first = __libc_stack_end.add(*__libc_stack_end + 2).cast::<*const c_char>();
         let variables = (0..).map(|index| *first.add(index)).take_while(|variable| !variable.is_null());
-        variables.map(|variable| CStr::from_ptr(variable)).find_map(spool_path_in)
+        let mut likely = variables.filter(|variable| name.first() == Some(&(**variable as u8)));
+        likely.find_map(|variable| value_in(CStr::from_ptr(variable), name))
     }
 }
 
-fn spool_path_in(variable: &CStr) -> Option<&CStr> {
-    let value = variable.to_bytes_with_nul().strip_prefix(SPOOL_VARIABLE.to_bytes())?.strip_prefix(b"=")?;
-    CStr::from_bytes_with_nul(value).ok()
+fn value_in<'a>(variable: &'a CStr, name: &[u8]) -> Option<&'a CStr> {
+    CStr::from_bytes_with_nul(variable.to_bytes_with_nul().strip_prefix(name)?.strip_prefix(b"=")?).ok()
 }
 
 pub fn remember(variables: &[u8; VARIABLES_BYTES]) -> Option<()> {
@@ -61,7 +61,7 @@ fn ours() -> impl Iterator<Item = &'static CStr> {
 }
 
 pub fn spool_path() -> &'static CStr {
-    ours().find_map(spool_path_in).unwrap_or_default()
+    ours().find_map(|variable| value_in(variable, SPOOL_VARIABLE.to_bytes())).unwrap_or_default()
 }
 
 /// Followed by a zero.

@@ -4,13 +4,14 @@ use crate::arch::PAGE;
 use crate::record::{self, Path};
 use crate::spool::Spool;
 use crate::sys::{self, syscall};
-use crate::{descriptors, environment, hooks, thread};
+use crate::{descriptors, environment, gate, hooks, thread};
 use core::cell::UnsafeCell;
-use core::ffi::{c_int, c_void};
+use core::ffi::{CStr, c_int, c_void};
 use core::mem::MaybeUninit;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicPtr, AtomicU8, AtomicU32};
-use wakeline_spool::record::{Command, Exit};
+use wakeline_spool::record::{Command, Detached, Exit};
+use wakeline_spool::{SPOOL_VARIABLE, rank_from};
 
 const UNTRIED: u8 = 0;
 const ATTACHED: u8 = 1;
@@ -24,23 +25,20 @@ static NO_NUMBER: AtomicU32 = AtomicU32::new(0);
 /// The same number where a forked child still finds it.
 static NUMBER_BEFORE_FORK: AtomicU32 = AtomicU32::new(0);
 
-pub struct Attachment {
-    pub spool: Spool,
-    /// The image that opened the spool.
-    pub opener: u32,
-}
+/// The image that opened the spool: this one, or the one that it was forked from.
+pub static OPENER: AtomicU32 = AtomicU32::new(0);
 
-struct WrittenOnce(UnsafeCell<MaybeUninit<Attachment>>);
+struct WrittenOnce(UnsafeCell<MaybeUninit<Spool>>);
 // SAFETY: written before `STATE` becomes ATTACHED, and only read after.
 unsafe impl Sync for WrittenOnce {}
-static ATTACHMENT: WrittenOnce = WrittenOnce(UnsafeCell::new(MaybeUninit::uninit()));
+static SPOOL: WrittenOnce = WrittenOnce(UnsafeCell::new(MaybeUninit::uninit()));
 
 /// # Safety
 /// [`identify`] has succeeded.
 #[inline(always)]
-pub unsafe fn attachment() -> &'static Attachment {
+pub unsafe fn spool() -> &'static Spool {
     // SAFETY: the caller's promise.
-    unsafe { (*ATTACHMENT.0.get()).assume_init_ref() }
+    unsafe { (*SPOOL.0.get()).assume_init_ref() }
 }
 
 /// Zero before attaching, after a fork, and in a process that is not recorded.
@@ -71,12 +69,13 @@ pub fn identify() -> Option<Arrival> {
         ATTACHED if number().load(Relaxed) != 0 => return Some(Arrival::Known),
         ATTACHED => {
             // SAFETY: the state says so.
-            let spool = unsafe { &attachment().spool };
-            if !spool.follows_children {
+            let spool = unsafe { spool() };
+            if !spool.follows_children() {
                 STATE.store(OFF, Relaxed);
                 return None;
             }
             descriptors::share_all();
+            gate::disown();
             (spool.next_image(), NUMBER_BEFORE_FORK.load(Relaxed))
         }
         _ => return None,
@@ -88,14 +87,16 @@ pub fn identify() -> Option<Arrival> {
 }
 
 fn attach() -> Option<u32> {
-    let (spool, opener) = Spool::open(environment::initial_spool_path()?)?;
-    environment::remember(&spool.header.variables)?;
+    let path = environment::initial(SPOOL_VARIABLE.to_bytes())?;
+    let rank = rank_from(|name| environment::initial(name.as_bytes()).map(CStr::to_bytes));
+    // SAFETY: only the caller that left UNTRIED comes here.
+    let opener = Spool::open(path, rank, unsafe { &mut *SPOOL.0.get() })?;
+    OPENER.store(opener, Relaxed);
+    // SAFETY: it has just been opened.
+    environment::remember(unsafe { &spool().header.variables })?;
     let page = sys::allocate(PAGE)?;
-    // SAFETY: the page is ours, and only the caller that left UNTRIED writes the attachment.
-    unsafe {
-        let _ = syscall!(SYS_madvise, page, PAGE, libc::MADV_WIPEONFORK);
-        (*ATTACHMENT.0.get()).write(Attachment { spool, opener });
-    }
+    // SAFETY: the page is ours.
+    let _ = unsafe { syscall!(SYS_madvise, page, PAGE, libc::MADV_WIPEONFORK) };
     NUMBER.store(page as _, Relaxed);
     thread::watch_exits();
     Some(opener)
@@ -106,7 +107,7 @@ fn attach() -> Option<u32> {
 #[unsafe(no_mangle)]
 extern "C" fn wakeline_internal_detach() {
     let Some(thread) = thread::current() else { return };
-    thread.append_detail(&wakeline_spool::record::Detached { at: thread.now() }, &[]);
+    thread.append_detail(&Detached { at: thread.now() }, &[]);
     thread.close_lanes();
     number().store(0, Relaxed);
     STATE.store(OFF, Relaxed);
@@ -125,7 +126,7 @@ unsafe extern "C" {
 extern "C" fn construct(_: c_int, argv: usize) {
     let Some(thread) = thread::current() else { return };
     record::command(thread, &Command {}, Path::Executable, argv);
-    if !thread.spool().follows_children {
+    if !thread.spool().follows_children() {
         environment::leave_preload_list();
     }
     let errno = *sys::errno();
@@ -138,6 +139,7 @@ extern "C" fn construct(_: c_int, argv: usize) {
 extern "C" fn exiting(status: c_int, _: *mut c_void) {
     if let Some(thread) = thread::current() {
         hooks::settle_open_streams(thread);
+        gate::release_all(thread);
         thread.append_detail(&Exit { code: status as u8, at: thread.now() }, &[]);
     }
 }

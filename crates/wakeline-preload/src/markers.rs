@@ -1,12 +1,13 @@
 //! The seven verbs of `<wakeline.h>`.
 
+use crate::gate;
 use crate::thread::{self, Thread};
 use core::ffi::{CStr, c_char};
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
-use wakeline_spool::Source;
 use wakeline_spool::plugin::Loss;
 use wakeline_spool::record::{Counter, Fixed, Mark, RegionBegin, RegionEnd, Step};
+use wakeline_spool::{Channel, Source};
 
 /// The header asks for [`MARKERS`] with this `fcntl` command on descriptor -1.
 pub const FIND_MARKERS: i32 = 0x5741_4b45;
@@ -29,7 +30,7 @@ pub static MARKERS: Markers =
 
 #[inline(always)]
 fn recording() -> Option<&'static Thread> {
-    thread::current().filter(|thread| thread.spool().gate_is_open())
+    thread::current().filter(|thread| thread.spool().records(Channel::Regions))
 }
 
 /// # Safety
@@ -48,7 +49,14 @@ fn skip_bit(depth: u32) -> u64 {
 unsafe extern "C" fn begin(name: *const c_char) {
     let Some(thread) = thread::current() else { return };
     let depth = thread.region_depth.replace(thread.region_depth.get().saturating_add(1));
-    let is_recorded = thread.spool().gate_is_open()
+    // SAFETY: the header's contract.
+    if gate::watches_regions(thread)
+        && thread.holding_region.get() == 0
+        && gate::region_begins(thread, unsafe { bytes_of(name) })
+    {
+        thread.holding_region.set(thread.region_depth.get());
+    }
+    let is_recorded = thread.spool().records(Channel::Regions)
         && match u16::try_from(depth) {
             Ok(depth) => {
                 // SAFETY: the header's contract.
@@ -76,7 +84,10 @@ extern "C" fn end() {
         let record = RegionEnd { source: Source::Wakeline, domain: 0, depth, at: thread.now() };
         thread.append_words(&record.words(), &[], Loss::Detail);
     }
-    thread.region_depth.set(depth);
+    if thread.holding_region.get() == thread.region_depth.replace(depth) {
+        thread.holding_region.set(0);
+        gate::region_ends(thread);
+    }
 }
 
 unsafe extern "C" fn mark(name: *const c_char) {
@@ -95,22 +106,25 @@ unsafe extern "C" fn counter(name: *const c_char, value: f64) {
 
 extern "C" fn step() {
     static STEPS: AtomicU64 = AtomicU64::new(0);
+    let Some(thread) = thread::current() else { return };
     let number = STEPS.fetch_add(1, Relaxed) + 1;
-    if let Some(thread) = recording() {
+    gate::step_begins(thread, number);
+    if thread.spool().records(Channel::Regions) {
         thread.append_event(&Step { number, at: thread.now() }, &[]);
     }
+    gate::step_has_begun(thread, number);
 }
 
 extern "C" fn start() {
-    set_gate(true);
+    switch(true);
 }
 
 extern "C" fn stop() {
-    set_gate(false);
+    switch(false);
 }
 
-fn set_gate(open: bool) {
+pub extern "C" fn switch(on: bool) {
     if let Some(thread) = thread::current() {
-        thread.spool().header.gate.store(open.into(), Relaxed);
+        gate::switch(thread, on);
     }
 }

@@ -1,12 +1,14 @@
 //! Our side of [`wakeline_spool::plugin`].
 
+use crate::markers::switch;
 use crate::record::{self, Subject};
-use crate::thread;
+use crate::{gate, thread};
 use core::slice;
-use wakeline_spool::Ticks;
 use wakeline_spool::plugin::{FindRecorder, Function, Loss, OpenCall, Recorder};
+use wakeline_spool::{Channel, Ticks};
 
-static RECORDER: Recorder = Recorder { now, gate_is_open, enter, leave, append_raw };
+static RECORDER: Recorder =
+    Recorder { now, records, switch, region_begins_raw, region_ends, enter, leave, append_raw };
 
 const _: FindRecorder = wakeline_internal_recorder;
 
@@ -19,12 +21,22 @@ extern "C" fn now() -> Ticks {
     thread::current().map(|thread| thread.now()).unwrap_or_default()
 }
 
-extern "C" fn gate_is_open() -> bool {
-    thread::current().is_some_and(|thread| thread.spool().gate_is_open())
+extern "C" fn records(channel: Channel) -> bool {
+    thread::current().is_some_and(|thread| thread.spool().records(channel))
+}
+
+unsafe extern "C" fn region_begins_raw(name: *const u8, bytes: usize) -> bool {
+    // SAFETY: `Recorder::region_begins` passes a slice.
+    thread::current()
+        .is_some_and(|thread| gate::region_begins(thread, unsafe { slice::from_raw_parts(name, bytes) }))
+}
+
+extern "C" fn region_ends() {
+    thread::current().inspect(|thread| gate::region_ends(thread));
 }
 
 extern "C" fn enter(function: &'static Function, caller: usize, correlation: i64) -> OpenCall {
-    match thread::current().filter(|thread| thread.spool().gate_is_open()) {
+    match thread::current().filter(|thread| thread.spool().records(function.family.channel())) {
         Some(thread) => record::begin(thread, function, caller, Subject::Nothing, correlation).0,
         None => OpenCall::UNRECORDED,
     }

@@ -1,12 +1,16 @@
 //! This process's view of the spool's file.
 
 use crate::arch::{self, PAGE};
+use crate::elf::Object;
 use crate::sys::{self, syscall};
 use core::ffi::CStr;
+use core::mem::MaybeUninit;
+use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
 use wakeline_spool::plugin::Loss;
 use wakeline_spool::{
-    CHUNK_BYTES, CONTROL_BYTES, HEADER_BYTES, Header, MAGIC, MAX_CHUNKS, Pool, Ticks, chunk_offset,
+    CHUNK_BYTES, CONTROL_BYTES, Channel, HEADER_BYTES, Header, MAGIC, MAX_CHUNKS, Now, Plan, Pool, Ticks,
+    chunk_offset,
 };
 
 const READ_WRITE: i32 = libc::PROT_READ | libc::PROT_WRITE;
@@ -14,17 +18,19 @@ const READ_WRITE: i32 = libc::PROT_READ | libc::PROT_WRITE;
 const MADV_POPULATE_WRITE: i32 = 23;
 
 /// What must not change under us is copied out of the header.
-#[derive(Clone, Copy)]
 pub struct Spool {
     pub header: &'static Header,
     pub pool: Pool<'static>,
-    pub follows_children: bool,
-    counts_cycles: bool,
+    pub rank: Option<u32>,
+    /// As in the plan, or none if this rank is not recorded.
+    channels: u32,
+    pub plan: Plan,
 }
 
 impl Spool {
-    /// Maps the spool and takes a number for this image.
-    pub fn open(path: &CStr) -> Option<(Self, u32)> {
+    /// Maps the spool into `place`, which may be larger than the stack has room for, and takes a
+    /// number for this image.
+    pub fn open(path: &CStr, rank: Option<u32>, place: &mut MaybeUninit<Self>) -> Option<u32> {
         with_file(path, |fd| {
             // SAFETY: `magic` has room for the bytes asked for; the mapping is new, and once the
             // magic is right, it holds a header and the states for as long as the process lives.
@@ -34,16 +40,22 @@ impl Spool {
                 let control =
                     syscall!(SYS_mmap, 0, CONTROL_BYTES, READ_WRITE, libc::MAP_SHARED, fd, 0).ok()?;
                 let header = &*(control as *const Header);
-                let chunks = (header.chunks as usize).min(MAX_CHUNKS);
-                let spool = Self {
-                    header,
-                    pool: Pool(core::slice::from_raw_parts((control + HEADER_BYTES) as _, chunks)),
-                    follows_children: header.follows_children != 0,
-                    counts_cycles: header.counts_cycles != 0,
-                };
-                let image = spool.next_image();
+                let fields = place.as_mut_ptr();
+                (&raw mut (*fields).plan).copy_from(&raw const header.plan, 1);
+                let plan = &(*fields).plan;
+                let states = core::slice::from_raw_parts(
+                    (control + HEADER_BYTES) as _,
+                    (plan.chunks as usize).min(MAX_CHUNKS),
+                );
+                (&raw mut (*fields).channels).write(if plan.records_rank(rank) { plan.channels } else { 0 });
+                (&raw mut (*fields).header).write(header);
+                (&raw mut (*fields).pool).write(Pool(states));
+                (&raw mut (*fields).rank).write(rank);
+                let image = place.assume_init_ref().next_image();
                 hold_presence_lock(fd, image);
-                Some((spool, image))
+                // The job's first look at the gate begins its schedule.
+                header.gate.is_open(&Clock);
+                Some(image)
             }
         })
     }
@@ -53,13 +65,17 @@ impl Spool {
     }
 
     #[inline(always)]
-    pub fn gate_is_open(&self) -> bool {
-        self.header.gate.load(Relaxed) != 0
+    pub fn records(&self, channel: Channel) -> bool {
+        self.channels & channel.bit() != 0 && self.header.gate.is_open(&Clock)
+    }
+
+    pub fn follows_children(&self) -> bool {
+        self.plan.follows_children != 0
     }
 
     #[inline(always)]
     pub fn now(&self) -> Ticks {
-        Ticks(if self.counts_cycles { arch::cycles() } else { monotonic_ns() })
+        Ticks(if self.plan.counts_cycles != 0 { arch::cycles() } else { Clock.exact() })
     }
 
     #[cold]
@@ -152,9 +168,30 @@ fn hold_presence_lock(fd: usize, image: u32) {
     let _ = unsafe { syscall!(SYS_fcntl, fd, libc::F_OFD_SETLK, &raw const lock) };
 }
 
-fn monotonic_ns() -> u64 {
+pub struct Clock;
+
+impl Now for Clock {
+    fn coarse(&self) -> u64 {
+        read_clock(libc::CLOCK_MONOTONIC_COARSE)
+    }
+
+    fn exact(&self) -> u64 {
+        read_clock(libc::CLOCK_MONOTONIC)
+    }
+}
+
+fn read_clock(clock: libc::clockid_t) -> u64 {
+    type ClockGettime = unsafe extern "C" fn(libc::clockid_t, *mut libc::timespec) -> i32;
+    /// glibc's own: a sanitizer's wrapper may not be ready, and libfaketime's would lie.
+    static FUNCTION: AtomicUsize = AtomicUsize::new(0);
+    if FUNCTION.load(Relaxed) == 0 {
+        let found = Object::from_ours_on()
+            .filter(Object::is_glibc)
+            .find_map(|glibc| glibc.function(b"clock_gettime", false));
+        FUNCTION.store(found.unwrap_or(libc::clock_gettime as *const () as usize), Relaxed);
+    }
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: `time` is writable, and this clock cannot fail and set errno.
-    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut time) };
+    // SAFETY: that is its type, `time` is writable, and these clocks cannot fail and set errno.
+    unsafe { core::mem::transmute::<usize, ClockGettime>(FUNCTION.load(Relaxed))(clock, &mut time) };
     time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
 }

@@ -90,6 +90,17 @@ pub fn allocate(bytes: usize) -> Option<usize> {
     unsafe { syscall!(SYS_mmap, 0, bytes, access, flags, -1isize, 0) }.ok()
 }
 
+/// Puts private zeroed memory in a mapping's place.
+///
+/// # Safety
+/// The mapping is ours.
+pub unsafe fn make_private(address: usize, bytes: usize) {
+    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_FIXED;
+    // SAFETY: the caller's promise.
+    let _ =
+        unsafe { syscall!(SYS_mmap, address, bytes, libc::PROT_READ | libc::PROT_WRITE, flags, -1isize, 0) };
+}
+
 /// # Safety
 /// The mapping is ours, and nothing uses it any more.
 pub unsafe fn release(address: usize, bytes: usize) {

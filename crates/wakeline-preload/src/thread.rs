@@ -20,6 +20,8 @@ pub struct Thread {
     /// Open regions of `wakeline_begin`, and a bit for each of the first 64 that was not recorded.
     pub region_depth: Cell<u32>,
     pub skipped_regions: Cell<u64>,
+    /// One more than the depth of the region that holds the gate open, or zero.
+    pub holding_region: Cell<u32>,
     /// The last loaded object when this thread called `dlopen` with RTLD_DEEPBIND.
     pub deep_load_after: Cell<usize>,
     /// The address and size of memory that must last until an `exec` has been made.
@@ -54,7 +56,7 @@ impl Thread {
     #[inline(always)]
     pub fn spool(&self) -> &'static Spool {
         // SAFETY: a `Thread` is handed out only in an attached image.
-        unsafe { &image::attachment().spool }
+        unsafe { image::spool() }
     }
 
     #[inline(always)]
@@ -132,8 +134,8 @@ impl Thread {
         if !self.is_guest() {
             NAMESPACE.store(namespace, Relaxed);
         }
-        // SAFETY: the image has been identified.
-        let opener = unsafe { image::attachment().opener };
+        let (opener, rank_plus_one) =
+            (image::OPENER.load(Relaxed), self.spool().rank.map_or(0, |rank| rank.wrapping_add(1)));
         let thread = THREADS.fetch_add(1, Relaxed);
         self.owner.set(Owner {
             image,
@@ -144,6 +146,7 @@ impl Thread {
             sequence: 0,
             opener,
             namespace,
+            rank_plus_one,
         });
         if let Arrival::New { forked_from } = arrival {
             self.append_detail(&ImageStart { parent_pid: sys::parent_pid(), forked_from, at }, &[]);
@@ -165,7 +168,7 @@ impl Thread {
         }
         let host = self.owner.get();
         let is_thread = sys::pid() == host.pid;
-        if !is_thread && !self.spool().follows_children {
+        if !is_thread && !self.spool().follows_children() {
             return None;
         }
         let address = sys::allocate(size_of::<Self>())? as *mut Self;

@@ -10,6 +10,12 @@ pub fn incomplete_note(trace: &Trace) -> Option<String> {
     if trace.is_complete() {
         return None;
     }
+    if let missing @ 1.. = trace.missing_parts() {
+        return Some(format!(
+            "note: the trace is partial: it lacks {}\nhint: copy it again from where it was recorded\n",
+            counted(missing as i64, "Parquet file", "Parquet files")
+        ));
+    }
     let hosts: Vec<_> = trace.incomplete_hosts().map(names::printable).collect();
     let place = match &hosts[..] {
         [] => "the job's host".into(),
@@ -29,6 +35,7 @@ pub fn headline(trace: &Trace, overview: &Overview) -> String {
     let known = losses.iter().flatten().fold(0, |sum, &count| i64::saturating_add(sum, count));
     let lost = match known {
         _ if losses.is_empty() && trace.is_complete() => "No events lost.".into(),
+        _ if trace.missing_parts() > 0 => "Some of the trace is missing.".into(),
         _ if losses.is_empty() => "No events lost so far.".into(),
         0 => "Some events lost.".into(),
         _ if losses.contains(&None) => format!("Over {} lost.", counted(known, "event", "events")),

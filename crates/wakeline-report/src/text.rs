@@ -28,7 +28,7 @@ pub fn text(trace: &Trace, summary: &Summary) -> String {
         Some(heading(trace) + &notes::headline(trace, overview)),
         notes::incomplete_note(trace),
         ranking("region", &overview.regions, &[own, times, mean], |region| {
-            names::name(&region.name, NAME_WIDTH)
+            names::name(&region.name, NAME_WIDTH) + if region.mark { " (mark)" } else { "" }
         }),
         devices(&overview.devices),
         ranking("kernel, copy or fill", &overview.kernels, &[times, mean, moved], kernel),

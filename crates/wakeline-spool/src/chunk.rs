@@ -14,7 +14,7 @@ pub const MODULE_SLOTS: usize = 16;
 pub const NO_SLOT: u8 = u8::MAX;
 
 const PROGRESS_WORD: usize = 0;
-const OWNER_WORDS: usize = 4;
+const OWNER_WORDS: usize = 5;
 /// The words that the collector needs to know whose chunk it is and how much it holds.
 pub const HEAD_WORDS: usize = 1 + OWNER_WORDS;
 /// The writer's own notes of what each slot holds in this chunk.
@@ -46,6 +46,8 @@ pub struct Owner {
     pub opener: u32,
     /// The inode of the pid namespace that `pid` and `tid` belong to.
     pub namespace: u32,
+    /// One more than the process's rank, or zero if it has none.
+    pub rank_plus_one: u32,
 }
 
 impl Owner {
@@ -55,14 +57,15 @@ impl Owner {
             (self.pid, self.tid),
             (self.lane, self.sequence),
             (self.opener, self.namespace),
+            (self.rank_plus_one, 0),
         ]
         .map(|(low, high)| u64::from(low) | u64::from(high) << 32)
     }
 
     fn from_words(words: [u64; OWNER_WORDS]) -> Self {
-        let [(image, thread), (pid, tid), (lane, sequence), (opener, namespace)] =
+        let [(image, thread), (pid, tid), (lane, sequence), (opener, namespace), (rank_plus_one, _)] =
             words.map(|word| (word as u32, (word >> 32) as u32));
-        Self { image, thread, pid, tid, lane, sequence, opener, namespace }
+        Self { image, thread, pid, tid, lane, sequence, opener, namespace, rank_plus_one }
     }
 }
 

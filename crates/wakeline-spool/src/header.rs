@@ -1,10 +1,11 @@
 //! The start of the spool, which every process keeps mapped.
 
+use crate::Gate;
 use core::ffi::CStr;
 use core::sync::atomic::{AtomicU32, AtomicU64};
 
 /// The last byte is the version of everything in this crate: raise it with any change of layout.
-pub const MAGIC: u64 = u64::from_le_bytes(*b"WAKELIN\x01");
+pub const MAGIC: u64 = u64::from_le_bytes(*b"WAKELIN\x02");
 
 /// Names the spool's file to the processes of a job.
 pub const SPOOL_VARIABLE: &CStr = c"WAKELINE_SPOOL";
@@ -15,39 +16,67 @@ pub const MAX_CHUNKS: usize = 124 << 10;
 pub const CONTROL_BYTES: usize = HEADER_BYTES + MAX_CHUNKS;
 
 /// Room for the variables that load Wakeline.
-pub const VARIABLES_BYTES: usize = 3072;
+pub const VARIABLES_BYTES: usize = 2048;
+pub const MAX_REGION_NAME_BYTES: usize = 256;
+pub const MAX_RANK_RANGES: usize = 64;
 
-/// Each group of fields with one set of writers has a cache line to itself.
+/// The settings that take effect inside the program. They never change.
+#[derive(Clone, Copy)]
 #[repr(C)]
-pub struct Header {
-    pub magic: u64,
+pub struct Plan {
     pub chunks: u32,
     /// Nonzero if [`crate::Ticks`] are the cycle counter's.
     pub counts_cycles: u32,
     pub follows_children: u32,
-    /// Nonzero while events are recorded.
-    pub gate: AtomicU32,
-    _settings: [u64; 5],
+    /// A bit for each [`crate::Channel`] that is recorded.
+    pub channels: u32,
+    /// The first and last step to record.
+    pub steps: [u64; 2],
+    /// Zero if every rank is recorded.
+    pub rank_range_count: u32,
+    /// Zero if no region works the gate.
+    pub region_name_bytes: u32,
+    pub rank_ranges: [[u32; 2]; MAX_RANK_RANGES],
+    pub region_name: [u8; MAX_REGION_NAME_BYTES],
+}
+
+impl Plan {
+    /// A process without a rank is always recorded.
+    pub fn records_rank(&self, rank: Option<u32>) -> bool {
+        let mut ranges = self.rank_ranges.iter().take(self.rank_range_count as usize);
+        self.rank_range_count == 0
+            || rank.is_none_or(|rank| ranges.any(|[first, last]| (*first..=*last).contains(&rank)))
+    }
+
+    pub fn region_name(&self) -> &[u8] {
+        self.region_name.get(..self.region_name_bytes as usize).unwrap_or_default()
+    }
+}
+
+/// It has no padding, and any bytes are a header. Fields that are written often lie in other cache
+/// lines than the start of the gate, which every event reads.
+#[repr(C)]
+pub struct Header {
+    pub magic: u64,
+    pub gate: Gate,
+    pub plan: Plan,
 
     /// The last number given to a program image.
     pub images: AtomicU32,
-    _images: [u32; 15],
-
     /// Changes whenever the collector has freed chunks.
     pub frees: AtomicU32,
     /// A reader sets this to ask for everything so far, and the collector clears it when done.
     pub seal_wanted: AtomicU32,
-    _collector: [u64; 7],
-
+    /// A bit for each [`crate::Condition`] that has ever held.
+    pub conditions_met: AtomicU32,
     /// Rows that found no room.
     pub lost_events: AtomicU64,
     /// Other records that found no room, such as the end of a region or a process's command.
     pub lost_details: AtomicU64,
-    _losses: [u64; 6],
 
     /// `NAME=value` strings, each ended by a zero, and then an empty one. `LD_PRELOAD` is first.
     pub variables: [u8; VARIABLES_BYTES],
 }
 
-const _: () = assert!(size_of::<Header>() == 256 + VARIABLES_BYTES, "the layout changed: raise MAGIC");
+const _: () = assert!(size_of::<Header>() == 1288 + VARIABLES_BYTES, "the layout changed: raise MAGIC");
 const _: () = assert!(size_of::<Header>() <= HEADER_BYTES);

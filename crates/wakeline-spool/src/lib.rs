@@ -33,15 +33,19 @@
 #![cfg_attr(not(any(test, loom)), no_std)]
 
 mod chunk;
+mod gate;
 mod header;
 pub mod plugin;
 mod pool;
+mod rank;
 pub mod record;
 mod vocabulary;
 
 pub use chunk::*;
+pub use gate::*;
 pub use header::*;
 pub use pool::*;
+pub use rank::*;
 pub use vocabulary::*;
 
 #[cfg(not(loom))]

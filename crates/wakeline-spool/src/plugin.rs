@@ -2,7 +2,7 @@
 //! Both come from one build, so this table is internal and has no version.
 
 use crate::record::{Call, Fixed};
-use crate::{Family, Op, Ticks};
+use crate::{Channel, Family, Op, Ticks};
 use core::ffi::CStr;
 
 /// The preloaded library exports a function of this name and of type [`FindRecorder`].
@@ -49,8 +49,12 @@ pub enum Loss {
 #[repr(C)]
 pub struct Recorder {
     pub now: extern "C" fn() -> Ticks,
-    /// Whether events are being recorded. Only `enter` asks by itself.
-    pub gate_is_open: extern "C" fn() -> bool,
+    /// Whether such events are being recorded now. Only `enter` asks by itself.
+    pub records: extern "C" fn(Channel) -> bool,
+    /// Starts or stops the recording.
+    pub switch: extern "C" fn(on: bool),
+    pub region_begins_raw: unsafe extern "C" fn(*const u8, usize) -> bool,
+    pub region_ends: extern "C" fn(),
     /// Publishes a call from the return address `caller` (zero if unknown).
     pub enter: extern "C" fn(function: &'static Function, caller: usize, correlation: i64) -> OpenCall,
     /// Completes a call, on the thread that entered it.
@@ -59,6 +63,12 @@ pub struct Recorder {
 }
 
 impl Recorder {
+    /// Whether a region of this name holds the gate open. If so, its end must call `region_ends`.
+    pub fn region_begins(&self, name: &[u8]) -> bool {
+        // SAFETY: the pointer comes with its slice's length.
+        unsafe { (self.region_begins_raw)(name.as_ptr(), name.len()) }
+    }
+
     /// Publishes a record on the calling thread. False means that it was counted as lost.
     pub fn append(&self, record: &impl Fixed, text: &[u8], loss: Loss) -> bool {
         let words = record.words();

@@ -3,7 +3,7 @@
 //! A record is a head word, its full-word fields, and then its text, padded to a whole word. The
 //! head holds the kind (8 bits), the text's length (16) and the record's small fields (40).
 
-use crate::{Family, GpuKind, MonotonicNs, Op, Source, Ticks, Trouble};
+use crate::{Condition, Family, GpuKind, MonotonicNs, Op, Source, Ticks, Trouble};
 
 /// Longer text is cut.
 pub const MAX_TEXT_BYTES: usize = 32 << 10;
@@ -169,10 +169,9 @@ records! {
     16 Exec { ; at: Ticks }
     17 ExecFailed { ; at: Ticks }
     18 Exit { code: u8; at: Ticks }
-    /// The image has started a child that runs another program. Text: as for `Command`. `popen`
-    /// tells no `pid`, which is then zero.
+    /// The image has started a child that runs another program. Text: as for `Command`.
     19 Spawned { pid: u32; at: Ticks }
-    /// A child has ended with a wait status. A `pid` of zero is the shell that `system` or `popen`
+    /// A child has ended with a wait status. A `pid` of zero is the shell that `system`
     /// started just after `since`.
     20 Reaped { pid: u32; status: u32, since: Ticks, at: Ticks }
 
@@ -185,4 +184,6 @@ records! {
     24 Notice { trouble: Trouble; count: i64, at: Ticks }
     /// The image is one of Wakeline's own commands, and records nothing more.
     25 Detached { ; at: Ticks }
+    /// The image has changed the count of a condition's holders.
+    26 Holding { condition: Condition; change: i64 }
 }

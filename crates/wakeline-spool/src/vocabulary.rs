@@ -59,6 +59,19 @@ vocabulary! {
         Nvtx = "nvtx",
     }
 
+    /// A kind of event that can be left out, by its name in `--disable`.
+    Channel {
+        Io = "io",
+        Regions = "regions",
+        Gpu = "gpu",
+    }
+
+    /// What must hold in at least one process for the gate to be open, by its setting's name.
+    Condition {
+        InRegion = "region",
+        InSteps = "steps",
+    }
+
     GpuKind {
         Kernel = "kernel",
         Copy = "copy",
@@ -77,5 +90,18 @@ vocabulary! {
 impl Family {
     pub const fn is_io(self) -> bool {
         matches!(self, Self::Posix | Self::Stdio)
+    }
+
+    pub const fn channel(self) -> Channel {
+        match self {
+            Self::Posix | Self::Stdio => Channel::Io,
+            Self::Cuda => Channel::Gpu,
+        }
+    }
+}
+
+impl Channel {
+    pub const fn bit(self) -> u32 {
+        1 << self as u8
     }
 }

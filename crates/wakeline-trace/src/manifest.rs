@@ -4,6 +4,8 @@
 use crate::write::replace_file;
 use crate::{Error, Result};
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use std::collections::BTreeMap;
 use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -18,15 +20,19 @@ pub struct Manifest {
     /// Empty for a job recorded without a launcher.
     pub command: Vec<String>,
     pub created_unix_ns: i64,
+    /// The value of each setting, by its name.
+    #[serde(default)]
+    pub settings: Map<String, Value>,
 }
 
 impl Manifest {
-    pub fn new(command: Vec<String>, created_unix_ns: i64) -> Self {
+    pub fn new(command: Vec<String>, created_unix_ns: i64, settings: Map<String, Value>) -> Self {
         Self {
             format_version: FORMAT_VERSION,
             wakeline_version: env!("CARGO_PKG_VERSION").into(),
             command,
             created_unix_ns,
+            settings,
         }
     }
 
@@ -64,6 +70,9 @@ pub struct HostState {
     pub spool: Option<PathBuf>,
     /// Every time in this host's rows is its monotonic clock plus this.
     pub monotonic_to_unix_ns: i64,
+    /// Once complete, the number of its parts in each table.
+    #[serde(default)]
+    pub parts: BTreeMap<String, usize>,
 }
 
 impl HostState {

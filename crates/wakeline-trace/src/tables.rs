@@ -19,7 +19,7 @@ columns! {
 
 columns! {
     /// A stretch of one thread's time.
-    #[derive(Clone, Copy, Debug)]
+    #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
     Span {
         tid: Option<i64>,
         start_ns: i64,

@@ -21,14 +21,12 @@ use wakeline_trace::tables::Origin;
 
 /// How long a dead process's row waits for its parent to tell how it ended.
 const LINGER_NS: i64 = 1_000_000_000;
-/// How long the shell of a `popen` may take to show itself.
-const SHELL_START_NS: i64 = 250_000_000;
 /// Images that the collector makes up are numbered past those of the spool.
 const FIRST_LAUNCH: u64 = 1 << 32;
 
 #[derive(Serialize, Deserialize)]
 struct Reaping {
-    /// A number of zero is the shell that `by` started just after `since`.
+    /// A number of zero is the shell that `by` started through `system` just after `since`.
     pid: Pid,
     by: u64,
     since: EpochNs,
@@ -38,15 +36,14 @@ struct Reaping {
 
 #[derive(Serialize, Deserialize)]
 pub struct Census {
-    /// The origin of what concerns no one process.
-    pub host: Origin,
+    host: Origin,
     first_process: u64,
     follows_children: bool,
     images: BTreeMap<u64, Image>,
     launches: u64,
     reapings: Vec<Reaping>,
-    /// When each `popen` was called whose shell has not been waited for.
-    shells: Vec<EpochNs>,
+    /// Holders of the gate's conditions that have died without letting go.
+    pub dead_holders: [i32; 2],
     count: u64,
     began: EpochNs,
     #[serde(skip)]
@@ -58,13 +55,13 @@ pub struct Census {
 impl Census {
     pub fn new(job: &Job) -> Self {
         Self {
-            host: Origin { host: job.host.as_str().into(), ..Origin::default() },
+            host: job.origin(),
             first_process: job.first_process,
-            follows_children: job.follows_children,
+            follows_children: job.settings.children.0,
             images: BTreeMap::new(),
             launches: 0,
             reapings: Vec::new(),
-            shells: Vec::new(),
+            dead_holders: [0; 2],
             count: 0,
             began: EpochNs(0),
             watch: Watch::default(),
@@ -85,10 +82,10 @@ impl Census {
     /// Lends the image that `owner` writes for. It must be given back.
     pub(super) fn take_image(&mut self, owner: &Owner) -> Image {
         let (number, pid) = (owner.image.into(), Pid { namespace: owner.namespace, number: owner.pid });
-        self.images.remove(&number).unwrap_or_else(|| Image {
-            is_recorded: true,
-            opener: owner.opener,
-            ..self.new_image(number, pid)
+        self.images.remove(&number).unwrap_or_else(|| {
+            let mut image = Image { is_recorded: true, opener: owner.opener, ..self.new_image(number, pid) };
+            image.origin.rank = owner.rank_plus_one.checked_sub(1).map(i64::from);
+            image
         })
     }
 
@@ -121,17 +118,12 @@ impl Census {
     }
 
     pub(super) fn spawned(&mut self, pid: Pid, parent: u64, command: &[u8], at: EpochNs) {
-        match pid.number {
-            _ if !self.follows_children => {}
-            0 => self.shells.push(at),
-            _ => drop(self.launched(pid, Birth::Spawned, Some(parent), command, at)),
+        if self.follows_children {
+            self.launched(pid, Birth::Spawned, Some(parent), command, at);
         }
     }
 
     pub(super) fn reaped(&mut self, pid: Pid, by: u64, since: EpochNs, ending: Ending) {
-        if pid.number == 0 {
-            self.shells.pop();
-        }
         self.reapings.push(Reaping { pid, by, since, ending, census: self.count });
     }
 
@@ -184,11 +176,18 @@ impl Census {
     }
 
     /// Whether a program has been launched that may yet open the spool.
-    pub fn expects_arrivals(&self, now: EpochNs) -> bool {
-        let is_pending =
-            |image: &Image| !image.is_recorded && image.gone_at.is_none() && image.end().is_none();
-        self.images.values().any(is_pending)
-            || self.shells.iter().any(|called| now.since(*called) < SHELL_START_NS)
+    pub fn expects_arrivals(&self) -> bool {
+        self.images.values().any(|image| !image.is_recorded && image.end().is_none())
+    }
+
+    pub fn running_commands(&self) -> Vec<String> {
+        let running = self
+            .images
+            .values()
+            .filter(|image| image.end().is_none() && image.origin.pid != Some(std::process::id().into()));
+        running
+            .map(|image| format!("{} (pid {})", image.command.get().unwrap_or("a process"), image.pid.number))
+            .collect()
     }
 
     /// Joins the facts, and writes the rows of those that are done with. In the `last` census, all
@@ -209,10 +208,18 @@ impl Census {
         for reaping in self.reapings.extract_if(.., |reaping| reaping.census < settled).collect::<Vec<_>>() {
             self.apply(&reaping, &by_pid);
         }
-        self.shells.retain(|called| now.since(*called) < SHELL_START_NS);
 
         for image in self.images.values_mut() {
             image.apply_thread_names();
+            image
+                .threads
+                .values_mut()
+                .for_each(|thread| thread.folds.close_if_over(self.began, rows, &image.origin));
+            if image.gone_at.is_some() {
+                for (dead, held) in self.dead_holders.iter_mut().zip(std::mem::take(&mut image.holds)) {
+                    *dead = dead.wrapping_add(held);
+                }
+            }
             for (_, thread) in image.threads.extract_if(|_, thread| thread.is_gone && thread.end.is_some()) {
                 image.last_seen = image.last_seen.max(thread.last_seen);
                 thread.push_rows(rows, &image.origin, None, now);
@@ -340,17 +347,18 @@ impl Census {
     }
 
     fn apply(&mut self, reaping: &Reaping, by_pid: &HashMap<Pid, Vec<(EpochNs, u64)>>) {
-        let is_guess = reaping.pid.number == 0;
+        let lifetime = reaping.since..=reaping.ending.at;
         let is_shell = |image: &&Image| {
-            image.birth == Birth::Loaded && image.parent == Some(reaping.by) && image.start() >= reaping.since
+            image.birth == Birth::Loaded
+                && image.parent == Some(reaping.by)
+                && lifetime.contains(&image.start())
         };
-        let shell =
-            || self.images.values().filter(is_shell).min_by_key(|image| image.start()).map(|image| image.pid);
-        let Some(images) =
-            (if is_guess { shell() } else { Some(reaping.pid) }).and_then(|pid| by_pid.get(&pid))
-        else {
-            return;
-        };
+        let shells: Vec<&Image> =
+            self.images.values().take_while(|_| reaping.pid.number == 0).filter(is_shell).collect();
+        // Several threads were in `system` at once, so the first to start may be another's.
+        let is_guess = shells.len() > 1;
+        let pid = shells.iter().min_by_key(|image| image.start()).map_or(reaping.pid, |image| image.pid);
+        let Some(images) = by_pid.get(&pid) else { return };
         let last = images.iter().rfind(|(start, _)| *start <= reaping.ending.at);
         if let Some(image) = last.and_then(|(_, number)| self.images.get_mut(number))
             && !(is_guess && image.exit.is_some())

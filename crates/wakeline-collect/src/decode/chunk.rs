@@ -3,25 +3,28 @@
 use super::census::Census;
 use super::image::{Birth, Ending, Image, Pid};
 use super::names::{Label, Names};
+use super::selection::Selection;
 use super::slots::Slots;
 use super::thread::{OpenCall, OpenRegion, Outcome, Thread, known, push_call, span};
 use crate::clock::{Clock, EpochNs};
 use crate::diagnostics::Diagnostic;
 use crate::output::Rows;
 use crate::symbols::Symbolizer;
+use wakeline_settings::Settings;
 use wakeline_spool::record::{self, Record};
-use wakeline_spool::{Owner, Source, Ticks, Trouble};
+use wakeline_spool::{GpuKind, NO_SLOT, Owner, Source, Ticks, Trouble};
 use wakeline_trace::Text;
 use wakeline_trace::tables::{CounterRow, GpuRow};
 
 /// What is kept between chunks only to save work.
-#[derive(Default)]
 pub struct Decoder {
+    selection: Selection,
     names: Names,
     symbols: Symbolizer,
 }
 
 struct Reading<'a> {
+    selection: &'a Selection,
     names: &'a mut Names,
     symbols: &'a mut Symbolizer,
     clock: &'a mut Clock,
@@ -33,6 +36,10 @@ struct Reading<'a> {
 }
 
 impl Decoder {
+    pub fn new(settings: &Settings) -> Self {
+        Self { selection: Selection::new(settings), names: Names::default(), symbols: Symbolizer::default() }
+    }
+
     /// Decodes `bytes` from `new_from` on. `None` means that it met damage and stopped there.
     pub fn decode(
         &mut self,
@@ -45,9 +52,18 @@ impl Decoder {
     ) -> Option<()> {
         let mut image = census.take_image(owner);
         let thread = image.threads.remove(&owner.thread).unwrap_or_else(|| Thread::new(owner.tid));
-        let (names, symbols) = (&mut self.names, &mut self.symbols);
-        let mut reading =
-            Reading { names, symbols, clock, census, rows, number: owner.image.into(), image, thread };
+        let Self { selection, names, symbols } = self;
+        let mut reading = Reading {
+            selection,
+            names,
+            symbols,
+            clock,
+            census,
+            rows,
+            number: owner.image.into(),
+            image,
+            thread,
+        };
         let result = reading.read(bytes, new_from);
         let Reading { mut image, thread, .. } = reading;
         image.threads.insert(owner.thread, thread);
@@ -111,25 +127,25 @@ impl Reading<'_> {
         let (rows, origin) = (&mut *self.rows, &self.image.origin);
         let complain =
             |cause: String| rows.diagnose(origin, start, Diagnostic::SymbolsUnreadable, Some(1), &cause);
-        let (site, path) = slots.resolve(call, self.names, self.symbols, complain)?;
+        let (site, file) = slots.resolve(call, self.names, self.symbols, self.selection, complain)?;
         self.thread.moved_on(start, site);
+        if site.is_io && !file.is_kept {
+            return Some(());
+        }
         let record::Call { position, bytes, errno, .. } = *call;
-        if let Some(end) = end {
-            self.image.unknown_paths += i64::from(path.get().is_none() && site.is_io && errno == 0);
-            push_call(
-                rows,
-                origin,
-                site,
-                path,
-                Outcome { span: span(self.thread.tid, start, end, true), position, bytes, errno },
-            );
+        let Some(end) = end else {
+            let (key, site, path) = ((call.start.0, call.site), site.clone(), file.path.clone());
+            self.thread.open_call(OpenCall { key, site, path, start, position, left_by: None }, rows, origin);
+            return Some(());
+        };
+        self.image.unknown_paths +=
+            i64::from(file.path.get().is_none() && call.file != NO_SLOT && errno == 0);
+        let outcome = Outcome { span: span(self.thread.tid, start, end, true), position, bytes, errno };
+        // Folding a launch would part it from its work on the device.
+        if outcome.span.dur_ns < self.selection.fold_under_ns && (site.is_io || position < 0) {
+            self.thread.folds.add(site, file, outcome, self.selection.interval_end(start), rows, origin);
         } else {
-            let key = (call.start.0, call.site);
-            self.thread.open_call(
-                OpenCall { key, site: site.clone(), path: path.clone(), start, position, left_by: None },
-                rows,
-                origin,
-            );
+            push_call(rows, origin, site, &file.path, outcome);
         }
         Some(())
     }
@@ -144,17 +160,13 @@ impl Reading<'_> {
     fn other_event(&mut self, record: &Record, text: &[u8]) {
         match *record {
             Record::Return(record::Return { site, errno, start, position, bytes, end }) => {
-                let end = self.time(end);
-                if let Some(call) = self.thread.take_call((start.0, site)) {
-                    let span = span(self.thread.tid, call.start, end, true);
-                    push_call(
-                        self.rows,
-                        &self.image.origin,
-                        &call.site,
-                        &call.path,
-                        Outcome { span, position, bytes, errno },
-                    );
-                }
+                let outcome = Outcome {
+                    span: span(self.thread.tid, self.time(start), self.time(end), true),
+                    position,
+                    bytes,
+                    errno,
+                };
+                self.thread.complete_call((start.0, site), outcome, self.rows, &self.image.origin);
             }
             Record::RangeBegin(begin) => {
                 let region = self.region(begin.source, text, None, begin.at);
@@ -214,6 +226,9 @@ impl Reading<'_> {
 
     fn gpu_work(&mut self, work: &record::Gpu, text: &[u8]) {
         let Label { name, args } = &self.names.kernel(text);
+        if work.kind == GpuKind::Kernel && !self.selection.keeps_kernel(name) {
+            return;
+        }
         self.rows.push(&GpuRow {
             origin: &self.image.origin,
             span: span(
@@ -273,6 +288,10 @@ impl Reading<'_> {
                     Some(1),
                     "The job runs Wakeline, which is not recorded",
                 );
+            }
+            Record::Holding(holding) => {
+                let held = &mut self.image.holds[holding.condition as usize];
+                *held = held.wrapping_add(holding.change as i32);
             }
             Record::ThreadStart(start) => {
                 let at = self.time(start.at);

@@ -2,10 +2,12 @@
 
 mod census;
 mod chunk;
+mod fold;
 mod image;
 mod liveness;
 mod names;
 mod replay;
+mod selection;
 mod slots;
 mod thread;
 

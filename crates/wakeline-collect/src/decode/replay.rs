@@ -4,15 +4,20 @@ use super::{Census, Decoder};
 use crate::clock::{Clock, EpochNs};
 use crate::job::Job;
 use crate::output::Rows;
+use wakeline_settings::Settings;
 use wakeline_spool::Owner;
 use wakeline_trace::Table;
+use wakeline_trace::manifest::Manifest;
 
 /// A chunk's owner, its records, and the byte from which they are new.
 pub type Chunk<'a> = (Owner, &'a [u8], usize);
 
 /// Holds a census and restores a checkpoint after each chunk. Gives each table that has rows as a
 /// Parquet file, and the number of chunks that were found damaged.
-pub fn replay<'a>(chunks: impl IntoIterator<Item = Chunk<'a>>) -> (Vec<(Table, bytes::Bytes)>, usize) {
+pub fn replay<'a>(
+    settings: &Settings,
+    chunks: impl IntoIterator<Item = Chunk<'a>>,
+) -> (Vec<(Table, bytes::Bytes)>, usize) {
     let mut clock = Clock::start();
     (clock.counts_cycles, clock.monotonic_to_unix_ns) = (false, 0);
     let job = Job {
@@ -20,12 +25,13 @@ pub fn replay<'a>(chunks: impl IntoIterator<Item = Chunk<'a>>) -> (Vec<(Table, b
         host: "host".into(),
         clock,
         chunks: 0,
-        follows_children: true,
+        manifest: Manifest::new(Vec::new(), 0, Default::default()),
+        settings: settings.clone(),
         has_launcher: true,
         first_process: 0,
     };
     let (mut census, mut clock) = (Census::new(&job), job.clock);
-    let (mut decoder, mut rows, mut damaged) = (Decoder::default(), Rows::default(), 0);
+    let (mut decoder, mut rows, mut damaged) = (Decoder::new(settings), Rows::default(), 0);
     for (owner, bytes, new_from) in chunks {
         census.begin(EpochNs(0), false, |_| false);
         damaged += usize::from(

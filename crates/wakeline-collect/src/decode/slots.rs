@@ -1,8 +1,10 @@
 //! What a chunk has defined. Each is turned into text only when a call uses it.
 
 use super::names::{Names, path_text};
+use super::selection::Selection;
 use crate::symbols::Symbolizer;
 use serde::{Deserialize, Serialize};
+use std::hash::{BuildHasher, Hash};
 use wakeline_spool::record::{self, Record};
 use wakeline_spool::{FILE_SLOTS, MODULE_SLOTS, SITE_SLOTS};
 use wakeline_trace::Text;
@@ -16,6 +18,20 @@ pub struct CallSite {
     pub name: Text,
     pub op: Text,
     pub site: Site,
+    /// Of all the above, if calls are folded.
+    pub hash: u64,
+}
+
+pub struct File {
+    pub path: Text,
+    pub is_kept: bool,
+    /// Of the path, if calls are folded.
+    pub hash: u64,
+}
+
+/// The same in a collector that takes over.
+fn hash_for_folding(selection: &Selection, value: impl Hash) -> u64 {
+    if selection.fold_under_ns == 0 { 0 } else { foldhash::quality::FixedState::default().hash_one(value) }
 }
 
 /// A module's build id and path, and the length of the build id.
@@ -29,7 +45,8 @@ struct SiteSlot<'a> {
 }
 
 pub struct Slots<'a> {
-    files: [(&'a [u8], Option<Text>); FILE_SLOTS],
+    /// The last is for calls that have no file.
+    files: [(&'a [u8], Option<File>); FILE_SLOTS + 1],
     sites: [Option<SiteSlot<'a>>; SITE_SLOTS],
     modules: [Option<Module<'a>>; MODULE_SLOTS],
 }
@@ -37,7 +54,7 @@ pub struct Slots<'a> {
 impl<'a> Slots<'a> {
     pub fn new() -> Self {
         Self {
-            files: [const { (&[], None) }; FILE_SLOTS],
+            files: [const { (&[], None) }; FILE_SLOTS + 1],
             sites: [const { None }; SITE_SLOTS],
             modules: [None; MODULE_SLOTS],
         }
@@ -47,7 +64,7 @@ impl<'a> Slots<'a> {
     #[inline(always)]
     pub fn define(&mut self, record: &Record, text: &'a [u8]) -> Option<()> {
         match *record {
-            Record::File(file) => *self.files.get_mut(usize::from(file.slot))? = (text, None),
+            Record::File(file) => *self.files[..FILE_SLOTS].get_mut(usize::from(file.slot))? = (text, None),
             Record::Module(module) => {
                 *self.modules.get_mut(usize::from(module.slot))? = Some((text, module.build_id_bytes.into()))
             }
@@ -68,26 +85,33 @@ impl<'a> Slots<'a> {
         call: &record::Call,
         names: &mut Names,
         symbols: &mut Symbolizer,
+        selection: &Selection,
         complain: impl FnOnce(String),
-    ) -> Option<(&CallSite, &Text)> {
+    ) -> Option<(&CallSite, &File)> {
         let slot = self.sites.get_mut(usize::from(call.site))?.as_mut()?;
         let site = slot.resolved.get_or_insert_with(|| {
             let record::Site { family, op, address, .. } = slot.record;
+            let site = slot
+                .module
+                .map(|(identity, id_bytes)| symbols.site(identity, id_bytes, address, complain))
+                .unwrap_or_default();
             Box::new(CallSite {
                 is_io: family.is_io(),
                 family: names.family(family).clone(),
                 name: names.label(slot.name).name,
                 op: names.op(op).clone(),
-                site: slot
-                    .module
-                    .map(|(identity, id_bytes)| symbols.site(identity, id_bytes, address, complain))
-                    .unwrap_or_default(),
+                hash: hash_for_folding(
+                    selection,
+                    (family, slot.name, op, &site.site, &site.site_file, site.site_line),
+                ),
+                site,
             })
         });
-        let path = match self.files.get_mut(usize::from(call.file)) {
-            Some((bytes, text)) => text.get_or_insert_with(|| path_text(bytes)),
-            None => &Text::NULL,
-        };
-        Some((site, path))
+        let (bytes, file) = &mut self.files[usize::from(call.file).min(FILE_SLOTS)];
+        let file = file.get_or_insert_with(|| {
+            let path = path_text(bytes);
+            File { is_kept: selection.keeps_path(&path), hash: hash_for_folding(selection, &path), path }
+        });
+        Some((site, file))
     }
 }

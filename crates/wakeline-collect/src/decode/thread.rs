@@ -1,5 +1,6 @@
 //! A thread, and the calls and regions that it has open.
 
+use super::fold::Folds;
 use super::names::Label;
 use super::slots::CallSite;
 use crate::clock::EpochNs;
@@ -8,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use wakeline_trace::Text;
 use wakeline_trace::tables::{CallRow, IoRow, Origin, RegionRow, Span, ThreadRow};
 
-/// More can be open only if the program has left them through `longjmp`.
-const MAX_OPEN_CALLS: usize = 64;
+/// Many are open only if the program leaves them through `longjmp`, or switches stacks in them.
+const MAX_OPEN_CALLS: usize = 1024;
 
 #[inline(always)]
 pub fn span(tid: u32, start: EpochNs, end: EpochNs, finished: bool) -> Span {
@@ -29,6 +30,7 @@ pub fn known(value: i64) -> Option<i64> {
 }
 
 /// What came of a call.
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Outcome {
     pub span: Span,
     pub position: i64,
@@ -136,6 +138,9 @@ pub struct Thread {
     /// The kernel no longer has it.
     pub is_gone: bool,
     calls: Vec<OpenCall>,
+    /// Returns that were read before their calls, which are in another lane.
+    early_returns: Vec<((u64, u8), Outcome)>,
+    pub folds: Folds,
     /// A stack for each source and domain.
     regions: Vec<(u32, Vec<OpenRegion>)>,
 }
@@ -153,6 +158,8 @@ impl Thread {
             last_seen,
             is_gone: false,
             calls: Vec::new(),
+            early_returns: Vec::new(),
+            folds: Folds::default(),
             regions: Vec::new(),
         }
     }
@@ -191,14 +198,30 @@ impl Thread {
     }
 
     pub fn open_call(&mut self, call: OpenCall, rows: &mut Rows, origin: &Origin) {
+        if let Some(index) = self.early_returns.iter().position(|(key, _)| *key == call.key) {
+            return push_call(rows, origin, &call.site, &call.path, self.early_returns.remove(index).1);
+        }
         if self.calls.len() == MAX_OPEN_CALLS {
             self.calls.remove(0).push_unfinished(rows, origin, self.tid, call.start);
         }
         self.calls.push(call);
     }
 
-    pub fn take_call(&mut self, key: (u64, u8)) -> Option<OpenCall> {
-        self.calls.iter().rposition(|call| call.key == key).map(|index| self.calls.remove(index))
+    pub fn complete_call(&mut self, key: (u64, u8), mut outcome: Outcome, rows: &mut Rows, origin: &Origin) {
+        if let Some(index) = self.calls.iter().rposition(|call| call.key == key) {
+            let call = self.calls.remove(index);
+            outcome.span = span(
+                self.tid,
+                call.start,
+                EpochNs(outcome.span.start_ns.saturating_add(outcome.span.dur_ns)),
+                true,
+            );
+            return push_call(rows, origin, &call.site, &call.path, outcome);
+        }
+        if self.early_returns.len() == MAX_OPEN_CALLS {
+            self.early_returns.remove(0);
+        }
+        self.early_returns.push((key, outcome));
     }
 
     /// A stack without the regions at `depth` or deeper, which are pushed as rows. Only one that
@@ -233,6 +256,7 @@ impl Thread {
         let end = self.end.or(process_end).map(|end| end.max(self.last_seen));
         let (tid, name) = (self.tid.into(), &self.name);
         rows.push(&ThreadRow { origin, tid, name, start_ns: self.start.0, end_ns: end.map(|end| end.0) });
+        self.folds.push_rows(rows, origin);
         for call in &self.calls {
             call.push_unfinished(rows, origin, self.tid, end.unwrap_or(now));
         }

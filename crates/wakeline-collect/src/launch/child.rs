@@ -1,6 +1,6 @@
 //! The command's process.
 
-use super::signals::{Received, Signals};
+use super::signals::Signals;
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io;
@@ -45,19 +45,9 @@ impl Child {
             .then_some(status)
     }
 
-    pub fn shares_our_group(&self) -> bool {
-        // SAFETY: both only read a number.
-        unsafe { libc::getpgid(self.0) == libc::getpgrp() }
-    }
-
-    pub fn signal(&self, signal: &Received) {
-        // SAFETY: it is our child and has not been reaped, so the pid is still its own.
-        unsafe {
-            match signal.value {
-                Some(value) => libc::sigqueue(self.0, signal.number, value),
-                None => libc::kill(self.0, signal.number),
-            };
-        }
+    pub fn group(&self) -> libc::pid_t {
+        // SAFETY: only reads a number.
+        unsafe { libc::getpgid(self.0) }
     }
 }
 

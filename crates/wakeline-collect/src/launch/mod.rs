@@ -1,6 +1,7 @@
 //! Running a job under the collector, in such a way that neither the job nor its caller can tell.
 
 mod child;
+mod relay;
 mod signals;
 mod witness;
 
@@ -9,13 +10,13 @@ use crate::job::Recording;
 use crate::{Libraries, Options, executable};
 use anyhow::{Result, anyhow};
 use child::Child;
+use relay::Relay;
 use signals::Signals;
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 use std::{fmt, io};
-use witness::Witness;
 
 /// How long descendants may outlast the command before a background collector takes them on.
 const GRACE: Duration = Duration::from_millis(100);
@@ -45,12 +46,12 @@ pub struct Ended {
     unfinished: Option<Collector>,
 }
 
-/// Sets up a recording without a launcher, and gives the variables that a job needs for it.
-pub fn prepare(options: &Options, libraries: &Libraries) -> Result<Vec<(OsString, OsString)>> {
+/// Sets up a recording without a launcher, and gives its trace and the variables for its job.
+pub fn prepare(options: &Options, libraries: &Libraries) -> Result<(PathBuf, Vec<(OsString, OsString)>)> {
     Signals::block();
-    let Recording { mut collector, variables, .. } = options.prepare(&[], libraries)?;
+    let Recording { mut collector, trace, variables } = options.prepare(&[], libraries)?;
     collector.checkpoint();
-    Ok(variables)
+    Ok((trace, variables))
 }
 
 /// Must be called with one thread, and with the signals and descriptors that the process was given.
@@ -66,16 +67,16 @@ pub fn run(options: &Options, command: &[OsString], libraries: &Libraries) -> Re
             return Err(cannot_start(&program, error));
         }
     };
-    let mut witness = Witness::start();
+    let pid = child.pid();
+    let relay = Relay::new(child);
     let words = [program.as_os_str()].into_iter().chain(command.iter().map(OsString::as_os_str));
     let text: Vec<u8> = words.flat_map(|word| word.as_bytes().iter().copied().chain([0])).collect();
-    collector.census().command_started(child.pid(), &text, started);
+    collector.census().command_started(pid, &text, started);
     collector.checkpoint();
 
-    let status = attend(&child, &mut collector, &signals, &mut witness);
+    let status = attend(relay, &mut collector, &signals);
     let ended = collector.clock().now();
-    collector.census().command_ended(child.pid(), status, ended);
-    drop(witness);
+    collector.census().command_ended(pid, status, ended);
     if drain_until_over(&mut collector, GRACE) {
         return Ok(Ended { trace, problem: collector.finish().err(), status, unfinished: None });
     }
@@ -84,31 +85,21 @@ pub fn run(options: &Options, command: &[OsString], libraries: &Libraries) -> Re
 }
 
 /// Collects and passes signals on, until the command ends. Gives its wait status.
-fn attend(child: &Child, collector: &mut Collector, signals: &Signals, witness: &mut Witness) -> i32 {
+fn attend(mut relay: Relay, collector: &mut Collector, signals: &Signals) -> i32 {
     let mut is_busy = false;
     loop {
-        match signals.next(if is_busy { Duration::ZERO } else { IDLE }) {
-            None => is_busy = collector.step(),
-            Some(signal) if signal.number == libc::SIGCHLD => match child.poll() {
-                Some(status) if libc::WIFSTOPPED(status) => {
-                    witness.wake_us_with(child.pid());
-                    signals::take_default_action(libc::WSTOPSIG(status));
-                }
-                Some(status) => return status,
-                None => {}
-            },
-            Some(signal) => {
-                // One that went to our whole group has reached the command by itself.
-                let has_reached = witness.also_got(signal.number) && child.shares_our_group();
-                if !has_reached && signal.is_for_command(witness.pid()) {
-                    child.signal(&signal);
-                }
-                if signal.number == libc::SIGTERM {
-                    // SIGKILL tends to follow.
-                    collector.drain();
-                    collector.seal();
-                }
-            }
+        let Some(signal) = signals.next(if is_busy { Duration::ZERO } else { IDLE }) else {
+            relay.share_terminal();
+            is_busy = collector.step();
+            continue;
+        };
+        if let Some(status) = relay.handle(&signal) {
+            return status;
+        }
+        if signal.number == libc::SIGTERM {
+            // SIGKILL tends to follow.
+            collector.drain();
+            collector.seal();
         }
     }
 }
@@ -142,10 +133,11 @@ impl Ended {
         if let Some(mut collector) = self.unfinished
             && child::fork_into_background()
         {
-            while !drain_until_over(&mut collector, Duration::from_millis(200)) && !signals::is_asked_to_end()
-            {
-            }
+            while !drain_until_over(&mut collector, Duration::from_millis(200))
+                && signals::pending(libc::SIGTERM).is_none()
+            {}
             if collector.drain() {
+                // Nobody is listening. If it fails, the trace and `doctor` say so.
                 let _ = collector.finish();
             } else {
                 collector.seal();
@@ -180,6 +172,9 @@ fn find_program(command: &[OsString]) -> Result<PathBuf> {
             &program,
             io::Error::from_raw_os_error(if program.is_dir() { libc::EISDIR } else { libc::EACCES }),
         ));
+    }
+    if executable::interpreter_of(&program).is_some_and(|interpreter| !interpreter.exists()) {
+        return Err(cannot_start(&program, io::Error::from_raw_os_error(libc::ENOENT)));
     }
     Ok(std::path::absolute(&program).unwrap_or(program))
 }

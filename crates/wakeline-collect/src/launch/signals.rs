@@ -16,18 +16,18 @@ pub struct Signals {
 pub struct Received {
     pub number: i32,
     /// Zero for the kernel.
-    sender: libc::pid_t,
+    pub sender: libc::pid_t,
     /// If it was sent by `sigqueue`.
     pub value: Option<libc::sigval>,
 }
 
 impl Received {
-    /// False for those that our own doings cause.
-    pub fn is_for_command(&self, witness: libc::pid_t) -> bool {
+    /// Whether our own doings have caused it.
+    pub fn is_our_own(&self, witness: libc::pid_t) -> bool {
         let is_ours =
             self.sender == std::process::id() as libc::pid_t || (self.sender != 0 && self.sender == witness);
         let is_our_limit = self.sender == 0 && matches!(self.number, libc::SIGXCPU | libc::SIGXFSZ);
-        !is_ours && !is_our_limit
+        is_ours || is_our_limit
     }
 }
 
@@ -85,8 +85,19 @@ impl Signals {
     }
 }
 
-pub fn is_asked_to_end() -> bool {
-    wait_for(&set_of(Some(libc::SIGTERM)), Duration::ZERO).is_some()
+pub fn pending(signal: i32) -> Option<Received> {
+    wait_for(&set_of(Some(signal)), Duration::ZERO)
+}
+
+/// A negative `target` is a process group.
+pub fn send(target: libc::pid_t, signal: i32, value: Option<libc::sigval>) {
+    // SAFETY: both take only numbers.
+    unsafe {
+        match value.filter(|_| target > 0) {
+            Some(value) => libc::sigqueue(target, signal, value),
+            None => libc::kill(target, signal),
+        };
+    }
 }
 
 /// Returns, if at all, when the process has been continued.

@@ -43,6 +43,15 @@ impl Witness {
     }
 
     pub fn also_got(&mut self, signal: i32) -> bool {
+        if self.0.as_ref().is_some_and(|(pid, _)| is_stopped(*pid as u32)) {
+            // Our group was stopped, and only we have been continued. It must forget this one.
+            super::signals::send(self.pid(), libc::SIGCONT, None);
+            self.ask(libc::SIGCONT);
+        }
+        self.ask(signal)
+    }
+
+    fn ask(&mut self, signal: i32) -> bool {
         let mut answer = [0];
         let ask = |(_, socket): &mut (_, UnixStream)| {
             socket.write_all(&signal.to_ne_bytes()).and_then(|()| socket.read_exact(&mut answer))

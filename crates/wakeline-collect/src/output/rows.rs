@@ -44,6 +44,10 @@ impl Rows {
         self.0.iter().map(Batch::rows).sum()
     }
 
+    pub fn latest_ns(&self, table: Table) -> i64 {
+        self.0[table as usize].latest_ns()
+    }
+
     /// A table's rows as Parquet, and their number, if it has any.
     pub fn take(&mut self, table: Table) -> Option<(usize, Bytes)> {
         let batch = &mut self.0[table as usize];

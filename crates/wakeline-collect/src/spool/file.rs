@@ -11,8 +11,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::Path;
 use wakeline_spool::{
-    CHUNK_BYTES, CONTROL_BYTES, FREE, HEAD_WORDS, HEADER_BYTES, Header, MAGIC, MAX_CHUNKS, Owner, Progress,
-    VARIABLES_BYTES, chunk_offset, read_head,
+    CHUNK_BYTES, CONTROL_BYTES, Condition, FREE, Gate, HEAD_WORDS, HEADER_BYTES, Header, Holders, MAGIC,
+    MAX_CHUNKS, Owner, Plan, Progress, VARIABLES_BYTES, chunk_offset, read_head,
 };
 
 const MIN_CHUNKS: usize = 4;
@@ -27,24 +27,15 @@ pub struct SpoolFile {
 pub struct Control(Vec<u8>);
 
 impl Control {
-    fn field<const BYTES: usize>(&self, offset: usize) -> [u8; BYTES] {
-        std::array::from_fn(|index| self.0[offset + index])
+    /// `None` if it has been overwritten.
+    pub fn header(&self) -> Option<Header> {
+        // SAFETY: the copy is longer than a header, and any bytes are one.
+        Some(unsafe { self.0.as_ptr().cast::<Header>().read_unaligned() })
+            .filter(|header| header.magic == MAGIC)
     }
 
-    pub fn is_sound(&self) -> bool {
-        u64::from_le_bytes(self.field(offset_of!(Header, magic))) == MAGIC
-    }
-
-    pub fn lost_events(&self) -> u64 {
-        u64::from_le_bytes(self.field(offset_of!(Header, lost_events)))
-    }
-
-    pub fn lost_details(&self) -> u64 {
-        u64::from_le_bytes(self.field(offset_of!(Header, lost_details)))
-    }
-
-    pub fn seal_wanted(&self) -> u32 {
-        u32::from_le_bytes(self.field(offset_of!(Header, seal_wanted)))
+    pub fn seal_wanted(&self) -> Option<u32> {
+        self.header().map(|header| header.seal_wanted.into_inner())
     }
 
     /// The index and state of each chunk that is not free.
@@ -60,8 +51,8 @@ impl SpoolFile {
     pub fn create(
         path: &Path,
         bytes: u64,
-        counts_cycles: bool,
-        follows_children: bool,
+        gate: Gate,
+        plan: Plan,
         variables: &[(OsString, OsString)],
     ) -> Result<Self> {
         let limit = getrlimit(Resource::Fsize);
@@ -81,14 +72,23 @@ impl SpoolFile {
             "the path of the spool is too long\nhint: choose a shorter --spool-dir and TMPDIR"
         );
 
-        let mut control = vec![0; HEADER_BYTES + chunks];
-        let mut put = |offset: usize, bytes: &[u8]| control[offset..][..bytes.len()].copy_from_slice(bytes);
-        put(offset_of!(Header, magic), &MAGIC.to_le_bytes());
-        put(offset_of!(Header, chunks), &(chunks as u32).to_le_bytes());
-        put(offset_of!(Header, counts_cycles), &[counts_cycles.into()]);
-        put(offset_of!(Header, follows_children), &[follows_children.into()]);
-        put(offset_of!(Header, gate), &[1]);
-        put(offset_of!(Header, variables), &variables);
+        let header = Header {
+            magic: MAGIC,
+            gate,
+            plan: Plan { chunks: chunks as u32, ..plan },
+            images: 0.into(),
+            frees: 0.into(),
+            seal_wanted: 0.into(),
+            conditions_met: 0.into(),
+            lost_events: 0.into(),
+            lost_details: 0.into(),
+            variables: std::array::from_fn(|index| variables.get(index).copied().unwrap_or(0)),
+        };
+        // SAFETY: a header has no padding.
+        let mut control =
+            unsafe { std::slice::from_raw_parts((&raw const header).cast::<u8>(), size_of::<Header>()) }
+                .to_vec();
+        control.resize(HEADER_BYTES + chunks, FREE);
 
         let create = || -> io::Result<File> {
             let file = File::options().read(true).write(true).create_new(true).mode(0o600).open(path)?;
@@ -150,6 +150,31 @@ impl SpoolFile {
 
     pub fn set_seal_wanted(&self, value: u32) {
         self.set(offset_of!(Header, seal_wanted), value);
+    }
+
+    pub fn set_dead_holders(&self, condition: Condition, count: i32) {
+        let holders = offset_of!(Header, gate.holders) + condition as usize * size_of::<Holders>();
+        self.set(holders + offset_of!(Holders, dead), count as u32);
+    }
+
+    /// The header itself, for atomic changes. A collector never maps it: that could raise SIGBUS.
+    pub fn with_header<T>(&self, work: impl FnOnce(&Header) -> T) -> Option<T> {
+        self.control().header()?;
+        let access = libc::PROT_READ | libc::PROT_WRITE;
+        // SAFETY: the mapping is ours until it is unmapped, and any bytes are a header.
+        unsafe {
+            let address = libc::mmap(
+                std::ptr::null_mut(),
+                HEADER_BYTES,
+                access,
+                libc::MAP_SHARED,
+                self.file.as_raw_fd(),
+                0,
+            );
+            let result = (address != libc::MAP_FAILED).then(|| work(&*address.cast()))?;
+            libc::munmap(address, HEADER_BYTES);
+            Some(result)
+        }
     }
 
     fn set(&self, offset: usize, value: u32) {

@@ -88,6 +88,10 @@ impl SpoolFolder {
         File::open(&self.0).ok().filter(|folder| folder.try_lock().is_ok())
     }
 
+    pub fn has_processes(&self) -> bool {
+        super::SpoolFile::open(&self.spool_path(), 0).is_ok_and(|spool| spool.is_held(None))
+    }
+
     pub fn bytes_used(&self) -> u64 {
         let files = fs::read_dir(&self.0).into_iter().flatten().flatten();
         files.filter_map(|file| file.metadata().ok()).map(|status| status.blocks() * 512).sum()

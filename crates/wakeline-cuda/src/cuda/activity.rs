@@ -6,7 +6,7 @@ use crate::label::Label;
 use std::ffi::CStr;
 use wakeline_spool::plugin::{Loss, Recorder};
 use wakeline_spool::record::{Gpu, UNKNOWN};
-use wakeline_spool::{GpuKind, MonotonicNs};
+use wakeline_spool::{Channel, GpuKind, MonotonicNs};
 
 pub const KINDS: [u32; 4] = [
     CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL,
@@ -41,7 +41,7 @@ impl Decoder {
             launches.find(work.correlation)
         };
         // Work may come from a call that we do not record, or from a launch that is long forgotten.
-        if !launch.map_or_else(|| (self.recorder.gate_is_open)(), |launch| launch.is_wanted) {
+        if !launch.map_or_else(|| (self.recorder.records)(Channel::Gpu), |launch| launch.is_wanted) {
             return;
         }
         if work.start.0 == 0 || work.end < work.start {

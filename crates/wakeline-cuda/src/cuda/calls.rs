@@ -9,9 +9,9 @@ use crate::{errno, spool};
 use std::cell::Cell;
 use std::ffi::c_void;
 use std::sync::OnceLock;
-use wakeline_spool::Op;
 use wakeline_spool::plugin::{OpenCall, Recorder};
 use wakeline_spool::record::UNKNOWN;
+use wakeline_spool::{Channel, Op};
 
 /// CUPTI cannot be asked for its highest callback id. That of 13.0 is 806.
 const ID_LIMIT: u32 = 2048;
@@ -60,6 +60,11 @@ pub unsafe extern "C" fn on_callback(_: usize, domain: u32, id: u32, details: *c
     // SAFETY: this is what CUPTI passes in those two domains.
     let details = unsafe { &*details.cast::<CUpti_CallbackData>() };
 
+    if let Some(on) = api.switches {
+        // Also on return: the entry of a program's first call comes before CUDA has loaded us.
+        return (recorder.switch)(on);
+    }
+
     // The runtime works through the driver, whose calls then have the runtime call's correlation id.
     let outermost = OUTERMOST.get();
     if domain == CUPTI_CB_DOMAIN_DRIVER_API && outermost.is_some_and(|open| open.domain != domain) {
@@ -79,7 +84,7 @@ fn enter(recorder: &Recorder, api: &'static Api, id: u32) -> OpenCall {
     let call = (recorder.enter)(&api.function, 0, correlation);
     if api.function.op == Op::Launch {
         // If the call found no room, its work must still be recorded or counted as lost.
-        let is_wanted = call.place != 0 || (recorder.gate_is_open)();
+        let is_wanted = call.place != 0 || (recorder.records)(Channel::Gpu);
         launches::lock().remember(correlation, Launch { tid: TID.with(|&tid| tid), is_wanted });
     }
     if api.launches_kernel && call.place != 0 {

@@ -10,6 +10,8 @@ use wakeline_spool::{Family, Op};
 pub struct Api {
     pub function: Function,
     pub launches_kernel: bool,
+    /// Set for the functions that start and stop a profiler, which work the gate and make no row.
+    pub switches: Option<bool>,
     /// The parameter word that holds a size, and the bytes in each unit of it.
     pub size: Option<(usize, u64)>,
 }
@@ -22,10 +24,13 @@ impl Api {
         let verb = name.strip_prefix("cuda").or_else(|| name.strip_prefix("cu"))?;
         let launches_kernel = verb.starts_with("Launch") && verb != "LaunchHostFunc";
         let moves_memory = ["Memcpy", "Memset", "MemPrefetch"].iter().any(|prefix| verb.starts_with(prefix));
+        let switches = ["ProfilerStop", "ProfilerStart"].contains(&verb).then_some(verb == "ProfilerStart");
         let op = if launches_kernel || moves_memory || verb == "GraphLaunch" {
             Op::Launch
         } else if verb.ends_with("Synchronize") {
             Op::Wait
+        } else if switches.is_some() {
+            Op::Other
         } else {
             return None;
         };
@@ -34,7 +39,7 @@ impl Api {
         let revision = if is_second_version { &format!("{name}_v2") } else { name };
         let size =
             SIZE_PARAMETERS.iter().find(|entry| entry.0 == revision).map(|&(_, word, unit)| (word, unit));
-        Some(Self { function: Function { name, family: Family::Cuda, op }, launches_kernel, size })
+        Some(Self { function: Function { name, family: Family::Cuda, op }, launches_kernel, switches, size })
     }
 }
 

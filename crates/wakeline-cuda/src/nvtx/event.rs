@@ -55,6 +55,10 @@ impl<'a> From<Text<'a>> for Event<'a> {
 }
 
 impl Event<'_> {
+    pub fn name(&self) -> &[u8] {
+        &self.name
+    }
+
     /// The `size` field is not checked: every version of the structure has one layout, and many programs
     /// leave the field zero.
     pub unsafe fn described(attributes: *const nvtxEventAttributes_t) -> Self {

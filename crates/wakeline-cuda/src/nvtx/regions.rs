@@ -11,13 +11,14 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 use wakeline_spool::plugin::Loss;
 use wakeline_spool::record::{Fixed, Mark, RangeBegin, RangeEnd, RegionBegin, RegionEnd};
-use wakeline_spool::{Source, Ticks};
+use wakeline_spool::{Channel, Source, Ticks};
 
 const SOURCE: Source = Source::Nvtx;
 /// What push and pop return in place of a depth when they fail.
 const FAILED: c_int = -1;
 
-/// A range's id is a serial number and, in its lowest bit, whether its start was recorded.
+/// A range's id is a serial number and, in its lowest two bits, whether it holds the gate open and
+/// whether its start was recorded.
 static NEXT_SERIAL: AtomicU64 = AtomicU64::new(1);
 /// Ranges before this one were started by the process that forked us.
 static FIRST_OWN_SERIAL: AtomicU64 = AtomicU64::new(1);
@@ -36,6 +37,7 @@ struct Pushed {
     domain: u32,
     depth: c_int,
     is_recorded: bool,
+    holds_gate: bool,
 }
 
 /// False if the process has no thread-specific key left.
@@ -57,16 +59,16 @@ pub fn mark(domain: Option<&Domain>, event: Event) {
 }
 
 pub fn start(domain: Option<&Domain>, event: Event) -> u64 {
-    let id = NEXT_SERIAL.fetch_add(1, Ordering::Relaxed);
+    let (id, holds_gate) = (NEXT_SERIAL.fetch_add(1, Ordering::Relaxed), hold_gate(&event));
     let is_recorded =
         with_thread(|thread| thread.begin(domain, &event, |at| RangeBegin { source: SOURCE, id, at }));
-    id << 1 | u64::from(is_recorded == Some(true))
+    id << 2 | u64::from(holds_gate) << 1 | u64::from(is_recorded == Some(true))
 }
 
 pub fn end(range: u64) {
-    let (id, is_recorded) = (range >> 1, range & 1 == 1);
-    if is_recorded && id >= FIRST_OWN_SERIAL.load(Ordering::Relaxed) {
-        record_end(|at| RangeEnd { source: SOURCE, id, at });
+    let (id, holds_gate, is_recorded) = (range >> 2, range & 2 != 0, range & 1 != 0);
+    if id >= FIRST_OWN_SERIAL.load(Ordering::Relaxed) {
+        finish(is_recorded, holds_gate, |at| RangeEnd { source: SOURCE, id, at });
     }
 }
 
@@ -75,8 +77,9 @@ pub fn push(domain: Option<&Domain>, event: Event) -> c_int {
     let push = |thread: &mut Thread| {
         let depth = thread.open.iter().rfind(|open| open.domain == number).map_or(0, |open| open.depth + 1);
         let record = |at| RegionBegin { source: SOURCE, domain: narrow(number), depth: narrow(depth), at };
+        let holds_gate = hold_gate(&event);
         let is_recorded = thread.begin(domain, &event, record);
-        thread.open.push(Pushed { domain: number, depth, is_recorded });
+        thread.open.push(Pushed { domain: number, depth, is_recorded, holds_gate });
         depth
     };
     with_thread(push).unwrap_or(FAILED)
@@ -88,10 +91,15 @@ pub fn pop(domain: Option<&Domain>) -> c_int {
         let newest = thread.open.iter().rposition(|open| open.domain == number)?;
         Some(thread.open.remove(newest))
     };
-    let Some(Pushed { depth, is_recorded, .. }) = with_thread(pop).flatten() else { return FAILED };
-    if is_recorded {
-        record_end(|at| RegionEnd { source: SOURCE, domain: narrow(number), depth: narrow(depth), at });
-    }
+    let Some(Pushed { depth, is_recorded, holds_gate, .. }) = with_thread(pop).flatten() else {
+        return FAILED;
+    };
+    finish(is_recorded, holds_gate, |at| RegionEnd {
+        source: SOURCE,
+        domain: narrow(number),
+        depth: narrow(depth),
+        at,
+    });
     depth
 }
 
@@ -103,16 +111,24 @@ impl Thread {
         event: &Event,
         record: impl Fn(Ticks) -> R,
     ) -> bool {
-        spool::recording().is_some_and(|recorder| {
+        spool::recording(Channel::Regions).is_some_and(|recorder| {
             let text = event.label(domain, &mut self.text);
             recorder.append(&record((recorder.now)()), text, Loss::Event)
         })
     }
 }
 
-fn record_end<R: Fixed>(record: impl Fn(Ticks) -> R) {
-    if let Some(recorder) = spool::recorder() {
+fn hold_gate(event: &Event) -> bool {
+    spool::recorder().is_some_and(|recorder| recorder.region_begins(event.name()))
+}
+
+fn finish<R: Fixed>(is_recorded: bool, holds_gate: bool, record: impl Fn(Ticks) -> R) {
+    let Some(recorder) = spool::recorder() else { return };
+    if is_recorded {
         recorder.append(&record((recorder.now)()), b"", Loss::Detail);
+    }
+    if holds_gate {
+        (recorder.region_ends)();
     }
 }
 
@@ -144,5 +160,7 @@ unsafe extern "C" fn free_thread(thread: *mut c_void) {
 extern "C" fn disown_open_ranges() {
     let _errno = crate::errno::Preserved::new();
     FIRST_OWN_SERIAL.store(NEXT_SERIAL.load(Ordering::Relaxed), Ordering::Relaxed);
-    with_thread(|thread| thread.open.iter_mut().for_each(|open| open.is_recorded = false));
+    with_thread(|thread| {
+        thread.open.iter_mut().for_each(|open| (open.is_recorded, open.holds_gate) = (false, false))
+    });
 }

@@ -1,11 +1,11 @@
 //! x86-64: the trampoline behind every hook, system calls, the clock and thread-local storage.
 //!
-//! An exported name is a stub that loads its [`Hook`](crate::hooks::Hook) into r11 and its return
-//! address into r10, and goes to the trampoline. That saves the arguments in a [`Frame`] and asks
+//! An exported name is a stub that loads its [`Hook`] into r11 and its return
+//! address into r10, and goes to a trampoline. That saves the arguments in a [`Frame`] and asks
 //! `enter` what to call. If the result is of no interest it jumps there, so that the function sees
 //! its true caller, as `dlopen` and `vfork` must. Otherwise it calls it and then `leave`.
 
-use crate::hooks::{self, Frame};
+use crate::hooks::{self, Frame, Hook};
 use crate::thread::Thread;
 use core::arch::{asm, global_asm, naked_asm};
 use core::mem::offset_of;
@@ -72,8 +72,8 @@ pub unsafe extern "C" fn trampoline() {
     )
 }
 
-/// Calls a `printf` or `scanf` through its `va_list` twin. eax holds the number of fixed arguments,
-/// which is also the place of the list among the twin's.
+/// Calls a `printf` or `scanf` through its `va_list` twin. The number of its fixed arguments
+/// is also the place of the list among the twin's.
 #[unsafe(naked)]
 pub unsafe extern "C" fn variadic_trampoline() {
     naked_asm!(
@@ -89,6 +89,7 @@ pub unsafe extern "C" fn variadic_trampoline() {
         "movups [rsp + 48 + 16 * \\n], xmm\\n",
         ".endr",
         // The va_list: offsets of the next integer and float, the stack's arguments, the registers.
+        "movzx eax, byte ptr [r11 + {fixed_arguments}]",
         "lea r8d, [8 * rax]",
         "mov [rsp + 176], r8d",
         "mov dword ptr [rsp + 180], 48",
@@ -105,6 +106,7 @@ pub unsafe extern "C" fn variadic_trampoline() {
         ".cfi_adjust_cfa_offset -200",
         "ret",
         ".cfi_endproc",
+        fixed_arguments = const offset_of!(Hook, fixed_arguments),
         trampoline = sym trampoline,
     )
 }
@@ -135,23 +137,51 @@ pub unsafe extern "C" fn list_trampoline() {
     )
 }
 
+/// Has the hook choose its route, and takes it with every register that can hold an argument.
+#[unsafe(naked)]
+pub unsafe extern "C" fn first_call() {
+    naked_asm!(
+        ".cfi_startproc",
+        ".irp register, rax, rdi, rsi, rdx, rcx, r8, r9, r10, r11",
+        "push \\register",
+        ".cfi_adjust_cfa_offset 8",
+        ".endr",
+        "sub rsp, 128",
+        ".cfi_adjust_cfa_offset 128",
+        ".irp n, 0, 1, 2, 3, 4, 5, 6, 7",
+        "movups [rsp + 16 * \\n], xmm\\n",
+        ".endr",
+        "mov rdi, r11",
+        "call {resolve}",
+        ".irp n, 0, 1, 2, 3, 4, 5, 6, 7",
+        "movups xmm\\n, [rsp + 16 * \\n]",
+        ".endr",
+        "add rsp, 128",
+        ".cfi_adjust_cfa_offset -128",
+        ".irp register, r11, r10, r9, r8, rcx, rdx, rsi, rdi, rax",
+        "pop \\register",
+        ".cfi_adjust_cfa_offset -8",
+        ".endr",
+        "jmp [r11]",
+        ".cfi_endproc",
+        resolve = sym Hook::resolve,
+    )
+}
+
 /// Exports `$symbol` as a stub for `$hook`.
 macro_rules! export_hook {
-    ($symbol:expr, $hook:path, $trampoline:ident, $fixed:expr) => {
+    ($symbol:expr, $hook:path) => {
         core::arch::global_asm!(
             ".pushsection .text.hooks, \"ax\", @progbits",
             concat!(".globl ", $symbol, "\n.type ", $symbol, ", @function\n", $symbol, ":"),
             ".cfi_startproc",
             "mov r10, [rsp]",
             "lea r11, [rip + {hook}]",
-            "mov eax, {fixed}",
-            "jmp {trampoline}",
+            "jmp [r11]",
             ".cfi_endproc",
             concat!(".size ", $symbol, ", . - ", $symbol),
             ".popsection",
             hook = sym $hook,
-            fixed = const $fixed,
-            trampoline = sym crate::arch::$trampoline,
         );
     };
 }

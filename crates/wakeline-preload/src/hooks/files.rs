@@ -6,6 +6,7 @@ use crate::memory::Reader;
 use crate::record::{self, Path, Subject};
 use crate::sys;
 use crate::thread::Thread;
+use wakeline_spool::Channel;
 use wakeline_spool::plugin::{Function, OpenCall};
 use wakeline_spool::record::UNKNOWN;
 
@@ -18,7 +19,7 @@ pub enum Target {
     At(Argument),
     /// A `DIR`.
     Listing(Argument),
-    /// Known only from the result.
+    /// Not among them.
     Unnamed,
 }
 
@@ -126,7 +127,7 @@ fn begin_transfer(
         Offset::PointedOrCurrent(index) => Reader::default().value(frame.argument(index)),
         Offset::Socket => Some(UNKNOWN),
     };
-    if !thread.spool().gate_is_open() {
+    if !thread.spool().records(Channel::Io) {
         if given.is_none() {
             descriptors::find(thread, fd)?.lose_offset();
         }
@@ -163,6 +164,9 @@ fn enter_other(thread: &Thread, frame: &mut Frame, target: Target, effect: Effec
     } else {
         None
     };
+    if stream_fd.is_some() {
+        super::streams::settle(thread, frame.argument(2));
+    }
     let subject = match target {
         Target::Named(name) if frame.argument(name) == 0 && stream_fd.is_some() => {
             on_descriptor(thread, stream_fd.unwrap_or(-1), &mut notes)
@@ -182,7 +186,7 @@ fn enter_other(thread: &Thread, frame: &mut Frame, target: Target, effect: Effec
         }
         Target::Unnamed => Subject::Nothing,
     };
-    if thread.spool().gate_is_open() && !matches!(effect, Effect::OpensTemporary(_)) {
+    if thread.spool().records(Channel::Io) && !matches!(effect, Effect::OpensTemporary(_)) {
         (notes.open, notes.path) =
             record::begin(thread, &frame.hook.function, frame.caller, subject, position);
     }
@@ -336,7 +340,7 @@ fn names_its_file(path: &[u8]) -> bool {
 fn finish_temporary(thread: &Thread, frame: &Frame, notes: &Notes, fd: i32) {
     let errno = error_if(fd < 0);
     descriptors::forget(thread, fd);
-    if thread.spool().gate_is_open() {
+    if thread.spool().records(Channel::Io) {
         let subject = match frame.hook.shape {
             super::Shape::File(Target::Named(name), _) => {
                 Subject::Path { path: Path::named(frame.argument(name)), serial: descriptors::next_serial() }

@@ -68,7 +68,8 @@ fn redirect_imports(thread: &Thread, object: &Object) {
         // SAFETY: a relocation's slot lies in the object's data.
         let bound = unsafe { slot.read_unaligned() };
         let is_lazy = object.segment_of(libc::PT_LOAD, bound).is_some();
-        let is_replaceable = is_lazy || elf::next_function(name.to_bytes(), false) == Some(bound);
+        let is_replaceable =
+            is_lazy || elf::next_function(name.to_bytes(), false).is_some_and(|(_, next)| next == bound);
         if bound != hook && !(is_replaceable && write_slot(object, slot, hook)) {
             thread.notice(Trouble::DeepBinding, name.to_bytes());
         }

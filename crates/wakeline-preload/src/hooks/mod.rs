@@ -2,6 +2,7 @@
 //! what to do before and after such a call.
 
 mod files;
+mod hook;
 mod loader;
 mod numbers;
 mod processes;
@@ -10,59 +11,18 @@ mod system_call;
 mod table;
 mod threads;
 
+pub use hook::Hook;
 pub use streams::settle_open_streams;
 pub use threads::thread_started;
 
+use crate::sys;
 use crate::thread::{self, Thread};
-use crate::{elf, sys};
 use core::mem::MaybeUninit;
-use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
-use wakeline_spool::plugin::{Function, OpenCall};
+use wakeline_spool::plugin::OpenCall;
 
 /// The place of an argument, from zero.
 type Argument = u8;
-
-pub struct Hook {
-    function: Function,
-    shape: Shape,
-    /// The function to call in the end. For a variadic one, its twin that takes a list.
-    real: Real,
-}
-
-/// A function of the C library, found at its first use.
-struct Real {
-    address: AtomicUsize,
-    name: &'static str,
-    is_older_abi: bool,
-}
-
-impl Real {
-    const fn new(name: &'static str, is_older_abi: bool) -> Self {
-        Self { address: AtomicUsize::new(0), name, is_older_abi }
-    }
-
-    #[inline(always)]
-    fn address(&self) -> usize {
-        match self.address.load(Relaxed) {
-            0 => self.resolve(),
-            address => address,
-        }
-    }
-
-    #[cold]
-    fn resolve(&self) -> usize {
-        /// Reached by a program that probes for a function which its glibc is too old to have.
-        extern "C" fn absent() -> isize {
-            *sys::errno() = libc::ENOSYS;
-            -1
-        }
-        let address = elf::next_function(self.name.as_bytes(), self.is_older_abi)
-            .unwrap_or(absent as *const () as usize);
-        self.address.store(address, Relaxed);
-        address
-    }
-}
 
 #[derive(Clone, Copy)]
 enum Shape {
@@ -143,7 +103,7 @@ pub struct Next {
 /// # Safety
 /// Only the trampoline calls it, with the arguments in `frame`.
 pub unsafe extern "C" fn enter(frame: &mut MaybeUninit<Frame>, hook: &'static Hook, caller: usize) -> Next {
-    let real = hook.real.address();
+    let real = hook.real();
     let Some(thread) = thread::current() else { return processes::unrecorded(frame, hook, real) };
     let frame = start_frame(frame, hook, caller, real, thread.owner.get().image);
     if matches!(hook.shape, Shape::SystemCall) {

@@ -1,6 +1,6 @@
 //! Calls that make no row, but change what a descriptor's number means or who can move its offset.
 
-use super::{Argument, Frame, Then};
+use super::{Argument, Frame, Then, files, table};
 use crate::descriptors;
 use crate::markers::{FIND_MARKERS, MARKERS, Markers};
 use crate::thread::Thread;
@@ -30,7 +30,8 @@ pub enum Change {
 
 #[inline(never)]
 pub fn enter(thread: &Thread, frame: &mut Frame, change: Change) -> Then {
-    let lose_offset = || drop(descriptors::find(thread, frame.int(0)).inspect(|known| known.lose_offset()));
+    let lose_offset =
+        || descriptors::find(thread, frame.int(0)).into_iter().for_each(|known| known.lose_offset());
     match change {
         Change::Creates | Change::CreatesPair(_) | Change::ClosesUnknown => return Then::Return,
         Change::Duplicates => {
@@ -43,6 +44,15 @@ pub fn enter(thread: &Thread, frame: &mut Frame, change: Change) -> Then {
             FIND_MARKERS if frame.int(0) == -1 => unsafe {
                 *(frame.argument(2) as *mut *const Markers) = &MARKERS
             },
+            libc::F_GETLK
+            | libc::F_SETLK
+            | libc::F_SETLKW
+            | libc::F_OFD_GETLK
+            | libc::F_OFD_SETLK
+            | libc::F_OFD_SETLKW => {
+                frame.hook = &table::FILE_LOCK;
+                return files::enter(thread, frame, files::Target::Fd(0), files::Effect::Status);
+            }
             libc::F_SETFL if frame.int(2) & libc::O_APPEND != 0 => lose_offset(),
             _ => {}
         },
@@ -66,7 +76,8 @@ pub fn leave(thread: &Thread, frame: &Frame, change: Change, result: i32) {
             numbers.into_iter().for_each(|fd| descriptors::forget(thread, fd));
         }
         Change::ClosesUnknown if !thread.is_guest() => descriptors::forget_all(),
-        Change::Creates | Change::Duplicates | Change::Controls => descriptors::forget(thread, result),
+        Change::Creates => descriptors::forget(thread, result),
+        Change::Duplicates | Change::Controls => descriptors::duplicated(thread, frame.int(0), result),
         _ => {}
     }
 }

@@ -1,22 +1,18 @@
 //! Calls that start, replace, end or wait for a process. None of them heeds the gate.
 
-use super::{Argument, Frame, Hook, Next, Real, Shape, Then, streams};
+use super::{Argument, Frame, Hook, Next, Shape, Then, streams, table};
 use crate::descriptors;
 use crate::environment::{self, Repair};
 use crate::memory::{Reader, strings};
 use crate::record::{self, Path};
+use crate::sys::syscall;
 use crate::thread::{Hosting, Thread};
 use core::mem::MaybeUninit;
-use core::sync::atomic::Ordering::Relaxed;
-use core::sync::atomic::{AtomicU64, AtomicUsize};
 use wakeline_spool::Ticks;
 use wakeline_spool::record::{Exec, ExecFailed, Exit, Reaped, Spawned};
 
-static EXECVE: Real = Real::new("execve", false);
-static EXECVPE: Real = Real::new("execvpe", false);
-
-/// The streams of `popen` that are open, and when each was made.
-static PIPES: [(AtomicUsize, AtomicU64); 32] = [const { (AtomicUsize::new(0), AtomicU64::new(0)) }; 32];
+/// Where glibc keeps the pid of the shell, just after the stream that `popen` returns.
+const POPEN_PID_OFFSET: usize = 224;
 
 #[derive(Clone, Copy)]
 pub enum Change {
@@ -89,11 +85,21 @@ pub fn enter(thread: &Thread, frame: &mut Frame, change: Change) -> Then {
     if !matches!(change, Change::Exec(..) | Change::Wait(_) | Change::WaitForInfo | Change::Exit) {
         descriptors::share_all();
     }
-    let repair = |environment| thread.spool().follows_children.then(|| Repair::of(environment)).flatten();
+    let repair = |environment| thread.spool().follows_children().then(|| Repair::of(environment)).flatten();
     match change {
         Change::Fork | Change::ForkAndRedirect | Change::WaitForInfo => {}
-        Change::Vfork => return clone(thread, libc::CLONE_VM | libc::CLONE_VFORK),
-        Change::Clone(flags) => return clone(thread, frame.int(flags)),
+        // The child may run on our stack or on another, so no frame of ours may wait for its return.
+        Change::Vfork | Change::Clone(_) => {
+            before_clone(
+                thread,
+                if let Change::Clone(flags) = change {
+                    frame.int(flags)
+                } else {
+                    libc::CLONE_VM | libc::CLONE_VFORK
+                },
+            );
+            return Then::Jump;
+        }
         Change::Exec(program, environment) => exec(thread, frame, program, environment),
         Change::Spawn { .. } => {
             if frame.argument(0) == 0 {
@@ -121,8 +127,7 @@ pub fn enter(thread: &Thread, frame: &mut Frame, change: Change) -> Then {
     Then::Return
 }
 
-/// The child may run on our stack or on another, so no frame of ours may wait for its return.
-pub fn clone(thread: &Thread, flags: i32) -> Then {
+pub fn before_clone(thread: &Thread, flags: i32) {
     descriptors::share_all();
     let has = |flag| flags & flag != 0;
     if has(libc::CLONE_VM) && !has(libc::CLONE_SETTLS) {
@@ -131,7 +136,6 @@ pub fn clone(thread: &Thread, flags: i32) -> Then {
     if has(libc::CLONE_FILES) && !has(libc::CLONE_SETTLS) {
         descriptors::stop_remembering();
     }
-    Then::Jump
 }
 
 fn exec(thread: &Thread, frame: &mut Frame, program: Program, environment: Environment) {
@@ -149,8 +153,13 @@ fn exec(thread: &Thread, frame: &mut Frame, program: Program, environment: Envir
     if let Some(repaired) = Repair::of(given).and_then(|repair| repair.environment(thread)) {
         frame.set_argument(argv + 1, repaired);
         if is_own {
-            frame.real =
-                if matches!(program, Program::Searched) { EXECVPE.address() } else { EXECVE.address() };
+            frame.real = if matches!(program, Program::Searched) {
+                &table::execvpe::HOOK
+            } else {
+                &table::execve::HOOK
+            }
+            .resolved()
+            .real();
         }
     }
     record::command(thread, &Exec { at: thread.now() }, path, frame.argument(argv));
@@ -178,11 +187,15 @@ pub fn leave(thread: &Thread, frame: &Frame, notes: Notes, change: Change, resul
         Change::Popen => {
             if let Some(fd) = streams::descriptor_of(result as usize) {
                 descriptors::forget(thread, fd);
-                thread.append_detail(&Spawned { pid: 0, at: notes.start }, &[]);
-                let free = PIPES.iter().find(|(stream, _)| {
-                    stream.compare_exchange(0, result as usize, Relaxed, Relaxed).is_ok()
-                });
-                free.inspect(|(_, made)| made.store(notes.start.0, Relaxed));
+                if let Some(pid) = shell_of(result as usize) {
+                    let argv = [c"sh".as_ptr() as usize, c"-c".as_ptr() as usize, frame.argument(0), 0];
+                    record::command(
+                        thread,
+                        &Spawned { pid: pid as u32, at: notes.start },
+                        Path::named(c"/bin/sh".as_ptr() as usize),
+                        argv.as_ptr() as usize,
+                    );
+                }
             }
         }
         Change::Wait(index) if status > 0 => reaped(thread, status, stored(index), notes.start),
@@ -205,14 +218,16 @@ pub fn leave(thread: &Thread, frame: &Frame, notes: Notes, change: Change, resul
     }
 }
 
-pub fn pipe_closed(thread: &Thread, stream: usize, status: i32) {
-    if let Some((entry, made)) = PIPES.iter().find(|(entry, _)| entry.load(Relaxed) == stream) {
-        reaped(thread, 0, status, Ticks(made.load(Relaxed)));
-        entry.store(0, Relaxed);
-    }
+/// The child behind a stream from `popen`. Its place is private to glibc, so the kernel must agree.
+pub fn shell_of(stream: usize) -> Option<i32> {
+    let pid = Reader::default().value(stream + POPEN_PID_OFFSET).filter(|pid: &i32| *pid > 0)?;
+    // SAFETY: with WNOWAIT and nowhere to store, it only asks.
+    unsafe { syscall!(SYS_waitid, libc::P_PID, pid, 0, libc::WEXITED | libc::WNOHANG | libc::WNOWAIT, 0) }
+        .ok()
+        .map(|_| pid)
 }
 
-fn reaped(thread: &Thread, pid: i32, status: i32, since: Ticks) {
+pub fn reaped(thread: &Thread, pid: i32, status: i32, since: Ticks) {
     if libc::WIFEXITED(status) || libc::WIFSIGNALED(status) {
         thread
             .append_detail(&Reaped { pid: pid as u32, status: status as u32, since, at: thread.now() }, &[]);

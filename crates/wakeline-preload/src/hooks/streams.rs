@@ -3,18 +3,21 @@
 //! `getc_unlocked` and its kin are inlined, and reach the C library only when the buffer runs out.
 //! What they moved shows in the buffer's pointers, and becomes one row at the next hooked call.
 
-use super::{Argument, Frame, Then, error_if};
+use super::{Argument, Frame, Then, error_if, processes};
 use crate::descriptors::{self, ASK, Descriptor};
+use crate::memory::Reader;
 use crate::record::{self, Subject};
 use crate::sys;
 use crate::thread::Thread;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 use wakeline_spool::plugin::{Function, OpenCall};
 use wakeline_spool::record::UNKNOWN;
-use wakeline_spool::{Family, Op};
+use wakeline_spool::{Channel, Family, Op};
 
+const FILE_MAGIC: u32 = 0xfbad;
 const ERROR_SEEN: i32 = 0x20;
 const CURRENTLY_PUTTING: i32 = 0x800;
+const IS_APPENDING: i32 = 0x1000;
 const IS_FILE: i32 = 0x2000;
 const SEVERAL_USERS: usize = usize::MAX;
 
@@ -45,6 +48,8 @@ unsafe extern "C" {
     static _IO_list_all: usize;
     fn ftrylockfile(stream: usize) -> i32;
     fn funlockfile(stream: usize);
+    fn _IO_list_lock();
+    fn _IO_list_unlock();
 }
 
 #[derive(Clone, Copy)]
@@ -70,8 +75,8 @@ pub enum Effect {
     Text(u8),
     /// Reads as much as its format asks for.
     Scan,
-    /// Fills the buffer and takes nothing from it, or gives a character back. No row.
-    Quiet,
+    /// `ungetc`, which makes no row.
+    GiveBack,
     Reposition,
     /// `rewind`, which returns nothing.
     Rewind,
@@ -88,6 +93,8 @@ pub struct Notes {
     fd: i32,
     /// The unread part of the buffer at entry.
     unread: (usize, usize),
+    /// Of `pclose`.
+    shell: Option<i32>,
 }
 
 impl File {
@@ -138,19 +145,25 @@ pub fn enter(thread: &Thread, frame: &mut Frame, target: Target, effect: Effect)
     };
     if stream == 0 && matches!(effect, Effect::Flush) {
         settle_open_streams(thread);
-        frame.notes.stream = Notes { open: OpenCall::UNRECORDED, stream, fd: -1, unread: (0, 0) };
+        frame.notes.stream =
+            Notes { open: OpenCall::UNRECORDED, stream, fd: -1, unread: (0, 0), shell: None };
         return Then::Return;
+    }
+    // Another library's function of this name may take no stream at all.
+    let is_stream = || Reader::default().value::<u32>(stream).is_some_and(|flags| flags >> 16 == FILE_MAGIC);
+    if frame.hook.interposer().is_some() && !is_stream() {
+        return Then::Jump;
     }
     let Some(file) = File::of(stream) else { return Then::Jump };
     let (fd, mut open) = (file.fd, OpenCall::UNRECORDED);
     let descriptor = descriptors::find(thread, fd);
     descriptor.inspect(|known| known.lose_offset());
     let closes = matches!(effect, Effect::Close | Effect::ClosePipe);
-    if thread.spool().gate_is_open() {
+    if thread.spool().records(Channel::Io) {
         let serial = descriptor.map_or(0, Descriptor::serial);
         let known = descriptor.filter(|_| serial != 0);
         known.inspect(|known| record_inline_bytes(thread, &file, known, frame.caller));
-        if !matches!(effect, Effect::Quiet) {
+        if !matches!(effect, Effect::GiveBack) {
             let moves_bytes = matches!(frame.hook.function.op, Op::Read | Op::Write);
             let position = known
                 .filter(|_| moves_bytes)
@@ -170,7 +183,8 @@ pub fn enter(thread: &Thread, frame: &mut Frame, target: Target, effect: Effect)
     if closes {
         descriptors::forget(thread, fd);
     }
-    frame.notes.stream = Notes { open, stream, fd, unread: (file.read_next, file.read_end) };
+    let shell = matches!(effect, Effect::ClosePipe).then(|| processes::shell_of(stream)).flatten();
+    frame.notes.stream = Notes { open, stream, fd, unread: (file.read_next, file.read_end), shell };
     Then::Return
 }
 
@@ -180,7 +194,11 @@ fn record_inline_bytes(thread: &Thread, file: &File, descriptor: &Descriptor, ca
     let state = &descriptor.stream;
     let mark = state.mark.swap(0, Relaxed);
     let bytes = file.moved_since(mark) as i64;
-    if !is_only_user(thread, descriptor) || bytes == 0 {
+    // What a forked child finds past the mark, its parent may have moved.
+    if !is_only_user(thread, descriptor)
+        || bytes == 0
+        || state.marked_in.load(Relaxed) != thread.owner.get().image
+    {
         return;
     }
     let function = if file.is_writing() { &INLINE_WRITE } else { &INLINE_READ };
@@ -212,31 +230,36 @@ fn advance(descriptor: &Descriptor, bytes: i64) -> Option<i64> {
         .ok()
 }
 
-/// The streams that `work` may look at without a lock: all of them, until there is a second thread.
+/// For `fflush(NULL)` and `exit`, which take the same lock themselves.
 fn for_each_open_stream(mut work: impl FnMut(&File)) {
-    // SAFETY: with one thread, the list cannot change; the standard streams are never freed.
+    // SAFETY: a stream is freed only after it has left the list, under that lock.
     unsafe {
-        if super::threads::any_were_made() {
-            return [stdin, stdout].into_iter().filter_map(File::of).for_each(|file| work(&file));
-        }
+        _IO_list_lock();
         let mut next = _IO_list_all;
         while next != 0 {
             File::of(next).inspect(&mut work);
             next = (*(next as *const File)).next_open;
         }
+        _IO_list_unlock();
     }
 }
 
 /// Records inlined transfers that no further hooked call on their stream would show.
-pub fn settle_open_streams(thread: &Thread) {
-    for_each_open_stream(|file| {
-        if let Some(known) = descriptors::find(thread, file.fd).filter(|known| known.serial() != 0) {
-            known.lose_offset();
-            if thread.spool().gate_is_open() && known.stream.mark.load(Relaxed) != 0 {
-                record_inline_bytes(thread, file, known, 0);
-            }
+fn settle_file(thread: &Thread, file: &File) {
+    if let Some(known) = descriptors::find(thread, file.fd).filter(|known| known.serial() != 0) {
+        known.lose_offset();
+        if thread.spool().records(Channel::Io) && known.stream.mark.load(Relaxed) != 0 {
+            record_inline_bytes(thread, file, known, 0);
         }
-    });
+    }
+}
+
+pub fn settle(thread: &Thread, stream: usize) {
+    File::of(stream).inspect(|file| settle_file(thread, file));
+}
+
+pub fn settle_open_streams(thread: &Thread) {
+    for_each_open_stream(|file| settle_file(thread, file));
 }
 
 #[inline(never)]
@@ -249,8 +272,8 @@ pub fn leave(thread: &Thread, frame: &Frame, mut notes: Notes, effect: Effect, r
     }
     if matches!(effect, Effect::Close | Effect::ClosePipe) {
         call.errno = error_if(status == -1);
-        if matches!(effect, Effect::ClosePipe) {
-            super::processes::pipe_closed(thread, notes.stream, status);
+        if let Some(pid) = notes.shell {
+            processes::reaped(thread, pid, status, call.start);
         }
         return record::finish(thread, &frame.own(thread, notes.open), || ());
     }
@@ -277,13 +300,23 @@ pub fn leave(thread: &Thread, frame: &Frame, mut notes: Notes, effect: Effect, r
     (call.bytes, call.errno) = (bytes, error_if(fell_short && file.flags & ERROR_SEEN != 0));
     let descriptor = descriptors::find(thread, notes.fd).filter(|known| known.serial() != 0);
     match effect {
-        Effect::Quiet => drop(descriptor.inspect(|known| give_back(known, &notes, &file))),
-        Effect::Flush => call.errno = error_if(status == -1),
+        Effect::GiveBack => descriptor.into_iter().for_each(|known| give_back(known, &notes, &file)),
+        Effect::Flush => {
+            call.errno = error_if(status == -1);
+            descriptor.inspect(|known| known.stream.lose_position());
+        }
         Effect::Reposition | Effect::Rewind => {
             call.errno = error_if(matches!(effect, Effect::Reposition) && status == -1);
-            call.position = ask_position(notes.stream, descriptor);
+            call.position = ask_position(notes.stream, descriptor.filter(|_| file.flags & IS_APPENDING == 0));
+            descriptor
+                .filter(|_| file.flags & IS_APPENDING != 0)
+                .inspect(|known| known.stream.lose_position());
         }
         _ => {
+            // With nothing left in the buffer, the bytes are in the file, wherever others had left it.
+            if frame.hook.function.op == Op::Write && file.write_next == file.write_start {
+                descriptor.inspect(|known| known.stream.lose_position());
+            }
             call.position = match descriptor.map_or(ASK, |known| known.stream.position.load(Relaxed)) {
                 UNKNOWN => UNKNOWN,
                 ASK => (ask_position(notes.stream, descriptor) - bytes).max(UNKNOWN),
@@ -299,14 +332,15 @@ pub fn leave(thread: &Thread, frame: &Frame, mut notes: Notes, effect: Effect, r
 fn give_back(descriptor: &Descriptor, notes: &Notes, file: &File) {
     if file.read_next + 1 == notes.unread.0 && file.read_end == notes.unread.1 {
         advance(descriptor, -1);
-    } else if descriptor.stream.position.load(Relaxed) >= 0 {
-        descriptor.stream.position.store(ASK, Relaxed);
+    } else {
+        descriptor.stream.lose_position();
     }
 }
 
 fn set_mark(thread: &Thread, file: &File) {
     if let Some(known) = descriptors::find(thread, file.fd).filter(|known| is_only_user(thread, known)) {
         known.stream.mark.store(file.mark(), Relaxed);
+        known.stream.marked_in.store(thread.owner.get().image, Relaxed);
     }
 }
 

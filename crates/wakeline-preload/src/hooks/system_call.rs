@@ -1,7 +1,8 @@
 //! `syscall`, which is treated as the function of the same name where there is one.
 
-use super::{Frame, numbers, table};
+use super::{Frame, Hook, numbers, processes, table};
 use crate::memory::Reader;
+use crate::record;
 use crate::thread::{Hosting, Thread};
 
 macro_rules! same_as {
@@ -32,13 +33,18 @@ pub fn identify(thread: &Thread, frame: &mut Frame) {
         libc::SYS_io_setup => numbers::notice_async_io(thread, "io_setup"),
         libc::SYS_io_uring_setup => numbers::notice_async_io(thread, "io_uring_setup"),
         libc::SYS_vfork => thread.expect_guests(Hosting::ExpectsOne),
-        libc::SYS_clone => drop(super::processes::clone(thread, frame.int(1))),
+        libc::SYS_clone => processes::before_clone(thread, frame.int(1)),
         libc::SYS_clone3 => {
-            drop(super::processes::clone(thread, Reader::default().value(frame.argument(1)).unwrap_or(0)))
+            processes::before_clone(thread, Reader::default().value(frame.argument(1)).unwrap_or(0))
         }
         _ => {}
     }
-    if let Some(hook) = hook {
+    // A wrapper that we stand in front of is making a call that has its row already.
+    let is_wrapped = |hook: &Hook| {
+        hook.interposer().is_some()
+            && hook.interposer() == record::object_at(frame.caller).map(|object| object.handle())
+    };
+    if let Some(hook) = hook.filter(|hook| !is_wrapped(hook)) {
         (frame.hook, frame.skipped) = (hook, 1);
     }
 }

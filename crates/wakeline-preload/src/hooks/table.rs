@@ -10,7 +10,8 @@ use super::files::{Effect::*, Flags::*, Handle, KernelCopy, Offset::*, Target::*
 use super::numbers::Change as Numbers;
 use super::processes::{Change as Process, Environment, Program};
 use super::streams::{Effect as Stdio, Target::*};
-use super::{Hook, Real, Shape, Shape::File, loader, threads};
+use super::{Hook, Shape, Shape::File, loader, threads};
+use crate::arch::{list_trampoline, trampoline, variadic_trampoline};
 use wakeline_spool::plugin::Function;
 use wakeline_spool::{Family, Op};
 
@@ -24,30 +25,28 @@ macro_rules! hooks {
 }
 
 macro_rules! hook {
-    (@static $item:ident, $name:ident, $family:ident, $op:ident, $shape:expr, $real:ident, $is_older:literal) => {
-        pub static $item: Hook = Hook {
-            function: Function { name: stringify!($name), family: Family::$family, op: Op::$op },
-            shape: $shape,
-            real: Real::new(stringify!($real), $is_older),
-        };
+    (@static $item:ident, $name:ident, $family:ident, $op:ident, $shape:expr, $route:expr, $is_older:literal) => {
+        pub static $item: Hook =
+            Hook::new(Function { name: stringify!($name), family: Family::$family, op: Op::$op }, $shape, $route, $is_older);
+    };
+    (@export $name:ident, $family:ident, $op:ident, $shape:expr, $route:expr) => {
+        hook!(@static HOOK, $name, $family, $op, $shape, $route, false);
+        export_hook!(stringify!($name), HOOK);
     };
     ($name:ident, $family:ident, $op:ident, $shape:expr) => {
-        hook!(@static HOOK, $name, $family, $op, $shape, $name, false);
-        export_hook!(stringify!($name), HOOK, trampoline, 0);
+        hook!(@export $name, $family, $op, $shape, (trampoline, stringify!($name), 0));
     };
     ($name:ident, $family:ident, $op:ident, $shape:expr, variadic $twin:ident $fixed:literal) => {
-        hook!(@static HOOK, $name, $family, $op, $shape, $twin, false);
-        export_hook!(stringify!($name), HOOK, variadic_trampoline, $fixed);
+        hook!(@export $name, $family, $op, $shape, (variadic_trampoline, stringify!($twin), $fixed));
     };
     ($name:ident, $family:ident, $op:ident, $shape:expr, list $twin:ident) => {
-        hook!(@static HOOK, $name, $family, $op, $shape, $twin, false);
-        export_hook!(stringify!($name), HOOK, list_trampoline, 0);
+        hook!(@export $name, $family, $op, $shape, (list_trampoline, stringify!($twin), 0));
     };
     ($name:ident, $family:ident, $op:ident, $shape:expr, versions $old:literal $new:literal) => {
-        hook!(@static HOOK, $name, $family, $op, $shape, $name, false);
-        hook!(@static OLDER, $name, $family, $op, $shape, $name, true);
-        export_hook!(concat!("versioned_new_", stringify!($name)), HOOK, trampoline, 0);
-        export_hook!(concat!("versioned_old_", stringify!($name)), OLDER, trampoline, 0);
+        hook!(@static HOOK, $name, $family, $op, $shape, (trampoline, stringify!($name), 0), false);
+        hook!(@static OLDER, $name, $family, $op, $shape, (trampoline, stringify!($name), 0), true);
+        export_hook!(concat!("versioned_new_", stringify!($name)), HOOK);
+        export_hook!(concat!("versioned_old_", stringify!($name)), OLDER);
         #[cfg(panic = "abort")]
         core::arch::global_asm!(
             concat!(".symver versioned_new_", stringify!($name), ", ", stringify!($name), "@@", $new),
@@ -65,6 +64,14 @@ macro_rules! copy {
         })
     };
 }
+
+/// What a call of `fcntl` is if it takes or tests a lock.
+pub static FILE_LOCK: Hook = Hook::new(
+    Function { name: "fcntl", family: Family::Posix, op: Op::Meta },
+    File(Fd(0), Status),
+    (trampoline, "fcntl", 0),
+    false,
+);
 
 hooks! {
     Posix {
@@ -96,6 +103,7 @@ hooks! {
 
         Seek, File(Fd(0), Seek) => lseek | lseek64 | __lseek;
         Sync, File(Fd(0), Status) => fsync | fdatasync | syncfs | sync_file_range;
+        Sync, File(Unnamed, Status) => msync;
 
         Meta, File(Fd(4), Map) => mmap | mmap64;
         Meta, File(Named(0), Status)
@@ -110,7 +118,8 @@ hooks! {
         Meta, File(At(1), Status) => __fxstatat | __fxstatat64 | symlinkat;
         Meta, File(Fd(0), Status)
             => fstat | fstat64 | fstatfs | fstatfs64 | fstatvfs | fstatvfs64 | ftruncate | ftruncate64 | fallocate
-            | fallocate64 | fchmod | fchown | fchdir | futimens | futimes | flock | getdents64 | readahead
+            | fallocate64 | fchmod | fchown | fchdir | futimens | futimes | flock | lockf | lockf64
+            | getdents64 | readahead
             | fgetxattr | fsetxattr | flistxattr | fremovexattr;
         Meta, File(Fd(1), Status) => __fxstat | __fxstat64;
         Meta, File(Fd(0), ErrorNumber) => posix_fallocate | posix_fallocate64 | posix_fadvise | posix_fadvise64;
@@ -138,7 +147,7 @@ hooks! {
         Read, Shape::Stream(StandardInput, Stdio::Scan)
             => vscanf | __isoc99_vscanf | __isoc23_vscanf
             | scanf = vscanf(1) | __isoc99_scanf = __isoc99_vscanf(1) | __isoc23_scanf = __isoc23_vscanf(1);
-        Read, Shape::Stream(Stream(1), Stdio::Quiet) => ungetc;
+        Read, Shape::Stream(Stream(1), Stdio::GiveBack) => ungetc;
 
         Write, Shape::Stream(Stream(3), Stdio::Items(1)) => fwrite | fwrite_unlocked;
         Write, Shape::Stream(Stream(1), Stdio::Text(0)) => fputs | fputs_unlocked;
@@ -192,7 +201,9 @@ hooks! {
         Other, Shape::Process(Process::WaitForInfo) => waitid;
         Other, Shape::Process(Process::Exit) => _exit | _Exit;
 
-        Other, Shape::Thread(threads::Change::Create) => pthread_create;
+        Other, Shape::Thread(threads::Change::Create(2)) => pthread_create;
+        Other, Shape::Thread(threads::Change::Create(1)) => thrd_create;
+        Other, Shape::Thread(threads::Change::SwitchesStacks) => swapcontext | setcontext;
         Other, Shape::Thread(threads::Change::Name) => pthread_setname_np;
         Other, Shape::Thread(threads::Change::Control) => prctl;
 

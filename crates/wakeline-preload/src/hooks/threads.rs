@@ -1,14 +1,12 @@
-//! Calls that start or name a thread.
+//! Calls that start or name a thread, or move it to another stack.
 
-use super::{Frame, Then};
+use super::{Argument, Frame, Then};
 use crate::thread::{self, Thread};
-use crate::{arch, sys};
+use crate::{arch, record, sys};
 use core::ffi::CStr;
+use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicBool, AtomicUsize};
 use wakeline_spool::record::ThreadName;
-
-static ANY_WERE_MADE: AtomicBool = AtomicBool::new(false);
 
 /// Routines and arguments on their way to new threads. With none free, a thread starts as it
 /// would without us, and is first seen at its first hooked call.
@@ -22,7 +20,10 @@ pub struct Start {
 
 #[derive(Clone, Copy)]
 pub enum Change {
-    Create,
+    /// With the routine in this argument, and its own in the next.
+    Create(Argument),
+    /// Runs other code on this thread, on another stack.
+    SwitchesStacks,
     /// `pthread_setname_np`
     Name,
     /// `prctl`
@@ -31,25 +32,24 @@ pub enum Change {
 
 pub type Notes = Option<&'static Start>;
 
-pub fn any_were_made() -> bool {
-    ANY_WERE_MADE.load(Relaxed)
-}
-
 #[inline(never)]
 pub fn enter(frame: &mut Frame, change: Change) -> Then {
     frame.notes.thread = None;
     match change {
-        Change::Create => {
-            ANY_WERE_MADE.store(true, Relaxed);
-            let routine = frame.argument(2);
+        Change::SwitchesStacks => {
+            record::expect_other_stacks();
+            Then::Jump
+        }
+        Change::Create(place) => {
+            let routine = frame.argument(place);
             let is_free = |start: &&Start| {
                 start.routine.load(Relaxed) == 0
                     && start.routine.compare_exchange(0, routine, Acquire, Relaxed).is_ok()
             };
             let Some(start) = STARTS.iter().find(is_free) else { return Then::Jump };
-            start.argument.store(frame.argument(3), Relaxed);
-            frame.set_argument(2, arch::thread_entry as *const () as usize);
-            frame.set_argument(3, start as *const Start as usize);
+            start.argument.store(frame.argument(place + 1), Relaxed);
+            frame.set_argument(place, arch::thread_entry as *const () as usize);
+            frame.set_argument(place + 1, start as *const Start as usize);
             frame.notes.thread = Some(start);
             Then::Return
         }
@@ -62,7 +62,9 @@ pub fn enter(frame: &mut Frame, change: Change) -> Then {
 pub fn leave(thread: &Thread, frame: &Frame, start: Notes, change: Change, result: i32) {
     let name = |tid, name| thread.append_detail(&ThreadName { tid, at: thread.now() }, name);
     match change {
-        Change::Create if result != 0 => drop(start.inspect(|start| start.routine.store(0, Release))),
+        Change::Create(_) if result != 0 => {
+            start.into_iter().for_each(|start| start.routine.store(0, Release))
+        }
         Change::Name if result == 0 => {
             let mut clock = 0;
             // SAFETY: the C library has just used both the thread and the name.

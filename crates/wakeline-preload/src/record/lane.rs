@@ -9,12 +9,19 @@ use crate::{environment, sys};
 use core::cell::UnsafeCell;
 use core::mem::MaybeUninit;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
-use core::sync::atomic::{AtomicUsize, compiler_fence};
+use core::sync::atomic::{AtomicBool, AtomicUsize, compiler_fence};
 use wakeline_spool::{CHUNK_BYTES, CHUNK_WORDS, ChunkWriter, FIRST_RECORD, FREE, LIVE, Owner, SEALED};
 
-const LANES: usize = 4;
+const LANES: usize = 8;
 /// With no room and no word from the collector, a lane tries again once in so many records.
 const RETRY_EVERY: u32 = 4096;
+
+static HAS_OTHER_STACKS: AtomicBool = AtomicBool::new(false);
+
+/// From now on, a handler may have switched away from a hook that will yet go on.
+pub fn expect_other_stacks() {
+    HAS_OTHER_STACKS.store(true, Relaxed);
+}
 
 pub struct Lanes([Slot; LANES]);
 
@@ -47,6 +54,11 @@ impl Lanes {
         for slot in &self.0 {
             // SAFETY: the child has one thread, with signals blocked.
             let lane = unsafe { &mut *slot.lane.get() };
+            if slot.holder.load(Relaxed) != 0 && lane.window != 0 {
+                // A signal handler has forked, and the hook that it interrupted will go on writing.
+                // SAFETY: the window is ours.
+                unsafe { sys::make_private(core::mem::take(&mut lane.window), CHUNK_BYTES) };
+            }
             (lane.backed_words, lane.chunks_started, lane.search_from) = (0, 0, 0);
         }
     }
@@ -75,7 +87,12 @@ impl Thread {
         sys::without_signals(|| {
             let (number, slot) = self.lanes.0.iter().enumerate().find(|(_, slot)| {
                 let holder = slot.holder.load(Relaxed);
-                holder == 0 || (here + SIGNAL_FRAME_BYTES > holder && !sys::is_on_signal_stack())
+                let is_above = || {
+                    !HAS_OTHER_STACKS.load(Relaxed)
+                        && here + SIGNAL_FRAME_BYTES > holder
+                        && !sys::is_on_signal_stack()
+                };
+                holder == 0 || holder == here || is_above()
             })?;
             // SAFETY: the lane is free, or its holder will never run again.
             let lane = unsafe { &mut *slot.lane.get() };
@@ -144,7 +161,7 @@ impl Lane {
     #[inline(always)]
     pub fn place(&mut self) -> u64 {
         let cursor = self.with_room(0).map_or(1, |writer| writer.cursor());
-        u64::from(self.chunks_started << 2 | self.number) << 32 | cursor as u64
+        u64::from(self.chunks_started << LANES.ilog2() | self.number) << 32 | cursor as u64
     }
 
     #[cold]

@@ -6,8 +6,8 @@ mod modules;
 mod path;
 
 pub use call::{Subject, begin, finish};
-pub use lane::Lanes;
-pub use modules::forget_modules;
+pub use lane::{Lanes, expect_other_stacks};
+pub use modules::{forget_modules, object_at};
 pub use path::Path;
 
 use crate::memory::strings;

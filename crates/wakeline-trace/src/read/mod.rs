@@ -36,9 +36,16 @@ impl Trace {
         Ok(Self { path: path.into(), manifest, hosts, parts: parts.collect::<Result<_>>()? })
     }
 
-    /// False while the job runs, and after a collector died.
+    /// False while the job runs, after a collector died, and if parts have gone missing.
     pub fn is_complete(&self) -> bool {
-        !self.hosts.is_empty() && self.incomplete_hosts().next().is_none()
+        !self.hosts.is_empty() && self.incomplete_hosts().next().is_none() && self.missing_parts() == 0
+    }
+
+    /// How many fewer parts it has than its collectors left.
+    pub fn missing_parts(&self) -> usize {
+        let left =
+            |table: &Table| self.hosts.iter().filter_map(|host| host.parts.get(table.name())).sum::<usize>();
+        self.parts.iter().map(|(table, found)| left(table).saturating_sub(found.len())).sum()
     }
 
     pub fn incomplete_hosts(&self) -> impl Iterator<Item = &str> {
@@ -55,7 +62,9 @@ impl Trace {
 
     /// Reads only the parts' footers.
     pub fn count_rows(&self, table: Table) -> Result<i64> {
-        let counts = self.parts[&table].iter().map(|path| Ok(Part::open(path, &[])?.count_rows()));
+        let counts = self.parts[&table]
+            .iter()
+            .map(|path| Ok(Part::open(path, &[])?.map_or(0, |part| part.count_rows())));
         counts.sum()
     }
 }

@@ -31,7 +31,14 @@ pub(super) struct Part {
 }
 
 impl Part {
-    pub fn open(path: &Path, columns: &[Column]) -> Result<Self> {
+    /// `None` if a job that keeps only its last rows has deleted it since the folder was listed.
+    pub fn open(path: &Path, columns: &[Column]) -> Result<Option<Self>> {
+        Self::open_existing(path, columns)
+            .map(Some)
+            .or_else(|error| path.symlink_metadata().map_or(Ok(None), |_| Err(error)))
+    }
+
+    fn open_existing(path: &Path, columns: &[Column]) -> Result<Self> {
         decoding(path, || {
             let file = File::open(path)?;
             let footer = Arc::new(ParquetMetaDataReader::new().parse_and_finish(&file)?);

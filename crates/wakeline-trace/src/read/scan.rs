@@ -35,7 +35,7 @@ impl Scan {
             self.part = None;
             let Some(path) = self.paths.get(self.next_part) else { return Ok(None) };
             self.next_part += 1;
-            self.part = Some(Part::open(path, &self.columns)?);
+            self.part = Part::open(path, &self.columns)?;
         }
     }
 }

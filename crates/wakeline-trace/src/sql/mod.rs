@@ -1,6 +1,7 @@
 //! SQLite over a trace. Each table is a virtual table that streams the columns a query uses.
 
 mod cursor;
+mod functions;
 mod index;
 mod table;
 
@@ -25,6 +26,7 @@ impl Database {
             let connection = Connection::open_in_memory()?;
             // Large sorts spill to disk.
             connection.execute_batch("pragma temp_store = file; pragma cache_size = -32768")?;
+            functions::register(&connection)?;
             for &table in Table::ALL {
                 table::register(&connection, trace, table, &failure)?;
             }

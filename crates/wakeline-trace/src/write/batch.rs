@@ -29,6 +29,22 @@ impl Batch {
         self.columns[0].values.len()
     }
 
+    /// The latest time that any row reaches.
+    pub fn latest_ns(&self) -> i64 {
+        let columns = self.table.columns();
+        let values = |name: &str| {
+            columns
+                .iter()
+                .position(|column| column.name == name)
+                .map_or(&[][..], |index| &self.columns[index].values)
+        };
+        let ends = values("start_ns")
+            .iter()
+            .zip(values("dur_ns"))
+            .map(|(start, duration)| start.saturating_add(*duration));
+        ends.chain(["end_ns", "time_ns"].into_iter().flat_map(values).copied()).max().unwrap_or(NULL)
+    }
+
     /// Empties the batch into a Parquet file in memory.
     pub fn take_parquet(&mut self) -> Bytes {
         let mut file = Vec::new();

@@ -7,7 +7,7 @@ mod pages;
 mod part;
 
 pub use batch::{Batch, Cells};
-pub use part::{part_path, write_part};
+pub use part::{parse_part_name, part_path, write_part};
 
 use crate::{Error, Result};
 use std::fs::{self, File};

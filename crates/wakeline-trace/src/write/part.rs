@@ -22,6 +22,12 @@ pub fn part_path(trace: &Path, table: Table, host: &str, number: u32) -> PathBuf
     trace.join(table.name()).join(format!("{}-{number:06}.parquet", file_name_of(host)))
 }
 
+/// The host and number in the name of a part that a collector wrote.
+pub fn parse_part_name(name: &str) -> Option<(&str, u32)> {
+    let (host, number) = name.strip_suffix(".parquet")?.rsplit_once('-')?;
+    Some((host, number.parse().ok().filter(|_| number.len() >= 6)?))
+}
+
 /// Writes the row groups of `pieces`, which are Parquet files of `table`, as one part.
 pub fn write_part(
     path: &Path,

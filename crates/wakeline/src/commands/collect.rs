@@ -1,6 +1,7 @@
 use super::reading::remark;
 use std::path::PathBuf;
 use wakeline_collect::Collected;
+use wakeline_report::{printable, short_form};
 
 /// Drains what this host's spool still holds, after `env` or a crash
 #[derive(clap::Args)]
@@ -15,17 +16,21 @@ pub struct Collect {
 
 impl Collect {
     pub fn execute(self) -> anyhow::Result<()> {
-        let outcome = match wakeline_collect::collect(&self.trace, self.keep_spool)? {
-            Collected::WasComplete => "The trace was already complete.\n",
-            Collected::Complete => "The trace is complete, and recording has ended.\n",
-            Collected::StillRecording => {
-                "Recording goes on. Collect again when the job's processes have ended.\n"
-            }
+        let outcome: String = match wakeline_collect::collect(&self.trace, self.keep_spool)? {
+            Collected::WasComplete => "The trace was already complete.".into(),
+            Collected::Complete => "The trace is complete, and recording has ended.".into(),
+            Collected::StillRecording(commands) => match commands.first() {
+                Some(first) => format!(
+                    "Recording goes on. Collect again once {} and the like have ended.",
+                    printable(first)
+                ),
+                None => "Recording goes on. Collect again when the job is over.".into(),
+            },
             Collected::InOtherHands => {
-                "A collector is still recording this job, and will complete the trace.\n"
+                "A collector is still recording this job, and will complete the trace.".into()
             }
         };
-        remark(Some(wakeline_report::short_form(&self.trace) + outcome));
+        remark(Some(format!("{}{outcome}\n", short_form(&self.trace))));
         Ok(())
     }
 }

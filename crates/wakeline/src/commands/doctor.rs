@@ -1,21 +1,22 @@
 use super::reading::print;
 use super::recording::LIBRARIES;
+use super::settings::SettingFlags;
 use bytesize::ByteSize;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use wakeline_collect::{SpoolReport, check_spool_place, find_spools};
 use wakeline_report::argument;
 
 /// Checks that recording works here, and explains spools that were left behind
 #[derive(clap::Args)]
 pub struct Doctor {
-    /// Also check this place for spools
-    #[arg(long, value_name = "FOLDER")]
-    spool_dir: Option<PathBuf>,
+    #[command(flatten)]
+    settings: SettingFlags,
 }
 
 impl Doctor {
     pub fn execute(self) -> anyhow::Result<()> {
-        let place = self.spool_dir.as_deref();
+        let settings = self.settings.resolve()?.settings;
+        let place = settings.spool_dir.as_deref();
         let libraries = LIBRARIES
             .unpack()
             .map(|paths| format!("in {}", argument(paths.preload.parent().unwrap_or(Path::new("/")))));
@@ -51,7 +52,11 @@ fn explain(spool: &SpoolReport) -> String {
         ),
         Some(trace) => (
             "stale",
-            "it was made by `wakeline env`, or its collector was killed",
+            if spool.has_launcher {
+                "its collector was killed, or could not write the trace"
+            } else {
+                "`wakeline env` made it, and no process is using it now"
+            },
             Some(format!("`wakeline collect {trace}` saves what it holds and removes it")),
         ),
         None => (

@@ -1,4 +1,4 @@
-use super::reading::print;
+use super::reading::{print, remark};
 use super::recording::{LIBRARIES, RecordingArguments};
 use std::os::unix::ffi::OsStrExt;
 
@@ -6,7 +6,6 @@ use std::os::unix::ffi::OsStrExt;
 ///
 /// Evaluate them in a shell, run the job there, and then run `wakeline collect`.
 #[derive(clap::Args)]
-#[command(mut_arg("output", |output| output.required(true).help("The trace's folder")))]
 pub struct Env {
     #[command(flatten)]
     recording: RecordingArguments,
@@ -14,7 +13,11 @@ pub struct Env {
 
 impl Env {
     pub fn execute(self) -> anyhow::Result<()> {
-        let variables = wakeline_collect::launch::prepare(&self.recording.options(), &LIBRARIES)?;
+        let options = self.recording.options()?;
+        let (trace, variables) = wakeline_collect::launch::prepare(&options, &LIBRARIES)?;
+        if options.settings.output.is_none_or(|name| trace != std::path::Path::new(&name.to_string())) {
+            remark(Some(format!("After the job: wakeline collect {}\n", wakeline_report::argument(&trace))));
+        }
         print(|out| {
             for (name, value) in variables {
                 let value = shlex::bytes::try_quote(value.as_bytes())?;

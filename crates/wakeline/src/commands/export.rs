@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 use wakeline_formats::{Window, perfetto, write_file};
 use wakeline_report::incomplete_note;
+use wakeline_settings::{OutputName, Time};
 
 /// Writes a trace in another tool's format
 #[derive(clap::Args)]
@@ -43,9 +44,11 @@ impl Export {
         let (from, to) = (parse_time("--from", self.from)?, parse_time("--to", self.to)?);
         let trace = self.trace.open()?;
         let window = Window::new(&trace, from, to)?;
-        let events = write_file(&self.output, self.force, |out| match self.format {
-            Format::Perfetto => perfetto::export(&trace, window, out),
-        })?;
+        let name = OutputName::new(self.output.as_os_str()).map_err(anyhow::Error::msg)?;
+        let events =
+            write_file(&wakeline_collect::expand_output_name(&name)?, self.force, |out| match self.format {
+                Format::Perfetto => perfetto::export(&trace, window, out),
+            })?;
         remark((events == 0).then(|| "note: there were no events to export\n".into()));
         remark(incomplete_note(&trace));
         Ok(())
@@ -54,7 +57,9 @@ impl Export {
 
 fn parse_time(flag: &str, text: Option<String>) -> anyhow::Result<Option<Duration>> {
     let Some(text) = text else { return Ok(None) };
-    humantime::parse_duration(&text).map(Some).map_err(|error| {
-        anyhow!("{flag} {text:?} is not a time: {error}\nhint: give a number and a unit, such as 250ms, 1.5s or 2min")
-    })
+    text.trim()
+        .to_lowercase()
+        .parse()
+        .map(|Time(time)| Some(time))
+        .map_err(|hint| anyhow!("{flag} {text:?} is not a time\nhint: {hint}"))
 }

@@ -1,14 +1,17 @@
 //! A file for each command.
 
 mod collect;
+mod ctl;
 mod doctor;
 mod env;
 mod export;
+mod list;
 mod query;
 mod reading;
 mod recording;
 mod report;
 mod run;
+mod settings;
 
 /// The status of `run` when Wakeline itself fails.
 pub const RUN_FAILED: u8 = 125;
@@ -19,8 +22,10 @@ pub enum Command {
     Report(report::Report),
     Query(query::Query),
     Export(export::Export),
+    Ctl(ctl::Ctl),
     Env(env::Env),
     Collect(collect::Collect),
+    List(list::List),
     Doctor(doctor::Doctor),
 }
 
@@ -33,6 +38,8 @@ impl Command {
             Self::Export(command) => command.execute(),
             Self::Env(command) => command.execute(),
             Self::Collect(command) => command.execute(),
+            Self::Ctl(command) => command.execute(),
+            Self::List(command) => command.execute(),
             Self::Doctor(command) => command.execute(),
         }
     }

@@ -1,0 +1,320 @@
+//! The types of settings, and how each is written. An error says what to write instead.
+
+use bytesize::ByteSize;
+use serde_json::Value as Json;
+use std::ffi::{OsStr, OsString};
+use std::fmt;
+use std::path::PathBuf;
+use std::str::FromStr;
+use std::time::Duration;
+
+/// The whole value of a setting.
+pub trait Value: Sized {
+    const IS_LIST: bool = false;
+    fn parse(words: &[OsString]) -> Result<Self, String>;
+    /// Parsing this gives the value again.
+    fn to_json(&self) -> Json;
+}
+
+/// One value, or one member of a list.
+pub trait Item: Sized {
+    fn from_word(word: &OsStr) -> Result<Self, String>;
+    fn to_json(&self) -> Json;
+}
+
+impl<T: Item> Value for T {
+    fn parse(words: &[OsString]) -> Result<Self, String> {
+        match words {
+            [word] => T::from_word(word),
+            _ => Err("give one value, not a list".into()),
+        }
+    }
+
+    fn to_json(&self) -> Json {
+        Item::to_json(self)
+    }
+}
+
+/// Empty text is no value, so that a flag can undo a variable or a file.
+impl<T: Item> Value for Option<T> {
+    fn parse(words: &[OsString]) -> Result<Self, String> {
+        if words.iter().all(|word| word.is_empty()) { Ok(None) } else { T::parse(words).map(Some) }
+    }
+
+    fn to_json(&self) -> Json {
+        self.as_ref().map_or(Json::Null, Item::to_json)
+    }
+}
+
+impl<T: Item> Value for Vec<T> {
+    const IS_LIST: bool = true;
+
+    fn parse(words: &[OsString]) -> Result<Self, String> {
+        let mut items = Vec::new();
+        for word in words {
+            for item in text_of(word)?.split([',', ';']).flat_map(split_at_spaces) {
+                items.push(T::from_word(item.as_ref())?);
+            }
+        }
+        Ok(items)
+    }
+
+    fn to_json(&self) -> Json {
+        self.iter().map(Item::to_json).collect()
+    }
+}
+
+/// Spaces part the members of a list, unless they are within one, as in `1 s:2 s` or `0 .. 3`.
+fn split_at_spaces(text: &str) -> Vec<&str> {
+    let has_inner_spaces =
+        text.contains(':') || [" .", ". ", " -", "- "].iter().any(|gap| text.contains(gap));
+    if has_inner_spaces { vec![text] } else { text.split_whitespace().collect() }
+}
+
+pub fn text_of(word: &OsStr) -> Result<&str, String> {
+    word.to_str().ok_or_else(|| "write it in UTF-8".into())
+}
+
+macro_rules! written_as_text {
+    ($($type:ty),*) => {$(
+        impl Item for $type {
+            fn from_word(word: &OsStr) -> Result<Self, String> {
+                text_of(word)?.trim().to_lowercase().parse()
+            }
+
+            fn to_json(&self) -> Json {
+                self.to_string().into()
+            }
+        }
+    )*};
+}
+
+written_as_text!(Switch, Time, Size, Period, Span, Source);
+
+impl Item for String {
+    fn from_word(word: &OsStr) -> Result<Self, String> {
+        text_of(word).map(Into::into)
+    }
+
+    fn to_json(&self) -> Json {
+        self.as_str().into()
+    }
+}
+
+impl Item for PathBuf {
+    fn from_word(word: &OsStr) -> Result<Self, String> {
+        // No shell has seen a path from a file, or one after `=`.
+        let in_home =
+            Self::from(word).strip_prefix("~").ok().and_then(|rest| Some(std::env::home_dir()?.join(rest)));
+        Ok(in_home.unwrap_or_else(|| word.into()))
+    }
+
+    fn to_json(&self) -> Json {
+        self.to_string_lossy().into()
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Switch(pub bool);
+
+impl FromStr for Switch {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text {
+            "on" | "true" | "yes" | "1" => Ok(Self(true)),
+            "off" | "false" | "no" | "0" => Ok(Self(false)),
+            _ => Err("write on or off (true, yes, 1 and their opposites work too)".into()),
+        }
+    }
+}
+
+impl fmt::Display for Switch {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(if self.0 { "on" } else { "off" })
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Time(pub Duration);
+
+impl Time {
+    /// Far from overflowing when added to a time of day.
+    const MAX: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
+
+    pub fn nanoseconds(self) -> u64 {
+        self.0.as_nanos() as u64
+    }
+}
+
+impl FromStr for Time {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        // The second is the Greek letter, which looks the same as the micro sign.
+        match humantime::parse_duration(&text.replace(['µ', 'μ'], "u")) {
+            Ok(duration) if duration <= Self::MAX => Ok(Self(duration)),
+            Ok(_) => Err("the most is ten years".into()),
+            Err(_) => Err("write a number and a unit, such as 250ms, 1.5s or 10min".into()),
+        }
+    }
+}
+
+impl fmt::Display for Time {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(&humantime::format_duration(self.0).to_string().replace(' ', ""))
+    }
+}
+
+/// Bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Size(pub u64);
+
+impl FromStr for Size {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        text.parse()
+            .map(|size: ByteSize| Self(size.0))
+            .map_err(|_| "write a number and a unit, such as 500MB or 2GiB".into())
+    }
+}
+
+impl fmt::Display for Size {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        let units =
+            [(1 << 30, "GiB"), (1_000_000_000, "GB"), (1 << 20, "MiB"), (1_000_000, "MB"), (1 << 10, "KiB")];
+        let (unit, name) =
+            units.into_iter().find(|(unit, _)| self.0.is_multiple_of(*unit)).unwrap_or((1, "B"));
+        write!(formatter, "{}{name}", self.0 / unit)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Period {
+    pub delay: Time,
+    pub length: Time,
+    /// Zero is for ever.
+    pub repeat: u32,
+}
+
+impl FromStr for Period {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (delay, length, repeat) =
+            match text.split(':').map(str::trim).collect::<Vec<_>>()[..] {
+                [delay, length] => (delay, length, "1"),
+                [delay, length, repeat] => (delay, length, repeat),
+                _ => return Err(
+                    "write DELAY:LENGTH or DELAY:LENGTH:REPEAT, such as 9s:1s:5, with commas between periods"
+                        .into(),
+                ),
+            };
+        let repeat =
+            repeat.parse().map_err(|_| "REPEAT is a count, such as the 5 in 9s:1s:5, or 0 for ever")?;
+        let period = Self { delay: delay.parse()?, length: length.parse()?, repeat };
+        if period.length.0.is_zero() { Err("give it a LENGTH above zero".into()) } else { Ok(period) }
+    }
+}
+
+impl fmt::Display for Period {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(formatter, "{}:{}:{}", self.delay, self.length, self.repeat)
+    }
+}
+
+/// Whole numbers, with both ends included.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Span {
+    pub first: u64,
+    pub last: u64,
+}
+
+impl FromStr for Span {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let ends = text
+            .split_once("..=")
+            .or(text.split_once(".."))
+            .or(text.split_once('-').filter(|(first, _)| !first.is_empty()));
+        let (first, last) = ends.unwrap_or((text, text));
+        let number = |text: &str, open: u64| match text.trim() {
+            "" if ends.is_some() => Ok(open),
+            digits => {
+                digits.parse().map_err(|_| "write a whole number or a range, such as 3, 10..20 or 10..")
+            }
+        };
+        let span = Self { first: number(first, 0)?, last: number(last, u64::MAX)? };
+        if span.first <= span.last { Ok(span) } else { Err("write the lower number first".into()) }
+    }
+}
+
+impl fmt::Display for Span {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        match *self {
+            Self { first, last } if first == last => write!(formatter, "{first}"),
+            Self { first, last: u64::MAX } => write!(formatter, "{first}.."),
+            Self { first, last } => write!(formatter, "{first}..{last}"),
+        }
+    }
+}
+
+/// Something that can be recorded, by its name in `--disable`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Source(pub &'static str);
+
+impl FromStr for Source {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        const NAMES: [&str; 11] = [
+            "io",
+            "regions",
+            "gpu",
+            "mpi",
+            "openmp",
+            "samples",
+            "telemetry",
+            "waits",
+            "locks",
+            "barriers",
+            "joins",
+        ];
+        match crate::nearest(text, NAMES) {
+            (name, _) if name == text => Ok(Self(name)),
+            (name, true) => Err(format!("did you mean {name} for {text:?}?")),
+            _ => Err(format!("{text:?} is none of {}", NAMES.join(", "))),
+        }
+    }
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(self.0)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Pattern(regex::Regex);
+
+impl Pattern {
+    pub fn is_found_in(&self, text: &str) -> bool {
+        self.0.is_match(text)
+    }
+}
+
+impl Item for Pattern {
+    fn from_word(word: &OsStr) -> Result<Self, String> {
+        regex::Regex::new(text_of(word)?).map(Self).map_err(|error| {
+            let cause = error.to_string();
+            let cause = cause.lines().last().unwrap_or_default().trim_start_matches("error: ");
+            format!("write a regular expression, such as 'gemm|conv', with a backslash before a literal ( or * ({cause})")
+        })
+    }
+
+    fn to_json(&self) -> Json {
+        self.0.as_str().into()
+    }
+}
