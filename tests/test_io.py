@@ -148,6 +148,13 @@ def test_sites_without_debug_information(tmp_path):
     assert re.fullmatch(r"program\+0x[0-9a-f]+", stripped.value("select site from io"))
 
 
+def test_sites_from_a_separate_debug_file(tmp_path):
+    built = program(tmp_path, "int main(void) { return read(0, NULL, 0); }", "-Wl,--build-id")
+    split = "objcopy --only-keep-debug program info && objcopy --strip-all --add-gnu-debuglink=info program"
+    assert run("sh", "-c", split, cwd=tmp_path).returncode == 0
+    assert record(tmp_path, built).sql("select site, site_line from io") == [("main", 2)]
+
+
 def test_names_keep_every_byte(tmp_path):
     trace = record(tmp_path, "touch", "caf\udce9 \\x41\n")
     assert trace.sql("select path from io where op = 'open' and path like '%caf%'") == [

@@ -161,6 +161,15 @@ def test_a_go_program_is_explained(tmp_path):
     assert record(tmp_path, program(tmp_path, source)).diagnostics() == {"go_program": 1}
 
 
+def test_a_program_with_liburing_is_explained(tmp_path):
+    """A stand-in: an empty library of that name."""
+    program(tmp_path, "", "-shared", "-fPIC", name="liburing.c").rename(tmp_path / "liburing.so")
+    link = ["-Wl,--no-as-needed,-rpath,$ORIGIN", f"-L{tmp_path}", "-luring"]
+    assert record(tmp_path, program(tmp_path, "int main(void) {}", *link)).diagnostics() == {
+        "async_io_unseen": 1
+    }
+
+
 def test_a_program_that_cannot_load_is_explained(tmp_path):
     program(tmp_path, "", "-shared", "-fPIC", name="libgone.c").rename(tmp_path / "libgone.so")
     built = program(tmp_path, "int main(void) {}", "-Wl,--no-as-needed", f"-L{tmp_path}", "-lgone")

@@ -104,7 +104,7 @@ def written(trace):
 def test_one_process_starts_the_whole_job(tmp_path):
     starter = program(
         tmp_path,
-        "#include <wakeline.h>\nint main(int n, char **words) { n > 1 ? wakeline_stop() : wakeline_start(); }",
+        "#include <wakeline.h>\nint main(int n, char **v) { n > 1 ? wakeline_stop() : wakeline_start(); }",
     )
     script = f"exec 3> early; echo > a; {starter}; echo >&3; sh -c 'echo > b'; {starter} stop; echo > c"
     assert written(record(tmp_path, "sh", "-c", script, settings=["--start", "off"])) == ["early", "b"]

@@ -32,12 +32,13 @@ pub enum Obstacle {
     Privileged,
     Foreign,
     Go,
+    Uring,
 }
 
 impl Obstacle {
-    /// A dynamic Go program does load our library.
+    /// The others load our library, but make some system calls past it.
     pub fn keeps_us_out(self) -> bool {
-        self != Self::Go
+        !matches!(self, Self::Go | Self::Uring)
     }
 
     pub fn explain(self) -> (Diagnostic, &'static str) {
@@ -53,6 +54,7 @@ impl Obstacle {
                 Diagnostic::ForeignProgram,
                 "is built for another processor or C library, so its calls are not recorded",
             ),
+            Self::Uring => (Diagnostic::AsyncIo, "is linked with liburing, which does asynchronous I/O"),
             Self::Go => (Diagnostic::GoProgram, "is written in Go, which makes its system calls itself"),
         }
     }
@@ -94,6 +96,14 @@ fn obstacle_in_file(path: &Path) -> Option<Obstacle> {
         _ if elf.architecture() != Architecture::X86_64 => Some(Obstacle::Foreign),
         None if !is_loader => Some(Obstacle::Static),
         Some(loader) if loader.windows(7).any(|part| part == b"ld-musl") => Some(Obstacle::Foreign),
-        _ => elf.section_by_name(".go.buildinfo").map(|_| Obstacle::Go),
+        _ if elf.section_by_name(".go.buildinfo").is_some() => Some(Obstacle::Go),
+        _ => {
+            let needs_uring = |library: &[u8]| library.starts_with(b"liburing");
+            elf.import_libraries()
+                .ok()?
+                .flatten()
+                .any(|library| needs_uring(library.name()))
+                .then_some(Obstacle::Uring)
+        }
     }
 }

@@ -7,7 +7,7 @@ use std::ffi::OsStr;
 use std::fs::File;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use wakeline_trace::Text;
 use wakeline_trace::tables::Site;
 
@@ -58,13 +58,20 @@ impl Module {
         let file_name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
         let mut module =
             Self { file_name, functions: Vec::new(), debug_info: None, sites: HashMap::default() };
-        if let Err(cause) = module.read(path, build_id) {
-            complain(format!("Cannot read the symbols of {}: {cause}", path.display()));
+        match module.read(path, build_id) {
+            Ok(link) if module.debug_info.is_none() => {
+                let _ = debug_files(path, build_id, link)
+                    .iter()
+                    .any(|file| module.read(file, build_id).is_ok() && module.debug_info.is_some());
+            }
+            Ok(_) => {}
+            Err(cause) => complain(format!("Cannot read the symbols of {}: {cause}", path.display())),
         }
         module
     }
 
-    fn read(&mut self, path: &Path, build_id: &[u8]) -> anyhow::Result<()> {
+    /// Gives the name that the file has for its separate debug file.
+    fn read(&mut self, path: &Path, build_id: &[u8]) -> anyhow::Result<Option<PathBuf>> {
         anyhow::ensure!(path.metadata()?.is_file(), "it is not a regular file");
         let data = ReadCache::new(File::open(path)?);
         let file = object::File::parse(&data)?;
@@ -83,7 +90,7 @@ impl Module {
         if file.has_debug_symbols() {
             self.debug_info = Loader::new(path).ok();
         }
-        Ok(())
+        Ok(file.gnu_debuglink().ok().flatten().map(|(name, _)| OsStr::from_bytes(name).into()))
     }
 
     fn site(&mut self, return_address: u64) -> Site {
@@ -128,6 +135,20 @@ impl Module {
         }
         site
     }
+}
+
+/// Where gdb looks. Only a build id shows that a file belongs to the module.
+fn debug_files(module: &Path, build_id: &[u8], link: Option<PathBuf>) -> Vec<PathBuf> {
+    const SYSTEM: &str = "/usr/lib/debug";
+    let ([first, rest @ ..], Some(folder)) = (build_id, module.parent()) else { return Vec::new() };
+    let rest: String = rest.iter().map(|byte| format!("{byte:02x}")).collect();
+    let folders = [
+        folder.into(),
+        folder.join(".debug"),
+        Path::new(SYSTEM).join(folder.strip_prefix("/").unwrap_or(folder)),
+    ];
+    let linked = link.iter().flat_map(|name| folders.iter().map(move |folder| folder.join(name)));
+    [format!("{SYSTEM}/.build-id/{first:02x}/{rest}.debug").into()].into_iter().chain(linked).collect()
 }
 
 pub fn demangle(name: &[u8]) -> Text {

@@ -89,9 +89,9 @@ impl Object {
 
     /// This library, and then those that the dynamic linker would search after it.
     pub fn from_ours_on() -> impl Iterator<Item = Self> {
-        // SAFETY: as in `all`. What we look for is among the objects that the program started
-        // with, which come first and are never unloaded.
         let at = |handle: usize| {
+            // SAFETY: what we look for is among the objects that the program started with, which
+            // come first and are never unloaded.
             unsafe { (handle as *const LinkMap).as_ref() }.map(|map| Self { handle, map: *map })
         };
         // SAFETY: as in `all`.
@@ -260,8 +260,8 @@ impl Object {
         let name = versions.find(|(_, [_, flags_and_index, ..])| {
             (flags_and_index >> 16) as u16 == version & !VERSION_HIDDEN
         });
-        // SAFETY: a version's name is a C string in the string table.
         name.is_some_and(|(_, [_, _, name, _])| {
+            // SAFETY: a version's name is a C string in the string table.
             unsafe { CStr::from_ptr(symbols.names.add(name as usize)) }.to_bytes().starts_with(b"GLIBC_")
         })
     }

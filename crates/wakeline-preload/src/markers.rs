@@ -49,12 +49,10 @@ fn skip_bit(depth: u32) -> u64 {
 unsafe extern "C" fn begin(name: *const c_char) {
     let Some(thread) = thread::current() else { return };
     let depth = thread.region_depth.replace(thread.region_depth.get().saturating_add(1));
-    // SAFETY: the header's contract.
-    if gate::watches_regions(thread)
-        && thread.holding_region.get() == 0
-        && gate::region_begins(thread, unsafe { bytes_of(name) })
-    {
-        thread.holding_region.set(thread.region_depth.get());
+    if gate::watches_regions(thread) && thread.holding_region.get() == 0 {
+        // SAFETY: the header's contract.
+        let holds = gate::region_begins(thread, unsafe { bytes_of(name) });
+        thread.holding_region.set(if holds { thread.region_depth.get() } else { 0 });
     }
     let is_recorded = thread.spool().records(Channel::Regions)
         && match u16::try_from(depth) {

@@ -3,22 +3,21 @@
 //! A chunk is handed back only after a checkpoint has saved its rows and how far every chunk has
 //! been read. Whenever the collector is killed, the checkpoint and the spool hold everything once.
 
-use crate::clock::{Clock, monotonic_ns};
+mod reporting;
+mod sealing;
+
+use crate::clock::Clock;
 use crate::decode::{Census, Decoder};
 use crate::diagnostics::Diagnostic;
 use crate::job::Job;
-use crate::output::{Output, Rows, part_numbers, retention};
-use crate::spool::{Control, Scanner, SpoolFile, SpoolFolder, Visit};
-use crate::trace_folder;
+use crate::output::{Output, Rows, retention};
+use crate::spool::{Scanner, SpoolFile, SpoolFolder, Visit};
 use anyhow::{Context, Result, anyhow};
 use serde::{Deserialize, Serialize};
 use std::fs::{self, File};
 use std::io::Write;
-use std::path::Path;
 use std::time::{Duration, Instant};
 use wakeline_spool::Condition;
-use wakeline_trace::Table;
-use wakeline_trace::manifest::{HostState, MANIFEST_FILE};
 use wakeline_trace::write::replace_file;
 
 /// How long to sleep when the spool had nothing to read.
@@ -32,10 +31,6 @@ const CHECKPOINT_ROWS: usize = 128 << 10;
 /// What even a nearly empty chunk is taken to occupy.
 const SMALL_CHUNK_BYTES: usize = 16 << 10;
 const PART_BYTES: usize = 64 << 20;
-/// While the trace cannot be written, no more than this is kept for it.
-const MAX_WAITING_BYTES: usize = 256 << 20;
-const MAX_UNSAVED_BYTES: usize = 32 << 20;
-
 /// The values of the header's `seal_wanted`.
 pub const SEAL_IDLE: u32 = 0;
 pub const SEAL_ASKED: u32 = 1;
@@ -98,32 +93,6 @@ impl Collector {
         Ok(collector)
     }
 
-    fn lay_out_trace(&mut self) -> wakeline_trace::Result<()> {
-        self.state.output.write_first_parts(&self.job)?;
-        self.host_state(false).write(self.job.trace())?;
-        // Last, so that a folder with a manifest always opens.
-        self.job.manifest.write(self.job.trace())
-    }
-
-    /// A job may tidy up its working folder, and the trace with it.
-    fn restore_deleted_trace(&mut self) {
-        let trace = self.job.trace();
-        if !trace.join(MANIFEST_FILE).exists()
-            && trace.parent().is_some_and(Path::exists)
-            && trace_folder::create(trace, false).is_ok()
-        {
-            let _ = self.lay_out_trace();
-            let rows = std::mem::take(&mut self.state.output.sealed_rows);
-            if rows > 0 {
-                self.diagnose_count(
-                    Diagnostic::RowsDiscarded,
-                    Some(rows as u64),
-                    "The trace's folder was deleted or moved while the job ran",
-                );
-            }
-        }
-    }
-
     /// Takes over where the last collector of this spool, if any, saved its state.
     pub(crate) fn resume(folder: SpoolFolder, job: Job, lock: File) -> Result<Self> {
         let spool = SpoolFile::open(&folder.spool_path(), job.chunks).context("cannot open the spool")?;
@@ -171,15 +140,6 @@ impl Collector {
             last_seal: now,
             unwritable: None,
         }
-    }
-
-    pub(crate) fn diagnose(&mut self, diagnostic: Diagnostic, cause: String) {
-        self.diagnose_count(diagnostic, Some(1), &cause);
-    }
-
-    fn diagnose_count(&mut self, diagnostic: Diagnostic, count: Option<u64>, cause: &str) {
-        let count = count.and_then(|count| i64::try_from(count).ok());
-        self.rows.diagnose(&self.job.origin(), self.state.clock.now(), diagnostic, count, cause);
     }
 
     pub(crate) fn clock(&self) -> &Clock {
@@ -301,60 +261,6 @@ impl Collector {
         true
     }
 
-    fn report_damage(&mut self, what: &str) {
-        self.diagnose_count(Diagnostic::SpoolDamaged, None, &format!("{what} were overwritten in the spool"));
-    }
-
-    fn report_losses(&mut self, control: &Control) {
-        let Some(header) = control.header() else {
-            if !std::mem::replace(&mut self.state.header_is_damaged, true) {
-                self.report_damage("The header and its counts of lost events");
-            }
-            return;
-        };
-        let events = header.lost_events.into_inner().saturating_sub(self.state.lost_events);
-        let details = header.lost_details.into_inner().saturating_sub(self.state.lost_details);
-        (self.state.lost_events, self.state.lost_details) =
-            (self.state.lost_events + events, self.state.lost_details + details);
-        if events > 0 {
-            self.diagnose_count(Diagnostic::EventsLost, Some(events), "Events found no room in the spool");
-        }
-        if details > 0 {
-            self.diagnose_count(
-                Diagnostic::DetailsLost,
-                Some(details),
-                "Records of starts and ends found no room in the spool",
-            );
-        }
-    }
-
-    /// An empty trace must say why it is empty.
-    fn report_unopened_gate(&mut self, control: &Control) {
-        let Some(header) = control.header() else { return };
-        let (settings, met) = (&self.job.settings, header.conditions_met.into_inner());
-        let never = |condition: Condition| met & 1 << condition as u8 == 0;
-        let causes = [
-            (!settings.start.0 && !header.gate.has_begun()).then(|| "it was never started".into()),
-            settings
-                .region
-                .as_ref()
-                .filter(|_| never(Condition::InRegion))
-                .map(|name| format!("no region is named {name:?}")),
-            settings
-                .steps
-                .filter(|steps| steps.first > 0 && never(Condition::InSteps))
-                .map(|steps| format!("no process reached step {}", steps.first)),
-            header
-                .gate
-                .first_opening()
-                .filter(|time| *time > monotonic_ns())
-                .map(|_| "the job ended before its first window".into()),
-        ];
-        if let Some(cause) = causes.into_iter().flatten().next() {
-            self.diagnose(Diagnostic::NeverOpened, format!("Nothing was recorded: {cause}"));
-        }
-    }
-
     pub(crate) fn checkpoint(&mut self) {
         self.state.output.absorb(&mut self.rows, &self.job, &self.folder);
         let path = self.folder.checkpoint_path();
@@ -367,109 +273,5 @@ impl Collector {
         self.state.scanner.free_spent(&mut self.spool);
         self.state.output.delete_obsolete(&self.folder);
         (self.unsaved_bytes, self.spent_chunks) = (0, 0);
-    }
-
-    /// Puts all rows so far in the trace, with provisional ones for what is still running.
-    pub(crate) fn seal(&mut self) {
-        self.report_losses(&self.spool.control());
-        self.checkpoint();
-        self.write_parts();
-        let most = if self.state.output.is_saved() { MAX_WAITING_BYTES } else { MAX_UNSAVED_BYTES };
-        if let Some(cause) = self.unwritable.clone().filter(|_| self.state.output.waiting_bytes() > most) {
-            let rows = self.state.output.discard_events();
-            self.diagnose_count(
-                Diagnostic::RowsDiscarded,
-                Some(rows as u64),
-                &format!("Rows were given up: {cause}"),
-            );
-        }
-        self.checkpoint();
-        self.last_seal = Instant::now();
-        if std::mem::take(&mut self.seal_was_asked) && self.spool.control().seal_wanted() == Some(SEAL_BEGUN)
-        {
-            self.spool.set_seal_wanted(SEAL_IDLE);
-        }
-    }
-
-    fn write_parts(&mut self) {
-        self.restore_deleted_trace();
-        let mut provisional = Rows::default();
-        self.state.census.push_provisional(self.state.clock.now(), &mut provisional);
-        let sealed = self.state.output.seal(&mut provisional, &self.job, &self.folder);
-        self.unwritable =
-            sealed.error.map(|error| error.to_string().lines().next().unwrap_or_default().into());
-        if sealed.damaged_rows > 0 {
-            self.diagnose_count(
-                Diagnostic::SpoolDamaged,
-                Some(sealed.damaged_rows as u64),
-                "Rows were overwritten beside the spool",
-            );
-        }
-    }
-
-    /// Completes the trace of a job that is over, and removes the spool. If the trace cannot take
-    /// all its rows, the spool stays for `collect`.
-    pub(crate) fn finish(mut self) -> Result<()> {
-        self.state.census.end(self.state.clock.now(), true, &mut self.rows);
-        let control = self.spool.control();
-        self.report_losses(&control);
-        self.report_unopened_gate(&control);
-        self.checkpoint();
-        self.write_parts();
-        // Writing the parts may itself have something to report.
-        if self.rows.count() > 0 {
-            self.checkpoint();
-            self.write_parts();
-        }
-        Output::release_reserve(&self.job);
-        if self.unwritable.is_some() {
-            self.write_parts();
-        }
-        if let Some(cause) = self.unwritable.take() {
-            return Err(self.leave_for_later(&cause));
-        }
-        self.host_state(true).write(self.job.trace())?;
-        self.folder.remove();
-        Ok(())
-    }
-
-    fn leave_for_later(&mut self, cause: &str) -> anyhow::Error {
-        let (rows, mut note) = (self.state.output.waiting_rows(), Rows::default());
-        let message = format!("{rows} rows are still in the spool: {cause}");
-        let (diagnostic, advice) = match self.state.output.is_saved() {
-            true => (
-                Diagnostic::TraceUnwritable,
-                format!("free some space there, then run `wakeline collect {}`", self.job.trace().display()),
-            ),
-            false => (
-                Diagnostic::RowsDiscarded,
-                "the spool's disk is full too, so they are lost; record again with more room".into(),
-            ),
-        };
-        note.diagnose(&self.job.origin(), self.state.clock.now(), diagnostic, Some(rows as i64), &message);
-        self.state.output.seal(&mut note, &self.job, &self.folder);
-        self.checkpoint();
-        anyhow!("{message}\nhint: {advice}")
-    }
-
-    /// Removes the spool and the trace of a job that never started.
-    pub(crate) fn abandon(self) {
-        self.folder.remove();
-        crate::trace_folder::clear(self.job.trace());
-        let _ = fs::remove_dir(self.job.trace());
-    }
-
-    fn host_state(&self, complete: bool) -> HostState {
-        HostState {
-            host: self.job.host.clone(),
-            complete,
-            spool: (!complete).then(|| self.folder.path().into()),
-            monotonic_to_unix_ns: self.state.clock.monotonic_to_unix_ns,
-            parts: Table::ALL
-                .iter()
-                .filter(|_| complete)
-                .map(|table| (table.name().into(), part_numbers(&self.job, *table).count()))
-                .collect(),
-        }
     }
 }

@@ -1,0 +1,25 @@
+"""A trace of each format version must open whole. Never write a fixture again; add one."""
+
+import json
+
+from harness import ROOT, wakeline
+
+# Recorded from examples/markers.c with 100 cells and 100 steps, under `sh -c`.
+FORMAT_1 = ROOT / "tests/fixtures/format-1"
+
+
+def test_format_1(tmp_path):
+    report = json.loads(wakeline("report", FORMAT_1, "--json").stdout)
+    assert report["complete"] and {
+        region["name"]: region["count"] for region in report["regions"]["top"]
+    } == {
+        "relax": 100,
+        "step": 100,
+        "checkpoint": 2,
+    }
+    sql = """select site, sum(bytes) as bytes, (select count(*) from counters) as readings
+        from io join processes using (process) where op = 'write' and command = './markers'"""
+    assert json.loads(wakeline("query", FORMAT_1, sql, "--format", "json").stdout) == [
+        {"site": "save", "bytes": 1600, "readings": 100}
+    ]
+    assert wakeline("export", FORMAT_1, "--format", "perfetto", "-o", tmp_path / "out").returncode == 0
