@@ -195,3 +195,33 @@ def test_a_killed_job_leaves_its_last_moments(tmp_path):
     assert wakeline("collect", trace.path).returncode == 0
     assert trace.value("select max(start_ns) - min(start_ns) from io") < 1.5e9
     assert trace.value("select count(*) from io where path like 'pipe%' and name = 'pwrite'") == 1
+
+
+def test_keep_last_spares_a_window_that_ended_long_before_the_job(tmp_path):
+    trace = record(
+        tmp_path,
+        "sh",
+        "-c",
+        "echo > file; exec sleep 1.5",
+        settings=["--keep-last", "200ms", "--include-path", "file"],
+    )
+    assert trace.value("select count(*) from io join processes using (process) where op = 'write'") == 1
+
+
+def test_a_pattern_follows_a_link(tmp_path):
+    (tmp_path / "real").mkdir()
+    (tmp_path / "link").symlink_to("real")
+    trace = record(
+        tmp_path,
+        "sh",
+        "-c",
+        "echo > link/a; echo > c; cd link; echo > b",
+        settings=["--include-path", f"{tmp_path}//real/../link/*"],
+    )
+    assert trace.sql("select parse_filename(path) from io where op = 'write' order by 1") == [("a",), ("b",)]
+
+
+@pytest.mark.parametrize("setting", ["--include-path=/absent", "--ranks=5"])
+def test_a_filter_that_keeps_nothing_says_so(setting, tmp_path):
+    trace = record(tmp_path, "cat", "/etc/passwd", settings=[setting], env={**os.environ, "PMI_RANK": "0"})
+    assert trace.diagnostics() == {"nothing_matched": 1} and setting.partition("=")[0] in trace.result.stderr

@@ -120,9 +120,10 @@ def test_files_as_editors_save_them(name, text, mark, encoding, tmp_path):
         ("a.yaml", b"exclude_paths: /proc", ["exclude_paths", "exclude-path"]),
         ("a.yaml", b"include-path: *.h5", ["YAML", "quote"]),
         ("a.yaml", b"a: " + b"[" * 100_000, ["YAML"]),
+        ("a.yaml", b"output: 007", ["quotes"]),
         ("a.yaml", b"just words", ["no keys"]),
     ],
-    ids=range(13),
+    ids=range(14),
 )
 def test_a_bad_file_is_refused_before_the_program_starts(name, text, words, tmp_path):
     (tmp_path / name).write_bytes(text)
@@ -144,6 +145,7 @@ def test_a_bad_file_is_refused_before_the_program_starts(name, text, words, tmp_
         ("--period=1s:1s:0,1s:1s", ["for ever"]),
         ("--kernels=(", ["regular expression"]),
         ("--include-path=[a", ["pattern"]),
+        ("--exclude-path=/proc:/sys", ["commas"]),
         ("--interval=0s", ["1ms"]),
         ("--max-size=500", ["256KiB"]),
         ("--output=a-%nope", ["%host"]),

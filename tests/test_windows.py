@@ -186,3 +186,16 @@ def test_steps(steps, kept, tmp_path):
     int main(void) { for (char name[] = "0"; *name < '7'; ++*name) append(name, 1), wakeline_step(); }"""
     trace = record(tmp_path, program(tmp_path, source), settings=["--steps", steps])
     assert "".join(written(trace)) == kept and ("never_opened" in trace.diagnostics()) == (not kept)
+
+
+def test_a_thread_that_ends_inside_the_region_lets_go(tmp_path):
+    source = """#include <pthread.h>
+    #include <wakeline.h>
+    static void *work(void *arg) { return wakeline_begin("r"), append("inside", 1), arg; }
+    int main(void) {
+        pthread_t thread;
+        pthread_create(&thread, NULL, work, NULL), pthread_join(thread, NULL), append("after", 1);
+    }"""
+    assert written(record(tmp_path, program(tmp_path, source, "-pthread"), settings=["--region", "r"])) == [
+        "inside"
+    ]

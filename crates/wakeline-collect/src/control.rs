@@ -99,7 +99,7 @@ pub fn steer(trace: &Path, switch_on: Option<bool>) -> Result<Option<GateStatus>
         let gate = &header.gate;
         match switch_on {
             Some(true) => gate.start(&Clock),
-            Some(false) => gate.stop(&Clock),
+            Some(false) => gate.stop(),
             None => {}
         }
         GateStatus {

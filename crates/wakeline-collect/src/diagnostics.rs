@@ -46,6 +46,8 @@ diagnostics! {
         "That is what --keep-last and --max-size do; raise them to keep more."
     NeverOpened "never_opened" warning
         "Check that the job gets that far, and the spelling of a region's name."
+    NothingMatched "nothing_matched" warning
+        "A short run without it shows what there is to match."
     StaticProgram "static_program" warning
         "Link it dynamically to record its calls."
     PrivilegedProgram "setuid_program" warning

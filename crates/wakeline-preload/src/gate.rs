@@ -17,7 +17,7 @@ pub fn disown() {
 
 pub fn switch(thread: &Thread, on: bool) {
     let gate = &thread.spool().header.gate;
-    if on { gate.start(&Clock) } else { gate.stop(&Clock) }
+    if on { gate.start(&Clock) } else { gate.stop() }
 }
 
 /// The collector is told, so that it can let go for an image that is killed.
@@ -49,7 +49,9 @@ pub fn watches_regions(thread: &Thread) -> bool {
 
 /// Whether a region of this name holds the gate. If so, its end must call [`region_ends`].
 pub fn region_begins(thread: &Thread, name: &[u8]) -> bool {
-    let holds = watches_regions(thread) && name == thread.spool().plan.region_name();
+    let holds = watches_regions(thread)
+        && thread.spool().records_our_rank()
+        && name == thread.spool().plan.region_name();
     if holds {
         HELD[Condition::InRegion as usize].fetch_add(1, Relaxed);
         change(thread, Condition::InRegion, 1);
@@ -64,7 +66,7 @@ pub fn region_ends(thread: &Thread) {
 /// Before the mark of step `number`. The gate is open while any process is within the steps.
 pub fn step_begins(thread: &Thread, number: u64) {
     let [first, last] = thread.spool().plan.steps;
-    let is_asked = [first, last] != [0, u64::MAX];
+    let is_asked = [first, last] != [0, u64::MAX] && thread.spool().records_our_rank();
     if is_asked && (first..=last).contains(&number) && HELD[Condition::InSteps as usize].swap(1, Relaxed) == 0
     {
         change(thread, Condition::InSteps, 1);
@@ -75,7 +77,7 @@ pub fn step_begins(thread: &Thread, number: u64) {
 pub fn step_has_begun(thread: &Thread, number: u64) {
     static HAS_LEFT_STEP_ZERO: AtomicBool = AtomicBool::new(false);
     let (header, [first, last]) = (thread.spool().header, thread.spool().plan.steps);
-    if number <= last {
+    if number <= last || !thread.spool().records_our_rank() {
         return;
     }
     release(thread, Condition::InSteps);

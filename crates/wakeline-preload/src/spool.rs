@@ -69,6 +69,10 @@ impl Spool {
         self.channels & channel.bit() != 0 && self.header.gate.is_open(&Clock)
     }
 
+    pub fn records_our_rank(&self) -> bool {
+        self.plan.records_rank(self.rank)
+    }
+
     pub fn follows_children(&self) -> bool {
         self.plan.follows_children != 0
     }

@@ -3,7 +3,7 @@
 use crate::image::{self, Arrival};
 use crate::record::Lanes;
 use crate::spool::Spool;
-use crate::{arch, sys};
+use crate::{arch, gate, sys};
 use core::cell::Cell;
 use core::ffi::c_void;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -222,6 +222,9 @@ pub fn watch_exits() {
 
 extern "C" fn exiting(_: *mut c_void) {
     if let Some(thread) = current() {
+        if thread.holding_region.take() != 0 {
+            gate::region_ends(thread);
+        }
         thread.append_detail(&ThreadEnd { at: thread.now() }, sys::thread_name(&mut [0; 16]));
         sys::without_signals(|| thread.close_lanes());
     }

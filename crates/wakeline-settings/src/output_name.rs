@@ -27,7 +27,7 @@ impl OutputName {
                 b'%' if take(b"hostname") || take(b"host") => host.into(),
                 b'%' if take(b"pid") => std::process::id().to_string().into(),
                 b'%' if take(b"rank") => rank.unwrap_or(0).to_string().into(),
-                b'%' if take(b"job") => {
+                b'%' if take(b"jobid") || take(b"job") => {
                     JOB_VARIABLES.iter().find_map(std::env::var_os).unwrap_or("local".into())
                 }
                 b'%' if take(b"env{") => {

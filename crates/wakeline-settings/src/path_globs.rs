@@ -2,7 +2,7 @@ use crate::values::{Item, Value, text_of};
 use globset::{Glob, GlobSet};
 use serde_json::Value as Json;
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Component, Path, PathBuf};
 
 /// Patterns for absolute paths. `*` matches slashes too, a folder stands for all that is in it, and
 /// a relative pattern may begin at any folder, unless it starts with `./` or `../`.
@@ -52,11 +52,36 @@ fn anchored(pattern: &str) -> Result<String, String> {
         folder.pop();
         rest = inner;
     }
-    let folder = globset::escape(&folder.to_string_lossy()).replace(',', "[,]");
-    Ok(PathBuf::from(folder).join(rest).to_string_lossy().into_owned())
+    Ok(PathBuf::from(literal(&folder)).join(rest).to_string_lossy().into_owned())
+}
+
+/// The pattern as a trace would spell its paths, and also with the links in its fixed start
+/// resolved: a trace has whichever of the two the program or the kernel gave.
+fn spellings(pattern: String) -> Vec<String> {
+    if !pattern.starts_with('/') {
+        return vec![pattern];
+    }
+    let mut tidy = PathBuf::new();
+    for part in Path::new(&pattern).components() {
+        if part == Component::ParentDir {
+            tidy.pop();
+        } else {
+            tidy.push(part);
+        }
+    }
+    let resolved = tidy.ancestors().find_map(|start| {
+        let real = PathBuf::from(literal(&start.canonicalize().ok()?));
+        Some(real.components().chain(tidy.strip_prefix(start).ok()?.components()).collect())
+    });
+    [Some(tidy), resolved].iter().flatten().map(|path| path.to_string_lossy().into_owned()).collect()
+}
+
+fn literal(path: &Path) -> String {
+    globset::escape(&path.to_string_lossy()).replace(',', "[,]")
 }
 
 impl Value for PathGlobs {
+    const IS_NAME: bool = true;
     const IS_LIST: bool = true;
 
     fn parse(words: &[OsString]) -> Result<Self, String> {
@@ -64,16 +89,22 @@ impl Value for PathGlobs {
             |error: globset::Error| format!("write a pattern such as '/data/*.h5' ({})", error.kind());
         let (mut patterns, mut set) = (Vec::new(), GlobSet::builder());
         for word in words {
-            for pattern in split(text_of(word)?) {
-                let pattern = anchored(pattern)?;
-                let start = if pattern.starts_with('/') { "" } else { "**/" };
-                for end in ["", "/**"] {
-                    set.add(
-                        Glob::new(&format!("{start}{}{end}", pattern.trim_end_matches('/')))
-                            .map_err(invalid)?,
-                    );
+            for given in split(text_of(word)?) {
+                if given.contains(":/") || given.contains(" /") || given.starts_with("[\"") {
+                    return Err("put commas, and nothing else, between patterns".into());
                 }
-                patterns.push(pattern);
+                for pattern in spellings(anchored(given)?) {
+                    let start = if pattern.starts_with('/') { "" } else { "**/" };
+                    for end in ["", "/**"] {
+                        set.add(
+                            Glob::new(&format!("{start}{}{end}", pattern.trim_end_matches('/')))
+                                .map_err(invalid)?,
+                        );
+                    }
+                    if !patterns.contains(&pattern) {
+                        patterns.push(pattern);
+                    }
+                }
             }
         }
         Ok(Self { patterns, set: set.build().map_err(invalid)? })

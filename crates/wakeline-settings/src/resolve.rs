@@ -109,6 +109,14 @@ impl Resolved {
                 "{} sets {name} twice\nhint: remove one of the two",
                 path.display()
             );
+            let members = value.as_array().map_or(std::slice::from_ref(&value), Vec::as_slice);
+            let is_reread = SETTINGS[index].is_name
+                && members.iter().any(|member| member.is_number() || member.is_boolean());
+            ensure!(
+                !is_reread,
+                "{name} in {} reads as {value}, which is not a name\nhint: put it in quotes",
+                path.display()
+            );
             let words = file::words_of(&value)
                 .map_err(|hint| anyhow!("{name} in {} is nested\nhint: {hint}", path.display()))?;
             self.take(index, &words, origin.clone())?;

@@ -14,6 +14,7 @@ pub struct Setting {
     pub help: &'static str,
     /// Whether it takes several values, from a repeated flag, an array, or text with commas.
     pub is_list: bool,
+    pub(crate) is_name: bool,
     pub(crate) set: fn(&mut Settings, &[OsString]) -> Result<(), String>,
     pub get: fn(&Settings) -> Json,
 }
@@ -40,6 +41,7 @@ macro_rules! settings {
             default: $default,
             help: $help,
             is_list: <$type>::IS_LIST,
+            is_name: <$type as Value>::IS_NAME,
             set: |settings, words| Value::parse(words).map(|value| settings.$field = value),
             get: |settings| settings.$field.to_json(),
         },)*];

@@ -11,6 +11,8 @@ use std::time::Duration;
 /// The whole value of a setting.
 pub trait Value: Sized {
     const IS_LIST: bool = false;
+    /// Whether every character counts, so that `007` is not `7`.
+    const IS_NAME: bool = false;
     fn parse(words: &[OsString]) -> Result<Self, String>;
     /// Parsing this gives the value again.
     fn to_json(&self) -> Json;
@@ -18,6 +20,7 @@ pub trait Value: Sized {
 
 /// One value, or one member of a list.
 pub trait Item: Sized {
+    const IS_NAME: bool = true;
     fn from_word(word: &OsStr) -> Result<Self, String>;
     fn to_json(&self) -> Json;
 }
@@ -37,6 +40,8 @@ impl<T: Item> Value for T {
 
 /// Empty text is no value, so that a flag can undo a variable or a file.
 impl<T: Item> Value for Option<T> {
+    const IS_NAME: bool = <T as Item>::IS_NAME;
+
     fn parse(words: &[OsString]) -> Result<Self, String> {
         if words.iter().all(|word| word.is_empty()) { Ok(None) } else { T::parse(words).map(Some) }
     }
@@ -78,6 +83,8 @@ pub fn text_of(word: &OsStr) -> Result<&str, String> {
 macro_rules! written_as_text {
     ($($type:ty),*) => {$(
         impl Item for $type {
+            const IS_NAME: bool = false;
+
             fn from_word(word: &OsStr) -> Result<Self, String> {
                 text_of(word)?.trim().to_lowercase().parse()
             }
@@ -152,7 +159,8 @@ impl FromStr for Time {
 
     fn from_str(text: &str) -> Result<Self, String> {
         // The second is the Greek letter, which looks the same as the micro sign.
-        match humantime::parse_duration(&text.replace(['µ', 'μ'], "u")) {
+        let text = text.replace(['µ', 'μ'], "u");
+        match humantime::parse_duration(&if text.starts_with('.') { format!("0{text}") } else { text }) {
             Ok(duration) if duration <= Self::MAX => Ok(Self(duration)),
             Ok(_) => Err("the most is ten years".into()),
             Err(_) => Err("write a number and a unit, such as 250ms, 1.5s or 10min".into()),

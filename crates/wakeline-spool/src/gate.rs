@@ -1,7 +1,7 @@
 //! The gate: whether events are being recorded, for the whole job on a host.
 //!
 //! It is open when the switch is on and each condition that was asked for holds. The switch follows
-//! a schedule, and start and stop override that until its next edge. Whoever first looks after an
+//! a schedule, which a stop suspends and a start overrides until its next edge. Whoever first looks after an
 //! edge moves the switch, so windows are exact however busy the collector is, and without one.
 
 use crate::Condition;
@@ -54,6 +54,10 @@ pub struct Schedule {
 impl Schedule {
     fn is_empty(&self) -> bool {
         self.delay_ns == 0 && self.duration_ns == NEVER && self.periods[0].length_ns == 0
+    }
+
+    fn first_wait(&self) -> u64 {
+        self.delay_ns.saturating_add(self.periods[0].delay_ns)
     }
 
     /// Whether it records `elapsed` after it began, and when that next changes.
@@ -139,9 +143,8 @@ impl Gate {
 
     /// When a schedule that has begun first records, unless a start has come sooner.
     pub fn first_opening(&self) -> Option<u64> {
-        let wait = self.schedule.delay_ns.saturating_add(self.schedule.periods[0].delay_ns);
         (self.has_begun() && self.was_started.load(Relaxed) == 0)
-            .then(|| self.began.load(Relaxed).saturating_add(wait))
+            .then(|| self.began.load(Relaxed).saturating_add(self.schedule.first_wait()))
     }
 
     pub fn has_begun(&self) -> bool {
@@ -176,13 +179,18 @@ impl Gate {
 
     pub fn start(&self, now: &impl Now) {
         let was_waiting = !self.has_begun() && self.switch.load(Relaxed) == OFF;
-        let scheduled = self.scheduled(now.exact());
+        let time = now.exact();
+        if self.scheduled(time) == OFF {
+            // The schedule is over, and runs again from its first window.
+            self.began.store(time.saturating_sub(self.schedule.first_wait()).max(1), Relaxed);
+        }
+        let scheduled = self.scheduled(time);
         self.was_started.fetch_or((!was_waiting).into(), Relaxed);
         self.switch.store(if was_waiting { scheduled } else { scheduled & !OFF }, Relaxed);
     }
 
-    pub fn stop(&self, now: &impl Now) {
-        self.switch.store(if self.has_begun() { self.scheduled(now.exact()) | OFF } else { OFF }, Relaxed);
+    pub fn stop(&self) {
+        self.switch.store(OFF, Relaxed);
     }
 }
 
@@ -228,19 +236,23 @@ mod tests {
     #[test]
     fn a_schedule_that_starts_off_counts_from_the_first_start() {
         let gate = gate(false, 0, 3, &[]);
-        gate.stop(&5);
+        gate.stop();
         assert_eq!(open_at(&gate, 0..50), []);
         gate.start(&50);
         assert_eq!(open_at(&gate, 50..90), [50, 51, 52]);
+        gate.start(&90);
+        assert_eq!(open_at(&gate, 90..200), [90, 91, 92]);
     }
 
     #[test]
-    fn start_and_stop_last_until_the_next_edge() {
+    fn a_start_lasts_until_the_next_edge_and_a_stop_until_a_start() {
         let gate = gate(true, 0, NEVER, &[[10, 3, NEVER]]);
         assert_eq!(open_at(&gate, 0..8), []);
         gate.start(&8);
         assert_eq!(open_at(&gate, 8..24), [8, 9, 10, 11, 12, 23]);
-        gate.stop(&24);
-        assert_eq!(open_at(&gate, 24..40), [36, 37, 38]);
+        gate.stop();
+        assert_eq!(open_at(&gate, 24..50), []);
+        gate.start(&50);
+        assert_eq!(open_at(&gate, 50..66), [50, 51, 62, 63, 64]);
     }
 }

@@ -43,6 +43,18 @@ impl Collector {
         }
     }
 
+    pub(super) fn report_unmatched_filters(&mut self) {
+        let filters = &self.state.census.filters;
+        let causes = [
+            (filters.paths, "--include-path and --exclude-path kept no I/O"),
+            (filters.kernels, "--kernels matched no kernel"),
+            (filters.ranks, "--ranks matched no rank on this host"),
+        ];
+        for (_, cause) in causes.into_iter().filter(|(verdicts, _)| verdicts.has_dropped_all()) {
+            self.diagnose(Diagnostic::NothingMatched, cause.into());
+        }
+    }
+
     /// An empty trace must say why it is empty.
     pub(super) fn report_unopened_gate(&mut self, control: &Control) {
         let Some(header) = control.header() else { return };

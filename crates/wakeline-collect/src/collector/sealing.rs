@@ -87,6 +87,7 @@ impl Collector {
         let control = self.spool.control();
         self.report_losses(&control);
         self.report_unopened_gate(&control);
+        self.report_unmatched_filters();
         self.checkpoint();
         self.write_parts();
         // Writing the parts may itself have something to report.

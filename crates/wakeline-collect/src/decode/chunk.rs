@@ -50,6 +50,9 @@ impl Decoder {
         census: &mut Census,
         rows: &mut Rows,
     ) -> Option<()> {
+        if let Some(rank) = owner.rank_plus_one.checked_sub(1) {
+            census.filters.ranks.note(self.selection.keeps_rank(rank.into()));
+        }
         let mut image = census.take_image(owner);
         let thread = image.threads.remove(&owner.thread).unwrap_or_else(|| Thread::new(owner.tid));
         let Self { selection, names, symbols } = self;
@@ -129,7 +132,7 @@ impl Reading<'_> {
             |cause: String| rows.diagnose(origin, start, Diagnostic::SymbolsUnreadable, Some(1), &cause);
         let (site, file) = slots.resolve(call, self.names, self.symbols, self.selection, complain)?;
         self.thread.moved_on(start, site);
-        if site.is_io && !file.is_kept {
+        if site.is_io && !self.census.filters.paths.note(file.is_kept) {
             return Some(());
         }
         let record::Call { position, bytes, errno, .. } = *call;
@@ -226,7 +229,9 @@ impl Reading<'_> {
 
     fn gpu_work(&mut self, work: &record::Gpu, text: &[u8]) {
         let Label { name, args } = &self.names.kernel(text);
-        if work.kind == GpuKind::Kernel && !self.selection.keeps_kernel(name) {
+        if work.kind == GpuKind::Kernel
+            && !self.census.filters.kernels.note(self.selection.keeps_kernel(name))
+        {
             return;
         }
         self.rows.push(&GpuRow {

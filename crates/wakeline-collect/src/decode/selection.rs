@@ -1,8 +1,35 @@
 //! The settings that choose among rows, and so take effect in the collector.
 
 use crate::clock::EpochNs;
+use serde::{Deserialize, Serialize};
 use wakeline_settings::{Settings, Time};
 use wakeline_trace::Text;
+
+/// What a filter has done so far.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Verdicts {
+    has_kept: bool,
+    has_dropped: bool,
+}
+
+impl Verdicts {
+    #[inline(always)]
+    pub fn note(&mut self, is_kept: bool) -> bool {
+        *(if is_kept { &mut self.has_kept } else { &mut self.has_dropped }) = true;
+        is_kept
+    }
+
+    pub fn has_dropped_all(self) -> bool {
+        self.has_dropped && !self.has_kept
+    }
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Filters {
+    pub paths: Verdicts,
+    pub kernels: Verdicts,
+    pub ranks: Verdicts,
+}
 
 pub struct Selection {
     settings: Settings,
@@ -25,6 +52,12 @@ impl Selection {
         let Some(path) = path.get() else { return include_path.is_empty() };
         (include_path.is_empty() || include_path.is_match(path))
             && (exclude_path.is_empty() || !exclude_path.is_match(path))
+    }
+
+    /// The program applies this one itself.
+    pub fn keeps_rank(&self, rank: u64) -> bool {
+        self.settings.ranks.is_empty()
+            || self.settings.ranks.iter().any(|ranks| (ranks.first..=ranks.last).contains(&rank))
     }
 
     pub fn keeps_kernel(&self, name: &Text) -> bool {

@@ -143,7 +143,14 @@ impl Output {
     }
 
     pub fn absorb(&mut self, rows: &mut Rows, job: &Job, folder: &SpoolFolder) {
-        let latest = |table| if retention::is_bounded(&job.settings) { rows.latest_ns(table) } else { 0 };
+        // Only events count, so that a job which ends quietly keeps the last that it recorded.
+        let latest = |table| {
+            if retention::is_bounded(&job.settings) && is_event_table(table) {
+                rows.latest_ns(table)
+            } else {
+                0
+            }
+        };
         let latest: Vec<i64> = Table::ALL.iter().copied().map(latest).collect();
         self.latest_ns = latest.iter().copied().fold(self.latest_ns, i64::max);
         for ((table, output), latest_ns) in Table::ALL.iter().zip(&mut self.tables).zip(latest) {

@@ -153,7 +153,10 @@ fn with_thread<T>(action: impl FnOnce(&mut Thread) -> T) -> Option<T> {
 
 unsafe extern "C" fn free_thread(thread: *mut c_void) {
     // SAFETY: glibc passes the box from `with_thread`, and has already cleared the key.
-    drop(unsafe { Box::from_raw(thread.cast::<RefCell<Thread>>()) });
+    let thread = unsafe { Box::from_raw(thread.cast::<RefCell<Thread>>()) }.into_inner();
+    for _ in thread.open.iter().filter(|open| open.holds_gate) {
+        spool::recorder().inspect(|recorder| (recorder.region_ends)());
+    }
 }
 
 /// A forked child keeps its depths, but the ranges that it inherits are the parent's to end.

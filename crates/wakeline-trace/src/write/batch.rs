@@ -29,7 +29,7 @@ impl Batch {
         self.columns[0].values.len()
     }
 
-    /// The latest time that any row reaches.
+    /// The latest time that any span or reading reaches.
     pub fn latest_ns(&self) -> i64 {
         let columns = self.table.columns();
         let values = |name: &str| {
@@ -42,7 +42,7 @@ impl Batch {
             .iter()
             .zip(values("dur_ns"))
             .map(|(start, duration)| start.saturating_add(*duration));
-        ends.chain(["end_ns", "time_ns"].into_iter().flat_map(values).copied()).max().unwrap_or(NULL)
+        ends.chain(values("time_ns").iter().copied()).max().unwrap_or(NULL)
     }
 
     /// Empties the batch into a Parquet file in memory.

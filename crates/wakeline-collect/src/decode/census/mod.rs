@@ -8,6 +8,7 @@ mod linking;
 
 use super::image::{Birth, Ending, Image, Pid};
 use super::liveness::{Life, Watch, own_namespace, thread_is_gone};
+use super::selection::Filters;
 use crate::clock::EpochNs;
 use crate::diagnostics::Diagnostic;
 use crate::executable::{Obstacle, obstacle_in};
@@ -46,6 +47,7 @@ pub struct Census {
     reapings: Vec<Reaping>,
     /// Holders of the gate's conditions that have died without letting go.
     pub dead_holders: [i32; 2],
+    pub filters: Filters,
     count: u64,
     began: EpochNs,
     #[serde(skip)]
@@ -64,6 +66,7 @@ impl Census {
             launches: 0,
             reapings: Vec::new(),
             dead_holders: [0; 2],
+            filters: Filters::default(),
             count: 0,
             began: EpochNs(0),
             watch: Watch::default(),
