@@ -6,9 +6,9 @@ use crate::memory::Reader;
 use crate::record::{self, Path, Subject};
 use crate::sys;
 use crate::thread::Thread;
-use wakeline_spool::Channel;
 use wakeline_spool::plugin::{Function, OpenCall};
-use wakeline_spool::record::UNKNOWN;
+use wakeline_spool::record::{Call, UNKNOWN};
+use wakeline_spool::{Channel, Ticks};
 
 /// Where a call's file is among its arguments.
 #[derive(Clone, Copy)]
@@ -218,23 +218,15 @@ fn descriptor_of(handle: Handle, value: isize) -> i32 {
 }
 
 #[inline(always)]
-pub fn leave(thread: &Thread, frame: &Frame, mut notes: Notes, effect: Effect, result: isize) {
-    notes.open.call.end = thread.now();
-    if matches!(effect, Effect::Transfer(_)) {
-        finish_transfer(thread, frame, notes, result);
+pub fn finish_transfer(thread: &Thread, frame: &Frame, notes: &Notes, end: Ticks, result: isize) {
+    let (bytes, errno) = (result.max(0) as i64, error_if(result < 0));
+    let position = if notes.moves_offset {
+        offset_before(thread, notes.fd, notes.serial, bytes)
     } else {
-        leave_other(thread, frame, &mut notes, effect, result);
-    }
-}
-
-#[inline(always)]
-fn finish_transfer(thread: &Thread, frame: &Frame, mut notes: Notes, result: isize) {
-    let call = &mut notes.open.call;
-    (call.bytes, call.errno) = (result.max(0) as i64, error_if(result < 0));
-    if notes.moves_offset {
-        call.position = offset_before(thread, notes.fd, notes.serial, call.bytes);
-    }
-    record::finish(thread, &frame.own(thread, notes.open), || ());
+        notes.open.call.position
+    };
+    let call = Call { errno, position, bytes, end, ..notes.open.call };
+    record::finish(thread, &frame.own(thread, OpenCall { call, ..notes.open }), || ());
 }
 
 /// Where a transfer of `bytes` began that has just moved the offset.
@@ -263,8 +255,10 @@ fn offset_before(thread: &Thread, fd: i32, serial: u64, bytes: i64) -> i64 {
     }
 }
 
-#[inline(never)]
-fn leave_other(thread: &Thread, frame: &Frame, notes: &mut Notes, effect: Effect, result: isize) {
+/// For all but a plain transfer.
+pub fn leave(thread: &Thread, frame: &Frame, mut notes: Notes, effect: Effect, result: isize) {
+    let notes = &mut notes;
+    notes.open.call.end = thread.now();
     let call = &mut notes.open.call;
     match effect {
         Effect::Status | Effect::Closes | Effect::Transfer(_) => call.errno = error_if(result as i32 == -1),
@@ -272,7 +266,7 @@ fn leave_other(thread: &Thread, frame: &Frame, notes: &mut Notes, effect: Effect
         Effect::Entry => call.errno = error_if(result == 0 && *sys::errno() != notes.errno_before),
         Effect::Printed => {
             notes.moves_offset = true;
-            return finish_transfer(thread, frame, *notes, result as i32 as isize);
+            return finish_transfer(thread, frame, notes, notes.open.call.end, result as i32 as isize);
         }
         Effect::Map => call.errno = error_if(result == -1),
         Effect::Seek => {
@@ -371,11 +365,10 @@ pub fn enter_copy(thread: &Thread, frame: &mut Frame, copy: KernelCopy) -> Then 
 }
 
 #[inline(never)]
-pub fn leave_copy(thread: &Thread, frame: &Frame, both: [Notes; 2], result: isize) {
+pub fn leave_copy(thread: &Thread, frame: &Frame, both: &[Notes; 2], result: isize) {
     let end = thread.now();
     // The later record first, while it can still be completed in place.
-    for mut notes in both.into_iter().rev() {
-        notes.open.call.end = end;
-        finish_transfer(thread, frame, notes, result);
+    for notes in both.iter().rev() {
+        finish_transfer(thread, frame, notes, end, result);
     }
 }

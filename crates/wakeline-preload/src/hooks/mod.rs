@@ -81,7 +81,7 @@ impl Frame {
     /// `open` as this image may complete it.
     #[inline(always)]
     fn own(&self, thread: &Thread, open: OpenCall) -> OpenCall {
-        if thread.owner.get().image == self.image { open } else { OpenCall::UNRECORDED }
+        OpenCall { place: if thread.owner.get().image == self.image { open.place } else { 0 }, ..open }
     }
 }
 
@@ -155,9 +155,24 @@ pub unsafe extern "C" fn leave(frame: &mut Frame, result: isize) -> isize {
     let Some(thread) = thread::current() else { return result };
     // SAFETY: each shape's `enter` has left its own kind of notes.
     unsafe {
+        if let Shape::File(_, files::Effect::Transfer(_)) = frame.hook.shape {
+            files::finish_transfer(thread, frame, &frame.notes.file, thread.now(), result);
+        } else {
+            leave_other(thread, frame, result);
+        }
+    }
+    result
+}
+
+/// # Safety
+/// As for [`leave`].
+#[inline(never)]
+unsafe fn leave_other(thread: &Thread, frame: &Frame, result: isize) {
+    // SAFETY: each shape's `enter` has left its own kind of notes.
+    unsafe {
         match frame.hook.shape {
             Shape::File(_, effect) => files::leave(thread, frame, frame.notes.file, effect, result),
-            Shape::Copy(_) => files::leave_copy(thread, frame, frame.notes.copy, result),
+            Shape::Copy(_) => files::leave_copy(thread, frame, &frame.notes.copy, result),
             Shape::Stream(_, effect) => streams::leave(thread, frame, frame.notes.stream, effect, result),
             Shape::Numbers(change) => numbers::leave(thread, frame, change, result as i32),
             Shape::Process(change) => processes::leave(thread, frame, frame.notes.process, change, result),
@@ -166,7 +181,6 @@ pub unsafe extern "C" fn leave(frame: &mut Frame, result: isize) -> isize {
             Shape::SystemCall => {}
         }
     }
-    result
 }
 
 /// `errno` if the call `failed`, and otherwise zero.

@@ -66,25 +66,32 @@ pub fn begin<'a>(
         end: Ticks(0),
     };
     let mut path: &[u8] = &[];
-    let place = thread.with_lane(|lane| {
-        let is_defined = lane.with_room(Call::WORDS).is_some_and(|writer| {
-            writer.key(SITE_KEYS + site).load(Relaxed) == site_key
-                && match subject {
-                    Subject::Nothing => true,
-                    Subject::Descriptor { serial, .. } => {
-                        call.file = file_slot(serial) as u8;
-                        serial != 0 && writer.key(FILE_KEYS + file_slot(serial)).load(Relaxed) == serial
-                    }
-                    Subject::Path { .. } => false,
-                }
-        });
-        if !is_defined {
-            (call.file, path) = define(thread, lane, function, caller, site_key, &subject)?;
-        }
-        call.start = thread.now();
-        lane.with_room(0)?.open_call(&call);
-        Some(lane.place())
-    });
+    let place = thread.with_lane(
+        #[inline(always)]
+        |lane| {
+            let is_defined = lane.with_room(Call::WORDS).is_some_and(
+                #[inline(always)]
+                |writer| {
+                    writer.key(SITE_KEYS + site).load(Relaxed) == site_key
+                        && match subject {
+                            Subject::Nothing => true,
+                            Subject::Descriptor { serial, .. } => {
+                                call.file = file_slot(serial) as u8;
+                                serial != 0
+                                    && writer.key(FILE_KEYS + file_slot(serial)).load(Relaxed) == serial
+                            }
+                            Subject::Path { .. } => false,
+                        }
+                },
+            );
+            if !is_defined {
+                (call.file, path) = define(thread, lane, function, caller, site_key, &{ subject })?;
+            }
+            call.start = thread.now();
+            lane.with_room(0)?.open_call(&call);
+            Some(lane.place())
+        },
+    );
     if place.is_none() {
         thread.spool().count_loss(Loss::Event);
     }
@@ -98,20 +105,23 @@ pub fn finish(thread: &Thread, open: &OpenCall, before_release: impl FnOnce()) {
     if open.place == 0 {
         return;
     }
-    let stored = thread.with_lane(|lane| {
-        let place = lane.place();
-        if place >> 32 == open.place >> 32 && lane.with_room(0).is_some() {
-            before_release();
-        }
-        if place == open.place {
-            lane.with_room(0)?.complete_call(&open.call);
-            return Some(());
-        }
-        let Call { site, errno, start, position, bytes, end, .. } = open.call;
-        let record = Return { site, errno, start, position, bytes, end };
-        lane.reserve(thread, Return::WORDS)?.append(&record.words(), 0);
-        Some(())
-    });
+    let stored = thread.with_lane(
+        #[inline(always)]
+        |lane| {
+            let place = lane.place();
+            if place >> 32 == open.place >> 32 && lane.with_room(0).is_some() {
+                before_release();
+            }
+            if place == open.place {
+                lane.with_room(0)?.complete_call(&open.call);
+                return Some(());
+            }
+            let Call { site, errno, start, position, bytes, end, .. } = open.call;
+            lane.reserve(thread, Return::WORDS)?
+                .append(&Return { site, errno, start, position, bytes, end }.words(), 0);
+            Some(())
+        },
+    );
     if stored.is_none() {
         thread.spool().count_loss(Loss::Detail);
     }

@@ -21,11 +21,14 @@ impl Thread {
     #[inline(always)]
     pub fn append_words(&self, fixed: &[u64], text: &[u8], loss: Loss) -> bool {
         let text = &text[..text.len().min(MAX_TEXT_BYTES)];
-        let stored = self.with_lane(|lane| {
-            lane.reserve(self, fixed.len() + text.len().div_ceil(8))?;
-            lane.append(fixed, text.len(), |buffer| buffer.push(text));
-            Some(())
-        });
+        let stored = self.with_lane(
+            #[inline(always)]
+            |lane| {
+                lane.reserve(self, fixed.len() + text.len().div_ceil(8))?;
+                lane.append(fixed, text.len(), |buffer| buffer.push(text));
+                Some(())
+            },
+        );
         if stored.is_none() {
             self.spool().count_loss(loss);
         }

@@ -26,23 +26,21 @@ impl Batch {
     }
 
     pub fn rows(&self) -> usize {
-        self.columns[0].values.len()
+        self.columns[0].repeats + self.columns[0].values.len()
     }
 
     /// The latest time that any span or reading reaches.
     pub fn latest_ns(&self) -> i64 {
         let columns = self.table.columns();
         let values = |name: &str| {
-            columns
-                .iter()
-                .position(|column| column.name == name)
-                .map_or(&[][..], |index| &self.columns[index].values)
+            let found = columns.iter().zip(&self.columns).filter(move |(column, _)| column.name == name);
+            found.flat_map(|(_, buffer)| buffer.values(&mut Vec::new()).to_vec()).collect::<Vec<_>>()
         };
         let ends = values("start_ns")
-            .iter()
+            .into_iter()
             .zip(values("dur_ns"))
-            .map(|(start, duration)| start.saturating_add(*duration));
-        ends.chain(values("time_ns").iter().copied()).max().unwrap_or(NULL)
+            .map(|(start, duration)| start.saturating_add(duration));
+        ends.chain(values("time_ns")).max().unwrap_or(NULL)
     }
 
     /// Empties the batch into a Parquet file in memory.
@@ -68,7 +66,7 @@ impl Cells<'_> {
     #[inline(always)]
     pub(crate) fn number(&mut self, value: Option<i64>) {
         if let Some(column) = self.0.next() {
-            column.values.push(value.unwrap_or(NULL));
+            column.push(value.unwrap_or(NULL));
         }
     }
 
@@ -76,20 +74,56 @@ impl Cells<'_> {
     pub(crate) fn text(&mut self, value: &Text) {
         if let Some(column) = self.0.next() {
             let index = value.0.as_ref().map_or(NULL, |text| column.dictionary.index_of(text));
-            column.values.push(index);
+            column.push(index);
         }
     }
 }
 
 #[derive(Default)]
 pub(super) struct ColumnBuffer {
+    /// Half the columns hold one value throughout. While this one does, it only counts `first`.
+    first: i64,
+    repeats: usize,
     /// Integers, the bits of doubles, or indices into `dictionary`.
-    pub values: Vec<i64>,
+    values: Vec<i64>,
     pub dictionary: Dictionary,
 }
 
 impl ColumnBuffer {
+    /// Room that is never touched costs nothing, and growing into it moves nothing.
+    const RESERVED_ROWS: usize = 160 << 10;
+
+    #[inline(always)]
+    fn push(&mut self, value: i64) {
+        if !self.values.is_empty() {
+            self.values.push(value);
+        } else if value == self.first {
+            self.repeats += 1;
+        } else {
+            self.push_different(value);
+        }
+    }
+
+    #[cold]
+    fn push_different(&mut self, value: i64) {
+        if self.repeats == 0 {
+            (self.first, self.repeats) = (value, 1);
+            return;
+        }
+        self.values.reserve(Self::RESERVED_ROWS);
+        self.values.resize(std::mem::take(&mut self.repeats), self.first);
+        self.values.push(value);
+    }
+
+    /// Uses `scratch` if they are all the same.
+    pub fn values<'a>(&'a self, scratch: &'a mut Vec<i64>) -> &'a [i64] {
+        scratch.clear();
+        scratch.resize(self.repeats, self.first);
+        if self.values.is_empty() { scratch } else { &self.values }
+    }
+
     fn clear(&mut self) {
+        self.repeats = 0;
         self.values.clear();
         self.dictionary.entries.clear();
         self.dictionary.indices.clear();

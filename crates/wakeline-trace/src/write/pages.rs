@@ -1,6 +1,6 @@
 //! Turns column buffers into compressed Parquet pages.
 
-use super::batch::{ColumnBuffer, NULL};
+use super::batch::{ColumnBuffer, Dictionary, NULL};
 use super::encoding::{pack, put_deltas, put_hybrid, put_run, width_for};
 use crate::schema::{Column, ColumnType};
 use bytes::Bytes;
@@ -26,9 +26,16 @@ pub(super) fn append_row_group<W: Write + Send>(
     let mut compressor = Compressor::new(ZSTD_LEVEL)?;
     // So that a damaged page is an error, and not other numbers.
     compressor.include_checksum(true)?;
+    let mut scratch = Vec::new();
     let mut group = writer.next_row_group()?;
     for ((column, buffer), descriptor) in columns.iter().zip(buffers).zip(descriptors) {
-        let (bytes, metadata) = encode_column(column, buffer, descriptor, &mut compressor)?;
+        let (bytes, metadata) = encode_column(
+            column,
+            buffer.values(&mut scratch),
+            &buffer.dictionary,
+            descriptor,
+            &mut compressor,
+        )?;
         group.append_column(&bytes, encoded_column(metadata))?;
     }
     group.close().map(drop)
@@ -47,23 +54,24 @@ pub(super) fn encoded_column(metadata: ColumnChunkMetaData) -> ColumnCloseResult
 
 fn encode_column(
     column: &Column,
-    buffer: &ColumnBuffer,
+    all: &[i64],
+    dictionary: &Dictionary,
     descriptor: ColumnDescPtr,
     compressor: &mut Compressor,
 ) -> Result<(Bytes, ColumnChunkMetaData)> {
-    let rows = buffer.values.len();
-    let nulls = buffer.values.iter().filter(|value| **value == NULL).count();
-    let mut data = definition_levels(&buffer.values, nulls);
+    let rows = all.len();
+    let nulls = all.iter().filter(|value| **value == NULL).count();
+    let mut data = definition_levels(all, nulls);
     let without_nulls: Vec<i64>;
     let values = match nulls {
-        0 => &buffer.values[..],
+        0 => all,
         _ if nulls == rows => &[],
         _ => {
-            without_nulls = buffer.values.iter().copied().filter(|value| *value != NULL).collect();
+            without_nulls = all.iter().copied().filter(|value| *value != NULL).collect();
             &without_nulls[..]
         }
     };
-    let encoding = put_values(column.kind, values, buffer.dictionary.entries.len(), &mut data);
+    let encoding = put_values(column.kind, values, dictionary.entries.len(), &mut data);
 
     let mut sink = TrackedWrite::new(Vec::new());
     let mut pages = SerializedPageWriter::new(&mut sink);
@@ -72,13 +80,13 @@ fn encode_column(
     let mut uncompressed = 0;
     if encoding == Encoding::RLE_DICTIONARY {
         let mut entries = Vec::new();
-        for entry in &buffer.dictionary.entries {
+        for entry in &dictionary.entries {
             entries.extend_from_slice(&(entry.len() as u32).to_le_bytes());
             entries.extend_from_slice(entry.as_bytes());
         }
         let page = Page::DictionaryPage {
             buf: compressor.compress(&entries)?.into(),
-            num_values: buffer.dictionary.entries.len() as u32,
+            num_values: dictionary.entries.len() as u32,
             encoding: Encoding::PLAIN,
             is_sorted: false,
         };
