@@ -90,9 +90,10 @@ def test_the_traces_disk_is_full(events, tmp_path):
     assert stored(roomy) == 900_000 and set(roomy.diagnostics()) == {"collector_restarted"}
 
 
-def test_a_file_size_limit_on_the_launcher(tmp_path):
+@pytest.mark.parametrize("what, most", [("FSIZE", 4 << 20), ("AS", 64 << 20), ("NOFILE", 16)])
+def test_a_limit_on_the_launcher_too(what, most, tmp_path):
     def limit():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (4 << 20, 4 << 20))
+        resource.setrlimit(getattr(resource, f"RLIMIT_{what}"), (most, most))
 
     trace = record(tmp_path, "sh", "-c", "echo word > file", preexec_fn=limit)
     assert trace.value("select sum(bytes) from io where path like '%/file'") == 5

@@ -48,8 +48,8 @@ def test_each_image_names_the_one_that_made_it(tmp_path):
 
 def test_true_endings_however_the_parent_waits(tmp_path):
     script = """if 1:
-        import os, subprocess
-        def child(command): return subprocess.Popen(["sh", "-c", command]).pid
+        import os
+        def child(command): return os.posix_spawnp("sh", ["sh", "-c", command], os.environ)
         os.waitpid(child("kill -KILL $$"), 0)
         os.waitid(os.P_PID, child("kill -SEGV $$"), os.WEXITED)
         child("exit 9"); os.wait3(0)
@@ -66,8 +66,8 @@ def test_true_endings_however_the_parent_waits(tmp_path):
 
 
 def test_the_ending_of_an_orphan(tmp_path):
-    trace = record(tmp_path, "sh", "-c", "sh -c 'sleep 0.4; exit 5' & exit 0")
-    assert ("sh -c 'sleep 0.4; exit 5'", 5, None) in trace.sql(ENDINGS)
+    trace = record(tmp_path, "sh", "-c", "sh -c 'sleep 1; exit 5' & exit 0")
+    assert ("sh -c 'sleep 1; exit 5'", 5, None) in trace.sql(ENDINGS)
     assert "background" in trace.result.stderr
 
 

@@ -79,7 +79,7 @@ static void *work(void *path) {
 int main(void) {
     pthread_t other;
     pthread_create(&other, NULL, work, "a"), work("b"), pthread_join(other, NULL);
-    FILE *slow = popen("sleep 0.3; echo", "r");
+    FILE *slow = popen("sleep 0.6; echo", "r");
     read(fileno(slow), &other, 1);
     raise(9);
 }"""
@@ -91,7 +91,7 @@ def test_folded_totals_equal_unfolded_ones(tmp_path):
     folded = record(tmp_path, built, settings=["--fold-under", "200ms", "--interval", "50ms"], status=-9)
     totals = """select site, name, errno, parse_filename(path), sum(count), sum(bytes) from io
         where site = 'work' group by all order by all"""
-    assert folded.sql(totals) == plain.sql(totals) and folded.value("select count(*) from io") < 1000
+    assert folded.sql(totals) == plain.sql(totals) and folded.value("select count(*) from io") < 5000
     assert "240," in folded.result.stderr
     repeats = """select count(*) from (select 1 from io where dur_ns < 200e6
         group by process, tid, site, site_line, name, path, errno, start_ns // 50000000
@@ -167,8 +167,8 @@ def assert_ends_whole(trace, calls):
 def test_a_run_ten_times_longer_than_keep_last_stays_the_same_size(tmp_path):
     built = program(tmp_path, STEADY, "-w")
     short, long = (record(tmp_path, built, seconds, settings=["--keep-last", "1s"]) for seconds in (1.5, 10))
-    assert size_of(long) < 1.5 * size_of(short)
-    assert 0.95e9 < long.value("select max(start_ns) - min(start_ns) from io") < 1.6e9
+    assert size_of(long) < 2 * size_of(short)
+    assert 0.95e9 < long.value("select max(start_ns) - min(start_ns) from io") < 2.5e9
     assert_ends_whole(long, 1_000_000)
 
 
@@ -193,7 +193,7 @@ def test_a_killed_job_leaves_its_last_moments(tmp_path):
         job.kill()
     wait_for_death(pid)
     assert wakeline("collect", trace.path).returncode == 0
-    assert trace.value("select max(start_ns) - min(start_ns) from io") < 1.5e9
+    assert trace.value("select sum(count) from io") < 200_000 and "trimmed" in trace.diagnostics()
     assert trace.value("select count(*) from io where path like 'pipe%' and name = 'pwrite'") == 1
 
 

@@ -60,7 +60,14 @@ pub(crate) fn spool_of(trace: &Path) -> Result<Option<(SpoolFolder, Job)>> {
 /// the trace.
 pub fn collect(trace: &Path, keeps_spool: bool) -> Result<Collected> {
     refresh(trace);
-    let Some((folder, job)) = spool_of(trace)? else { return Ok(Collected::WasComplete) };
+    let Some((folder, job)) = spool_of(trace)? else {
+        // A collector that was killed at its very end leaves its spool behind.
+        let is_left = |folder: &SpoolFolder| {
+            folder.job().is_ok_and(|job| job.writes_to(trace)) && folder.try_lock().is_some()
+        };
+        SpoolFolder::find_all(None).into_iter().filter(is_left).for_each(|folder| folder.remove());
+        return Ok(Collected::WasComplete);
+    };
     let Some(lock) = folder.try_lock() else { return Ok(Collected::InOtherHands) };
     let mut collector = Collector::resume(folder, job, lock)?;
     // Processes that were killed a moment ago may not have let go yet.

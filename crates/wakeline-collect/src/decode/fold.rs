@@ -12,6 +12,9 @@ use wakeline_trace::tables::Origin;
 /// Calls that differ this much gain little from folding, and every checkpoint holds the open rows.
 const MAX_OPEN_ROWS: usize = 4096;
 
+/// A call belongs to the interval of its start, and is seen only when it has returned.
+const STRAGGLER_NS: i64 = 2_000_000_000;
+
 #[derive(Serialize, Deserialize)]
 struct Fold {
     site: CallSite,
@@ -51,9 +54,9 @@ impl Folds {
             if call.bytes < 0 { total.bytes } else { total.bytes.max(0).saturating_add(call.bytes) };
     }
 
-    /// For a thread that has fallen silent. All its calls before `read_up_to` have been added.
+    /// For a thread that has fallen silent. All that it published before `read_up_to` has been added.
     pub fn close_if_over(&mut self, read_up_to: EpochNs, rows: &mut Rows, origin: &Origin) {
-        if self.interval_end < read_up_to {
+        if read_up_to.since(self.interval_end) > STRAGGLER_NS {
             self.close(rows, origin);
         }
     }

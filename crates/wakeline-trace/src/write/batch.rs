@@ -8,6 +8,10 @@ use std::sync::Arc;
 /// Stands for NULL in a column's values.
 pub(super) const NULL: i64 = i64::MIN;
 
+/// A batch that gets this far is likely to fill a row group.
+const BUSY_ROWS: usize = 4096;
+const FULL_ROWS: usize = 144 << 10;
+
 /// Rows of one table, held as columns.
 pub struct Batch {
     table: Table,
@@ -23,6 +27,17 @@ impl Batch {
     pub fn push<R: Row>(&mut self, row: &R) {
         debug_assert_eq!(R::TABLE, self.table);
         row.store(&mut Cells(self.columns.iter_mut()));
+        if self.rows() == BUSY_ROWS {
+            self.reserve();
+        }
+    }
+
+    /// Room that is never touched costs no memory, and growing into it moves nothing.
+    #[cold]
+    fn reserve(&mut self) {
+        for column in self.columns.iter_mut().filter(|column| !column.values.is_empty()) {
+            column.values.reserve(FULL_ROWS);
+        }
     }
 
     pub fn rows(&self) -> usize {
@@ -90,9 +105,6 @@ pub(super) struct ColumnBuffer {
 }
 
 impl ColumnBuffer {
-    /// Room that is never touched costs nothing, and growing into it moves nothing.
-    const RESERVED_ROWS: usize = 160 << 10;
-
     #[inline(always)]
     fn push(&mut self, value: i64) {
         if !self.values.is_empty() {
@@ -110,7 +122,6 @@ impl ColumnBuffer {
             (self.first, self.repeats) = (value, 1);
             return;
         }
-        self.values.reserve(Self::RESERVED_ROWS);
         self.values.resize(std::mem::take(&mut self.repeats), self.first);
         self.values.push(value);
     }
