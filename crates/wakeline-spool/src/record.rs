@@ -186,4 +186,8 @@ records! {
     25 Detached { ; at: Ticks }
     /// The image has changed the count of a condition's holders.
     26 Holding { condition: Condition; change: i64 }
+
+    /// A `RegionBegin` of domain zero that is named after the code at a site: the site's text, if it
+    /// has any, and then the function there.
+    27 CodeBegin { source: Source, site: u8, depth: u16; at: Ticks }
 }

@@ -37,6 +37,9 @@ vocabulary! {
         Posix = "posix",
         Stdio = "stdio",
         Cuda = "cuda",
+        Pthread = "pthread",
+        Os = "os",
+        OpenMp = "openmp",
     }
 
     /// What a call does.
@@ -51,12 +54,17 @@ vocabulary! {
         Wait = "wait",
         Launch = "launch",
         Other = "other",
+        Wake = "wake",
+        Hold = "hold",
     }
 
     /// The API through which a region was marked.
     Source {
         Wakeline = "wakeline",
         Nvtx = "nvtx",
+        OpenMp = "openmp",
+        Function = "function",
+        Kokkos = "kokkos",
     }
 
     /// A kind of event that can be left out, by its name in `--disable`.
@@ -64,6 +72,12 @@ vocabulary! {
         Io = "io",
         Regions = "regions",
         Gpu = "gpu",
+        OpenMp = "openmp",
+        Samples = "samples",
+        Waits = "waits",
+        Locks = "locks",
+        Barriers = "barriers",
+        Joins = "joins",
     }
 
     /// What must hold in at least one process for the gate to be open, by its setting's name.
@@ -96,6 +110,8 @@ impl Family {
         match self {
             Self::Posix | Self::Stdio => Channel::Io,
             Self::Cuda => Channel::Gpu,
+            Self::Pthread | Self::Os => Channel::Waits,
+            Self::OpenMp => Channel::OpenMp,
         }
     }
 }

@@ -92,11 +92,9 @@ impl Reading<'_> {
                 (Record::Call(call), _) => self.call(&call, &mut slots)?,
                 (Record::RegionBegin(begin), text) => {
                     let region = self.region(begin.source, text, Some(begin.depth), begin.at);
-                    let stack = stack_of(begin.source, begin.domain);
-                    self.thread
-                        .unwind(stack, begin.depth, region.start, false, self.rows, &self.image.origin)
-                        .push(region);
+                    self.nest(stack_of(begin.source, begin.domain), begin.depth, region);
                 }
+                (Record::CodeBegin(begin), _) => self.code_region(&begin, &mut slots)?,
                 (Record::RegionEnd(end), _) => {
                     let at = self.time(end.at);
                     self.thread.unwind(
@@ -157,6 +155,23 @@ impl Reading<'_> {
     fn region(&mut self, source: Source, text: &[u8], depth: Option<u16>, at: Ticks) -> OpenRegion {
         let (label, start) = (self.names.label(text), self.time(at));
         OpenRegion { tid: self.thread.tid, source: self.names.source(source).clone(), label, depth, start }
+    }
+
+    #[inline(always)]
+    fn nest(&mut self, stack: u32, depth: u16, region: OpenRegion) {
+        self.thread.unwind(stack, depth, region.start, false, self.rows, &self.image.origin).push(region);
+    }
+
+    fn code_region(&mut self, begin: &record::CodeBegin, slots: &mut Slots) -> Option<()> {
+        let start = self.time(begin.at);
+        let (rows, origin) = (&mut *self.rows, &self.image.origin);
+        let complain =
+            |cause: String| rows.diagnose(origin, start, Diagnostic::SymbolsUnreadable, Some(1), &cause);
+        let label = slots.label(begin.site, self.symbols, complain)?.clone();
+        let (tid, source) = (self.thread.tid, self.names.source(begin.source).clone());
+        let region = OpenRegion { tid, source, label, depth: Some(begin.depth), start };
+        self.nest(stack_of(begin.source, 0), begin.depth, region);
+        Some(())
     }
 
     #[inline(never)]

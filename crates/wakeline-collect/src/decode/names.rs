@@ -5,6 +5,7 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use wakeline_spool::{Family, GpuKind, Op, Source};
 use wakeline_trace::Text;
+use wakeline_trace::tables::Site;
 
 /// Past this, a cache starts again.
 const MAX_CACHED_BYTES: usize = 4 << 20;
@@ -14,6 +15,16 @@ const MAX_CACHED_BYTES: usize = 4 << 20;
 pub struct Label {
     pub name: Text,
     pub args: Text,
+}
+
+impl Label {
+    /// `kind`, if there is one, and then the function. The arguments say where that is.
+    pub fn of_code(kind: &[u8], site: &Site) -> Self {
+        let function = site.site.get().unwrap_or("[unknown]");
+        let name = format!("{} {function}", String::from_utf8_lossy(kind)).trim_start().into();
+        let place = |file| serde_json::json!({ "file": file, "line": site.site_line }).to_string().into();
+        Self { name, args: site.site_file.get().map(place).unwrap_or_default() }
+    }
 }
 
 #[derive(Default)]

@@ -1,6 +1,6 @@
 //! What a chunk has defined. Each is turned into text only when a call uses it.
 
-use super::names::{Names, path_text};
+use super::names::{Label, Names, path_text};
 use super::selection::Selection;
 use crate::symbols::Symbolizer;
 use serde::{Deserialize, Serialize};
@@ -42,6 +42,7 @@ struct SiteSlot<'a> {
     name: &'a [u8],
     module: Option<Module<'a>>,
     resolved: Option<Box<CallSite>>,
+    label: Option<Label>,
 }
 
 pub struct Slots<'a> {
@@ -71,11 +72,27 @@ impl<'a> Slots<'a> {
             Record::Site(record) => {
                 let module = self.modules.get(usize::from(record.module)).copied().flatten();
                 *self.sites.get_mut(usize::from(record.slot))? =
-                    Some(SiteSlot { record, name: text, module, resolved: None });
+                    Some(SiteSlot { record, name: text, module, resolved: None, label: None });
             }
             _ => {}
         }
         Some(())
+    }
+
+    /// That of a region which is named after the code at a site. `None` if it was never defined.
+    pub fn label(
+        &mut self,
+        site: u8,
+        symbols: &mut Symbolizer,
+        complain: impl FnOnce(String),
+    ) -> Option<&Label> {
+        let slot = self.sites.get_mut(usize::from(site))?.as_mut()?;
+        Some(slot.label.get_or_insert_with(|| {
+            let site = slot
+                .module
+                .map(|(identity, id_bytes)| symbols.site(identity, id_bytes, slot.record.address, complain));
+            Label::of_code(slot.name, &site.unwrap_or_default())
+        }))
     }
 
     /// The site and path of a call. `None` means that its site was never defined.

@@ -7,9 +7,9 @@ use crate::memory::TextBuffer;
 use crate::thread::Thread;
 use core::sync::atomic::Ordering::Relaxed;
 use wakeline_spool::plugin::{Function, Loss, OpenCall};
-use wakeline_spool::record::{self, Call, Fixed, Return, UNKNOWN};
+use wakeline_spool::record::{self, Call, CodeBegin, Fixed, Return, UNKNOWN};
 use wakeline_spool::{
-    FILE_KEYS, FILE_SLOTS, MODULE_KEYS, MODULE_SLOTS, NO_SLOT, SITE_KEYS, SITE_SLOTS, Ticks,
+    FILE_KEYS, FILE_SLOTS, MODULE_KEYS, MODULE_SLOTS, NO_SLOT, SITE_KEYS, SITE_SLOTS, Source, Ticks,
 };
 
 const MAX_BUILD_ID_BYTES: usize = 64;
@@ -96,6 +96,36 @@ pub fn begin<'a>(
         thread.spool().count_loss(Loss::Event);
     }
     (OpenCall { call, place: place.unwrap_or(0) }, path)
+}
+
+/// Opens a nested region that is named after `kind` and the code just before `address`.
+#[inline(always)]
+pub fn begin_code(
+    thread: &Thread,
+    source: Source,
+    kind: &'static Function,
+    address: usize,
+    depth: u16,
+) -> bool {
+    let site_key = key_of(address, kind as *const Function as usize);
+    let site = slot_of(site_key, SITE_SLOTS);
+    let stored = thread.with_lane(
+        #[inline(always)]
+        |lane| {
+            let key =
+                lane.with_room(CodeBegin::WORDS).map(|writer| writer.key(SITE_KEYS + site).load(Relaxed));
+            if key != Some(site_key) {
+                define(thread, lane, kind, address, site_key, &Subject::Nothing)?;
+            }
+            let record = CodeBegin { source, site: site as u8, depth, at: thread.now() };
+            lane.with_room(CodeBegin::WORDS)?.append(&record.words(), 0);
+            Some(())
+        },
+    );
+    if stored.is_none() {
+        thread.spool().count_loss(Loss::Event);
+    }
+    stored.is_some()
 }
 
 /// Completes `open` with the values that the caller has put in it. Calls `before_release` if the

@@ -5,7 +5,7 @@ mod lane;
 mod modules;
 mod path;
 
-pub use call::{Subject, begin, finish};
+pub use call::{Subject, begin, begin_code, finish};
 pub use lane::{Lanes, expect_other_stacks};
 pub use modules::{forget_modules, object_at};
 pub use path::Path;
