@@ -7,6 +7,8 @@ use crate::{Error, MAX_DEPTH};
 
 /// Room for the frames that a thread may have pushed since it was last read.
 const GROWTH: u64 = 1024;
+const SPARE_SPANS: usize = 8;
+const SPARE_BYTES: usize = 16 << 10;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kind {
@@ -114,9 +116,18 @@ impl Chain {
         if !layout.has_data_stack() {
             return self.links.iter().all(|link| link.is_running);
         }
-        // A generator that yields forgets its caller.
-        let is_rooted = if layout.minor == 11 { root.kind == Kind::Call } else { root.kind == Kind::Shim };
-        innermost.is_running && innermost.kind != Kind::Shim && (is_rooted || self.is_cut)
+        let may_have_yielded = root.kind == Kind::Generator && !self.is_cut;
+        innermost.is_running && innermost.kind != Kind::Shim && !may_have_yielded
+    }
+
+    /// False if it may end at a generator that has forgotten its caller, as each does when it yields.
+    pub fn is_rooted(&self, layout: &Layout) -> bool {
+        let Some(root) = self.links.last().filter(|_| !self.is_cut) else { return true };
+        match layout.minor {
+            ..=10 => root.is_running,
+            11 => root.kind == Kind::Call || self.links[0].is_running,
+            _ => root.kind == Kind::Shim,
+        }
     }
 
     /// An address in the C stack under these frames, from 3.11 on.
@@ -129,9 +140,13 @@ impl Chain {
         self.links.iter().map(|link| Span::new(link.address, layout.frame_size()))
     }
 
-    /// Replaces `plan` with what the next walk is likely to look at.
+    /// Makes `plan` hold what the next walk is likely to look at.
     pub fn plan(&self, layout: &Layout, state: ThreadState, plan: &mut Vec<Span>) {
-        plan.clear();
+        // Frames of earlier walks are kept while they cost little, since generators and callees come back.
+        let bytes: usize = plan.iter().map(|span| span.len()).sum();
+        if plan.len() > self.links.len() + SPARE_SPANS || bytes > SPARE_BYTES {
+            plan.clear();
+        }
         plan.push(ThreadState::span(layout, state.address));
         plan.extend(self.cframe.map(|cframe| Span::new(cframe.wrapping_add(layout.cframe_frame), 8)));
         plan.extend(self.spans(layout));

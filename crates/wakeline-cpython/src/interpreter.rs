@@ -6,11 +6,15 @@
 //! 2. **Confirm** it with later snapshots, which also check the code objects. A call that is no longer
 //!    there is dropped with all that it called, and a caller that has moved on loses its line.
 //!
-//! A thread that leaves a call and comes back to it between snapshots can still pass both.
+//! A call of a few microseconds seldom outlasts the second step, so its time would go to its caller.
+//! A path of functions that has been confirmed once is therefore believed from then on.
+//!
+//! A thread that leaves a call and comes back to it between snapshots can still pass both steps.
 
+use std::hash::BuildHasher;
 use std::mem;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use crate::chain::{Chain, Kind, Link};
 use crate::code::Codes;
@@ -22,8 +26,9 @@ use crate::{Error, Frame, MAX_DEPTH, Runtime, Stack};
 
 /// The most walks for one read.
 const WALKS: usize = 8;
-/// The further snapshots that are taken of a thread that is seen to move.
-const CONFIRMATIONS: usize = 2;
+/// The further snapshots that are taken of a thread that moves, or is on a new path.
+const CONFIRMATIONS: usize = 3;
+const MAX_PATHS: usize = 1 << 17;
 
 /// The Python of one process. A forked child needs its own, and `exec` ends its use.
 pub struct Interpreter {
@@ -33,6 +38,8 @@ pub struct Interpreter {
     codes: Codes,
     /// What to copy first, by the address of a thread state.
     plans: HashMap<u64, Vec<Span>>,
+    /// The hashes of the confirmed paths of functions, each from a root.
+    paths: HashSet<u64>,
     chain: Chain,
     earlier_chain: Chain,
     confirmation_plan: Vec<Span>,
@@ -60,6 +67,7 @@ impl Interpreter {
             }),
             codes: Codes::default(),
             plans: HashMap::default(),
+            paths: HashSet::default(),
             chain: Chain::default(),
             earlier_chain: Chain::default(),
             confirmation_plan: Vec::new(),
@@ -124,31 +132,41 @@ impl Interpreter {
         }
 
         let mut verdict = Verdict::default();
-        let mut positions = Vec::with_capacity(self.chain.links.len());
         self.confirm(&mut verdict, true)?;
+
         // Root first, so that a frame that makes no sense ends the stack at its caller.
-        for (index, link) in self.chain.links.iter().enumerate().skip(verdict.first_kept).rev() {
-            match describe(&self.layout, &mut self.memory, &mut self.codes, link) {
-                Ok((frame, is_new)) => {
-                    // A new code object was read after its frame, which must be shown to have outlasted that.
-                    verdict.has_moved |= is_new;
-                    positions.push((index, frame));
-                }
+        let mut calls = Vec::with_capacity(self.chain.links.len());
+        let (mut path, mut first_readable, mut first_known) = (0, 0, self.chain.links.len());
+        for (index, link) in self.chain.links.iter().enumerate().rev() {
+            let (frame, is_new) = match describe(&self.layout, &mut self.memory, &mut self.codes, link) {
                 Err(Error::Torn) => {
-                    verdict.first_kept = index + 1;
+                    first_readable = index + 1;
                     break;
                 }
-                Err(error) => return Err(error),
+                described => described?,
+            };
+            path = self.paths.hasher().hash_one((path, frame.as_ref().map(|frame| &frame.function)));
+            // A new code object was read after its frame, which must be shown to have outlasted that.
+            if first_known == index + 1 && !is_new && self.paths.contains(&path) {
+                first_known = index;
             }
+            calls.push((index, path, frame));
         }
-        if verdict.has_moved {
+        if verdict.has_moved || first_known != 0 {
             for _ in 0..CONFIRMATIONS {
                 self.confirm(&mut verdict, false)?;
             }
         }
+        let first_kept = verdict.first_kept.min(first_known).max(first_readable);
+        if self.paths.len() > MAX_PATHS {
+            self.paths.clear();
+        }
 
         let mut is_entry = false;
-        for (index, frame) in positions.into_iter().take_while(|&(index, _)| index >= verdict.first_kept) {
+        for (index, path, frame) in calls.into_iter().take_while(|&(index, ..)| index >= first_kept) {
+            if index < first_known {
+                self.paths.insert(path);
+            }
             let link = &self.chain.links[index];
             is_entry |= link.is_entry || link.kind == Kind::Shim;
             if let Some(frame) = frame {
@@ -156,7 +174,7 @@ impl Interpreter {
                 frames.push(Frame { line, is_entry: mem::take(&mut is_entry), ..frame });
             }
         }
-        match (frames.is_empty(), verdict.first_kept) {
+        match (frames.is_empty(), first_kept) {
             (true, 0) => Ok(Stack::Empty),
             (true, _) => Err(Error::Torn),
             _ if self.chain.is_cut => Ok(Stack::Cut),
@@ -172,9 +190,13 @@ impl Interpreter {
         for attempt in 0..WALKS {
             mem::swap(&mut self.chain, &mut self.earlier_chain);
             self.memory.take(plan)?;
+            if self.memory.planned() < plan.len() {
+                plan.clear();
+            }
             let walked = self.chain.walk(&self.layout, &mut self.memory, state);
             self.chain.plan(&self.layout, state, plan);
             match walked {
+                Ok(()) if !self.chain.is_rooted(&self.layout) => stands_still = false,
                 Ok(()) if self.chain.is_live(&self.layout) => return Ok(()),
                 Ok(()) => stands_still &= attempt == 0 || self.chain == self.earlier_chain,
                 Err(Error::Torn) => stands_still = false,
@@ -201,7 +223,9 @@ impl Interpreter {
             }
             verdict.has_moved = true;
             verdict.first_settled = verdict.first_settled.max(index + 1);
-            if !now.is_some_and(|now| now.is_same_call(link)) {
+            // Before 3.11, a suspended generator looks like a root in all but this.
+            let must_run = link.caller == 0 && !self.layout.has_data_stack();
+            if !now.is_some_and(|now| now.is_same_call(link) && (now.is_running || !must_run)) {
                 verdict.first_kept = index + 1;
             }
         }

@@ -52,7 +52,7 @@ impl Span {
         }
     }
 
-    fn len(self) -> usize {
+    pub fn len(self) -> usize {
         (self.end - self.start) as usize
     }
 }
@@ -118,6 +118,11 @@ impl Snapshot {
             }
         }
         Ok(())
+    }
+
+    /// How many spans of the plan were copied.
+    pub fn planned(&self) -> usize {
+        self.planned.len()
     }
 
     pub fn get(&mut self, span: Span) -> Result<&[u8], Error> {

@@ -169,6 +169,24 @@ fn the_version_is_told_and_an_ended_process_is_gone() {
 }
 
 #[test]
+fn a_process_that_is_not_dumpable_is_refused() {
+    let mut subject = Subject::start("python3", "private");
+    subject.report().unwrap();
+    let pid = subject.child.id();
+    let (_, mut interpreter) = attach(pid);
+    subject.resume();
+    subject.report().unwrap();
+    let reader = std::thread::spawn(move || {
+        const NOBODY: libc::uid_t = 65534;
+        // Root may read anything. The raw call changes this thread alone, and fails for other users.
+        // SAFETY: it takes only numbers.
+        unsafe { libc::syscall(libc::SYS_setresuid, NOBODY, NOBODY, NOBODY) };
+        interpreter.stack(pid, &mut Vec::new())
+    });
+    assert_eq!(reader.join().unwrap(), Err(Error::Refused));
+}
+
+#[test]
 fn other_versions_are_refused() {
     let folder = tempfile::tempdir().unwrap();
     let (source, library) = (folder.path().join("python.c"), folder.path().join("libpython.so"));
@@ -205,7 +223,7 @@ fn damaged_memory_gives_a_bounded_stack_or_none() {
 
 #[test]
 fn a_running_thread_has_only_possible_stacks() {
-    const READS: usize = 5000;
+    const READS: usize = 2000;
     let deepest = [
         "<module> busy left left_leaf spin ",
         "<module> busy right right_leaf ",

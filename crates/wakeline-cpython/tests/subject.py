@@ -175,6 +175,13 @@ def nested():
     interpreters.destroy(inner)
 
 
+def private():
+    set_dumpable = 4
+    pause()
+    ctypes.CDLL(None).prctl(set_dumpable, ctypes.c_ulong(0))
+    pause()
+
+
 def spin(count):
     for _ in range(count):
         pass
