@@ -2,8 +2,10 @@
 
 use crate::devices::{Device, devices};
 use crate::diagnostics::{Diagnostic, diagnostics};
-use crate::groups::{Call, File, Kernel, Region, Site};
+use crate::groups::{Call, File, Kernel, Region, Site, Wait};
 use crate::job::Job;
+use crate::locks::{LockTally, Locks};
+use crate::samples::{Profile, Stacks};
 use crate::self_time::self_times;
 use crate::tally::{Ranking, Tally};
 use std::hash::Hash;
@@ -13,6 +15,8 @@ use wakeline_trace::{Result, Table, Trace};
 /// What every report has.
 pub struct Overview {
     pub job: Job,
+    pub profile: Profile,
+    pub locks: Locks,
     pub files: Ranking<File>,
     pub regions: Ranking<Region>,
     pub kernels: Ranking<Kernel>,
@@ -26,22 +30,39 @@ impl Overview {
     pub fn quick(trace: &Trace) -> Result<Self> {
         let is_folded = trace.manifest.settings.get("fold-under").is_some_and(|limit| !limit.is_null());
         let io_columns = &["path", "dur_ns", "bytes", "count"][..3 + usize::from(is_folded)];
+        let mut locks = LockTally::new();
+        for rows in trace.scan(Table::Calls, &["dur_ns", "site", "site_file", "site_line", "op", "object"]) {
+            locks.add(&rows?);
+        }
         Self::with(
             trace,
+            Profile::quick(trace)?,
+            locks.finish(),
             rank(trace.scan(Table::Io, io_columns), Tally::add_files)?,
-            rank(trace.scan(Table::Regions, &["name", "dur_ns"]), Tally::add_regions)?,
+            rank(trace.scan(Table::Regions, &["source", "name", "dur_ns"]), Tally::add_marked_regions)?,
             rank(trace.scan(Table::Gpu, &["name", "dur_ns"]), Tally::add_kernels)?,
         )
     }
 
     fn with(
         trace: &Trace,
+        profile: Profile,
+        locks: Locks,
         files: Ranking<File>,
         regions: Ranking<Region>,
         kernels: Ranking<Kernel>,
     ) -> Result<Self> {
         let devices = if kernels.top.is_empty() { Vec::new() } else { devices(trace)? };
-        Ok(Self { job: Job::of(trace)?, files, regions, kernels, devices, diagnostics: diagnostics(trace)? })
+        Ok(Self {
+            job: Job::of(trace)?,
+            profile,
+            locks,
+            files,
+            regions,
+            kernels,
+            devices,
+            diagnostics: diagnostics(trace)?,
+        })
     }
 }
 
@@ -49,6 +70,8 @@ pub struct Summary {
     pub overview: Overview,
     pub calls: Ranking<Call>,
     pub sites: Ranking<Site>,
+    pub waits: Ranking<Wait>,
+    pub stacks: Stacks,
     /// One for each of `overview.regions.top`.
     pub region_self_ns: Vec<i64>,
 }
@@ -64,8 +87,11 @@ impl Summary {
             calls.add_calls(&rows, "layer");
             sites.add_sites(&rows);
         }
-        for rows in trace.scan(Table::Calls, &[SHARED, &["api"]].concat()) {
+        let (mut waits, mut locks) = (Tally::new(), LockTally::new());
+        for rows in trace.scan(Table::Calls, &[SHARED, &["api", "op", "object"]].concat()) {
             let rows = rows?;
+            waits.add_waits(&rows);
+            locks.add(&rows);
             calls.add_calls(&rows, "api");
             sites.add_sites(&rows);
         }
@@ -83,7 +109,9 @@ impl Summary {
         listed.sort_by_key(|((_, totals), _)| std::cmp::Reverse(totals.time_ns));
         let region_self_ns = listed.iter().map(|(_, nesting)| nesting.self_ns).collect();
         regions.top = listed.into_iter().map(|(region, _)| region).collect();
-        Ok(Self { overview: Overview::with(trace, files, regions, kernels)?, calls, sites, region_self_ns })
+        let (profile, stacks) = Profile::with_stacks(trace)?;
+        let overview = Overview::with(trace, profile, locks.finish(), files, regions, kernels)?;
+        Ok(Self { overview, calls, sites, waits: waits.finish(), stacks, region_self_ns })
     }
 }
 

@@ -1,5 +1,6 @@
 //! Sums by key, in bounded memory.
 
+use crate::groups::measure;
 use foldhash::HashMap;
 use std::hash::Hash;
 use wakeline_trace::read::Rows;
@@ -21,6 +22,10 @@ pub struct Totals {
 }
 
 impl Totals {
+    pub(crate) fn of_time(time_ns: i64) -> Self {
+        Self { time_ns, ..Self::default() }
+    }
+
     #[inline(always)]
     fn combine(&mut self, other: &Self, operation: impl Fn(i64, i64) -> i64) {
         self.count = operation(self.count, other.count);
@@ -66,21 +71,22 @@ impl<K: Hash + Ord> Tally<K> {
         Self { sums: HashMap::default(), all: Totals::default(), exact: true }
     }
 
-    /// Rows with equal `group` have equal `key`. The former is cheap and is asked of every row; the
-    /// latter is asked once a group.
+    /// Adds the `chosen` rows. Rows with equal `group` have equal `key`. The former is cheap and is
+    /// asked of every row; the latter is asked once a group.
     pub fn add<const N: usize>(
         &mut self,
         rows: &Rows,
+        chosen: impl Iterator<Item = usize>,
         group: impl Fn(usize) -> [i64; N],
         key: impl Fn(usize) -> K,
-        measure: impl Fn(usize) -> Totals,
     ) {
+        let measure = measure(rows);
         // Dictionary keys are small and dense, so they index `places` nearly as they are. A clash
         // only splits a group in two, and both halves reach the same key.
         let mut places = vec![u32::MAX; (2 * rows.indices().len()).next_power_of_two()];
         let mask = places.len() - 1;
         let mut groups: Vec<([i64; N], usize, Totals)> = Vec::new();
-        for row in rows.indices() {
+        for row in chosen {
             let group = group(row);
             let spread =
                 group.iter().fold(0usize, |sum, &part| sum.wrapping_mul(251).wrapping_add(part as usize));
@@ -94,9 +100,13 @@ impl<K: Hash + Ord> Tally<K> {
             }
         }
         for (_, row, totals) in groups {
-            self.all.add(&totals);
-            self.sums.entry(key(row)).or_default().add(&totals);
+            self.add_one(key(row), totals);
         }
+    }
+
+    pub fn add_one(&mut self, key: K, totals: Totals) {
+        self.all.add(&totals);
+        self.sums.entry(key).or_default().add(&totals);
         if self.sums.len() > HELD {
             let heavier = self.take_heaviest(HELD / 2);
             self.sums.extend(heavier);
@@ -104,10 +114,43 @@ impl<K: Hash + Ord> Tally<K> {
         }
     }
 
-    pub fn finish(mut self) -> Ranking<K> {
+    pub fn get(&self, key: &K) -> Totals {
+        self.sums.get(key).copied().unwrap_or_default()
+    }
+
+    pub fn is_exact(&self) -> bool {
+        self.exact
+    }
+
+    pub fn finish(self) -> Ranking<K> {
+        self.finish_with(Vec::new())
+    }
+
+    /// Lists the `wanted` keys too, however light they are.
+    pub fn finish_with(mut self, wanted: Vec<K>) -> Ranking<K> {
+        let wanted: Vec<_> = wanted.into_iter().map(|key| (self.get(&key), key)).collect();
         let mut top = self.take_heaviest(LISTED);
+        top.extend(wanted.into_iter().map(|(totals, key)| (key, totals)));
         top.sort_unstable_by(heavier_first);
+        top.dedup();
         Ranking { top, all: self.all, exact: self.exact }
+    }
+
+    /// Those that [`Self::finish`] would list.
+    pub fn heaviest_keys(&self) -> Vec<K>
+    where
+        K: Clone,
+    {
+        let mut entries: Vec<_> = self.sums.iter().map(|(key, totals)| (key, *totals)).collect();
+        entries.sort_unstable_by(heavier_first);
+        entries.into_iter().take(LISTED).map(|(key, _)| key.clone()).collect()
+    }
+
+    /// Every key that is held, longest first.
+    pub fn into_sorted(self) -> Vec<(K, Totals)> {
+        let mut entries: Vec<_> = self.sums.into_iter().collect();
+        entries.sort_unstable_by(heavier_first);
+        entries
     }
 
     fn take_heaviest(&mut self, count: usize) -> Vec<(K, Totals)> {

@@ -1,4 +1,5 @@
 use crate::{Error, Result};
+use std::ops::Range;
 use std::time::Duration;
 use wakeline_trace::Trace;
 
@@ -27,5 +28,11 @@ impl Window {
             return Err(Error::EmptyWindow("--to is not after --from".into()));
         }
         Ok(window)
+    }
+
+    /// The part of a sample's time that lies in the window, if any does.
+    pub(crate) fn clip(self, time_ns: Option<i64>, weight_ns: Option<i64>) -> Option<Range<i64>> {
+        let inside = time_ns?.max(self.from).max(0)..time_ns?.saturating_add(weight_ns?).min(self.to);
+        (!inside.is_empty()).then_some(inside)
     }
 }

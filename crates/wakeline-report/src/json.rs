@@ -5,16 +5,25 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use wakeline_analysis::{Ranking, Summary, Totals};
 use wakeline_trace::Trace;
+use wakeline_trace::stack::State;
 
 pub fn json(trace: &Trace, summary: &Summary) -> String {
     let overview = &summary.overview;
-    let moved = |totals: &Totals| json!({ "bytes": totals.bytes });
-    let called = |totals: &Totals| json!({ "bytes": totals.bytes, "errors": totals.errors });
-    let transferred = |totals: &Totals| json!({ "read_bytes": totals.read_bytes, "written_bytes": totals.written_bytes, "errors": totals.errors });
-    let mut regions = ranking(&overview.regions, |_| json!({}));
-    for (place, &self_ns) in summary.region_self_ns.iter().enumerate() {
-        regions["top"][place]["self_s"] = seconds(self_ns).into();
-    }
+    let moved = |totals: &Totals| json!({ "count": totals.count, "bytes": totals.bytes });
+    let counted = |totals: &Totals| json!({ "count": totals.count });
+    let called =
+        |totals: &Totals| json!({ "count": totals.count, "bytes": totals.bytes, "errors": totals.errors });
+    let transferred = |totals: &Totals| {
+        let Totals { count, read_bytes, written_bytes, errors, .. } = totals;
+        json!({ "count": count, "read_bytes": read_bytes, "written_bytes": written_bytes, "errors": errors })
+    };
+    // A number of samples says nothing, since their weights differ.
+    let sampled = |_: &Totals| json!({});
+    let in_seconds = |times: &[i64]| times.iter().map(|&time_ns| seconds(time_ns).into()).collect();
+    let holders = overview.locks.holders.iter().map(|sites| entries(sites, counted)).collect();
+    let functions = ranking(&overview.profile.functions, sampled);
+    let states = &overview.profile.states;
+    let state = |state: State| (format!("{}_s", state.name()), seconds(states.time_ns(state)));
     let devices = overview.devices.iter().map(|gpu| {
         json!({ "host": gpu.host, "device": gpu.device, "busy_s": seconds(gpu.busy_ns), "idle_s": seconds(gpu.idle_ns) })
     });
@@ -28,7 +37,12 @@ pub fn json(trace: &Trace, summary: &Summary) -> String {
         "files": ranking(&overview.files, transferred),
         "calls": ranking(&summary.calls, called),
         "sites": ranking(&summary.sites, called),
-        "regions": regions,
+        "states": states.all_ns().map(|_| State::ALL.into_iter().map(state).collect::<Value>()),
+        "functions": with(functions, "total_s", in_seconds(&summary.stacks.function_total_ns)),
+        "blocked": ranking(&summary.stacks.blocked, sampled),
+        "waits": ranking(&summary.waits, counted),
+        "locks": with(ranking(&overview.locks.waits, counted), "holders", holders),
+        "regions": with(ranking(&overview.regions, counted), "self_s", in_seconds(&summary.region_self_ns)),
         "kernels": ranking(&overview.kernels, moved),
         "devices": devices.collect::<Vec<_>>(),
         "diagnostics": overview.diagnostics,
@@ -41,24 +55,33 @@ fn seconds(nanoseconds: i64) -> f64 {
 }
 
 fn ranking<K: Serialize>(ranking: &Ranking<K>, details: impl Fn(&Totals) -> Value) -> Value {
+    let total = entry(None::<&K>, &ranking.all, &details);
+    json!({ "top": entries(&ranking.top, details), "total": total, "exact": ranking.exact })
+}
+
+/// Gives each entry of a ranking one more key.
+fn with(mut ranking: Value, key: &str, values: Vec<Value>) -> Value {
+    for (place, value) in values.into_iter().enumerate() {
+        ranking["top"][place][key] = value;
+    }
+    ranking
+}
+
+fn entries<K: Serialize>(entries: &[(K, Totals)], details: impl Fn(&Totals) -> Value) -> Value {
+    entries.iter().map(|(key, totals)| entry(Some(key), totals, &details)).collect()
+}
+
+fn entry<K: Serialize>(key: Option<&K>, totals: &Totals, details: impl Fn(&Totals) -> Value) -> Value {
     #[derive(Serialize)]
     struct Entry<'a, K> {
         #[serde(flatten)]
         key: Option<&'a K>,
-        count: i64,
         time_s: f64,
         #[serde(flatten)]
         details: Value,
     }
 
-    let entry = |key, totals: &Totals| Entry {
-        key,
-        count: totals.count,
-        time_s: seconds(totals.time_ns),
-        details: details(totals),
-    };
-    let top: Vec<_> = ranking.top.iter().map(|(key, totals)| entry(Some(key), totals)).collect();
-    json!({ "top": top, "total": entry(None, &ranking.all), "exact": ranking.exact })
+    json!(Entry { key, time_s: seconds(totals.time_ns), details: details(totals) })
 }
 
 /// The same JSON, with the controls that JSON allows raw in a string escaped too.

@@ -1,29 +1,7 @@
 //! Text from a traced program, made fit for a terminal.
 
-use std::borrow::Cow;
-use std::fmt::Write;
 use std::path::Path;
-
-/// Controls, and the characters that reorder or break the line around them.
-pub fn steers_terminal(character: char) -> bool {
-    character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-}
-
-/// Spells out every character that a terminal would obey.
-pub fn printable(text: &str) -> Cow<'_, str> {
-    if !text.contains(steers_terminal) {
-        return text.into();
-    }
-    let mut shown = String::new();
-    for character in text.chars() {
-        if steers_terminal(character) {
-            let _ = write!(shown, "{}", character.escape_default());
-        } else {
-            shown.push(character);
-        }
-    }
-    shown.into()
-}
+pub use wakeline_trace::{printable, steers_terminal};
 
 /// At most `width` characters, cut at the end.
 pub fn name(text: &Option<String>, width: usize) -> String {
@@ -47,6 +25,17 @@ pub fn kernel(text: &Option<String>, width: usize) -> String {
         kept.chain([last]).collect::<String>().trim_start_matches("void ").into()
     });
     name(&unqualified, width)
+}
+
+/// A function, with as much of its place as is known.
+pub fn located(function: &Option<String>, width: usize, file: &Option<String>, line: Option<i64>) -> String {
+    let function = name(function, width);
+    let Some(file) = file else { return function };
+    let file = path(&file.rsplit('/').next().map(String::from), 28);
+    match line {
+        Some(line) => format!("{function} ({file}:{line})"),
+        None => format!("{function} ({file})"),
+    }
 }
 
 fn shorten(text: &Option<String>, width: usize, tail: usize) -> String {

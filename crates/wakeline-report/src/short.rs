@@ -1,13 +1,21 @@
 //! The few lines that `wakeline run` prints after a job.
 
-use crate::units::{bytes, count, counted, time};
+use crate::text::site;
+use crate::threads::share;
+use crate::units::{bytes, count, counted, percent, time};
 use crate::{names, notes};
 use std::path::Path;
 use wakeline_analysis::Overview;
+use wakeline_trace::stack::{State, UNKNOWN};
 use wakeline_trace::{Result, Trace};
 
 const REGIONS: usize = 3;
+const FUNCTIONS: usize = 3;
 const DIAGNOSTICS: usize = 3;
+/// Less time than this is a handful of samples, whose shares are noise.
+const LEAST_SAMPLED_NS: i64 = 100_000_000;
+/// A function or lock with less than this share of the time earns no mention.
+const LEAST_SHARE: f64 = 0.01;
 
 /// Whole lines. A trace that cannot be read gives a warning, since the job itself did not fail.
 pub fn short_form(trace: &Path) -> String {
@@ -18,7 +26,7 @@ fn describe(path: &Path) -> Result<String> {
     let trace = Trace::open(path)?;
     let overview = Overview::quick(&trace)?;
     let mut text = notes::headline(&trace, &overview);
-    text.extend([io(&overview), regions(&overview), gpu(&overview)].into_iter().flatten());
+    text.extend([states, cpu, locks, io, regions, gpu].into_iter().filter_map(|line| line(&overview)));
     let notable = overview.diagnostics.iter().filter(|kind| !kind.is_info());
     text.extend(notable.clone().take(DIAGNOSTICS).map(notes::diagnostic));
     if let more @ 1.. = notable.skip(DIAGNOSTICS).count() {
@@ -26,6 +34,36 @@ fn describe(path: &Path) -> Result<String> {
     }
     text.extend(notes::incomplete_note(&trace));
     Ok(text + &format!("Trace: {0}   Next: wakeline report {0}\n", names::argument(path)))
+}
+
+fn states(Overview { profile, .. }: &Overview) -> Option<String> {
+    let all_ns = profile.states.all_ns().filter(|&all_ns| all_ns >= LEAST_SAMPLED_NS)?;
+    let shares = State::ALL
+        .map(|state| format!("{} {}", percent(share(profile.states.time_ns(state), all_ns)), state.name()));
+    Some(format!("  Threads  {}\n", shares.join(", ")))
+}
+
+fn cpu(Overview { profile, .. }: &Overview) -> Option<String> {
+    let all_ns = Some(profile.functions.all.time_ns).filter(|&all_ns| all_ns >= LEAST_SAMPLED_NS)?;
+    let shares =
+        profile.functions.top.iter().map(|(function, own)| (&function.name, share(own.time_ns, all_ns)));
+    let top: Vec<_> = shares
+        .filter(|&(name, share)| name != UNKNOWN && share >= LEAST_SHARE)
+        .take(FUNCTIONS)
+        .map(|(name, share)| format!("{} {}", names::name(&Some(name.clone()), 24), percent(share)))
+        .collect();
+    (!top.is_empty()).then(|| format!("  CPU      {}; {}\n", time(all_ns), top.join(", ")))
+}
+
+fn locks(Overview { locks, job, .. }: &Overview) -> Option<String> {
+    let (lock, waited) =
+        locks.waits.top.first().filter(|(_, waited)| share(waited.time_ns, job.wall_ns) >= LEAST_SHARE)?;
+    Some(format!(
+        "  Locks    {} waiting for {}, held most by {}\n",
+        time(waited.time_ns),
+        names::path(&lock.object, 40),
+        site(&locks.holders.first()?.first()?.0),
+    ))
 }
 
 fn io(Overview { files, .. }: &Overview) -> Option<String> {

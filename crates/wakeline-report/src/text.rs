@@ -2,15 +2,15 @@
 
 use crate::grid::grid;
 use crate::units::{bytes, count, percent, time};
-use crate::{names, notes};
+use crate::{names, notes, threads};
 use wakeline_analysis::{Call, Device, Kernel, Ranking, Site, Summary, Totals};
 use wakeline_trace::Trace;
 
-const ROWS: usize = 10;
-const NAME_WIDTH: usize = 56;
+pub const ROWS: usize = 10;
+pub const NAME_WIDTH: usize = 56;
 
 /// A heading, and the cell for some totals at their place in a ranking.
-type Column<'a> = (&'a str, &'a dyn Fn(&Totals, Option<usize>) -> String);
+pub type Column<'a> = (&'a str, &'a dyn Fn(&Totals, Option<usize>) -> String);
 
 pub fn text(trace: &Trace, summary: &Summary) -> String {
     let overview = &summary.overview;
@@ -27,6 +27,14 @@ pub fn text(trace: &Trace, summary: &Summary) -> String {
     let sections = [
         Some(heading(trace) + &notes::headline(trace, overview)),
         notes::incomplete_note(trace),
+        threads::states(&overview.profile.states),
+        threads::hot_functions(summary),
+        threads::callers(summary),
+        threads::blocked(summary),
+        ranking("waited at", &summary.waits, &[times, mean], |wait| {
+            format!("{} → {}", site(&wait.site), names::name(&wait.call.name, 40))
+        }),
+        threads::locks(&overview.locks),
         ranking("region", &overview.regions, &[own, times, mean], |region| {
             names::name(&region.name, NAME_WIDTH) + if region.mark { " (mark)" } else { "" }
         }),
@@ -52,7 +60,7 @@ fn unless_zero(number: i64, show: fn(i64) -> String) -> String {
     if number == 0 { "-".into() } else { show(number) }
 }
 
-fn ranking<K>(
+pub fn ranking<K>(
     title: &str,
     ranking: &Ranking<K>,
     columns: &[Column],
@@ -71,15 +79,18 @@ fn ranking<K>(
     }
     let header: Vec<_> =
         ["time", ""].into_iter().chain(columns.iter().map(|column| column.0)).chain([title]).collect();
-    let mut text = grid(&header, rows, |column| column != 1 && column + 1 < header.len());
-    if !ranking.exact {
-        text += "note: too many names to hold, so a line may lack some rows, which then count under \"all others\"; \
-                 `wakeline query` is exact\n";
-    }
-    Some(text)
+    Some(grid(&header, rows, |column| column != 1 && column + 1 < header.len()) + inexact_note(ranking))
 }
 
-fn bar(share: f64) -> String {
+pub fn inexact_note<K>(ranking: &Ranking<K>) -> &'static str {
+    if ranking.exact {
+        return "";
+    }
+    "note: too many names to hold, so a line may lack some rows, which then count under \"all others\"; \
+     `wakeline query` is exact\n"
+}
+
+pub fn bar(share: f64) -> String {
     const WIDTH: usize = 8;
     let eighths = (share.clamp(0.0, 1.0) * (WIDTH * 8) as f64).round() as usize;
     "█".repeat(eighths / 8) + ["", "▏", "▎", "▍", "▌", "▋", "▊", "▉"][eighths % 8]
@@ -107,12 +118,6 @@ fn call(call: &Call) -> String {
     format!("{} ({})", names::name(&call.name, 40), names::name(&call.api, 12))
 }
 
-fn site(site: &Site) -> String {
-    let function = names::name(&site.function, 40);
-    let Some(path) = &site.file else { return function };
-    let file = names::path(&path.rsplit('/').next().map(String::from), 28);
-    match site.line {
-        Some(line) => format!("{function} ({file}:{line})"),
-        None => format!("{function} ({file})"),
-    }
+pub fn site(site: &Site) -> String {
+    names::located(&site.function, 40, &site.file, site.line)
 }

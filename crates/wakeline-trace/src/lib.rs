@@ -2,14 +2,17 @@
 
 mod error;
 pub mod manifest;
+mod printable;
 pub mod read;
 pub mod schema;
 pub mod sql;
+pub mod stack;
 pub mod tables;
 mod text;
 pub mod write;
 
 pub use error::{Error, Result};
+pub use printable::{printable, steers_terminal};
 pub use read::Trace;
 pub use tables::Table;
 pub use text::Text;

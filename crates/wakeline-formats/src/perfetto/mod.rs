@@ -3,6 +3,7 @@
 mod lanes;
 mod packets;
 mod proto;
+mod samples;
 mod spans;
 mod tracks;
 
@@ -15,12 +16,13 @@ use wakeline_trace::Trace;
 use wakeline_trace::read::Value;
 use wakeline_trace::sql::Database;
 
-/// Gives the number of slices, instants and readings written.
+/// Gives the number of slices, instants, samples and readings written.
 pub fn export(trace: &Trace, window: Window, out: &mut dyn Write) -> Result<u64> {
     let database = &Database::new(trace)?;
     let mut exporter = Exporter { database, window, packets: Packets::new(out)?, tracks: Tracks::default() };
     exporter.names()?;
     exporter.spans()?;
+    exporter.samples()?;
     exporter.counters()?;
     exporter.diagnostics()?;
     Ok(exporter.packets.events)

@@ -6,9 +6,21 @@ use foldhash::HashMap;
 use std::io::Write;
 use std::mem;
 use wakeline_trace::read::Value;
+use wakeline_trace::stack;
 
 /// Past this the names are forgotten, on both sides, and sent again as they come up.
 const INTERNED_BYTES: usize = 16 << 20;
+
+/// A frame must lie in a mapping. The trace has none, so all share one without a name.
+const MAPPING: u64 = 1;
+
+/// A thread's track, and its ids as Perfetto knows them.
+#[derive(Clone, Copy)]
+pub struct Thread {
+    pub track: u64,
+    pub pid: i32,
+    pub tid: i32,
+}
 
 pub struct Slice<'a> {
     pub start_ns: i64,
@@ -52,10 +64,8 @@ impl<'a> Packets<'a> {
     /// Perfetto sorts events by time and keeps the file's order among equals, so the end can follow
     /// at once as long as a track's slices are written by start, longest first.
     pub fn slice(&mut self, track_uuid: u64, slice: &Slice) -> Result<()> {
-        if self.interned.bytes() > INTERNED_BYTES {
-            self.forget_names()?;
-        }
-        let Interned { categories, names, keys, texts } = &mut self.interned;
+        self.bound_names()?;
+        let Interned { categories, names, keys, texts, .. } = &mut self.interned;
         let present = slice.arguments.iter().filter(|(_, value)| *value != Value::Null);
         let annotations = present.map(|&(key, value)| DebugAnnotation {
             name_iid: keys.id(key),
@@ -90,15 +100,40 @@ impl<'a> Packets<'a> {
         )
     }
 
+    pub fn callstack(
+        &mut self,
+        thread: Thread,
+        time_ns: i64,
+        in_kernel: bool,
+        stack: Option<&str>,
+    ) -> Result<()> {
+        self.bound_names()?;
+        self.events += 1;
+        let perf_sample = Some(PerfSample {
+            pid: thread.pid as u32,
+            tid: thread.tid as u32,
+            callstack_iid: self.interned.stacks.id(stack.unwrap_or_default()),
+            cpu_mode: if in_kernel { MODE_KERNEL } else { MODE_USER },
+        });
+        self.timed(time_ns, TracePacket { perf_sample, ..Default::default() })
+    }
+
     fn event(&mut self, time_ns: i64, event: TrackEvent) -> Result<()> {
+        self.timed(time_ns, TracePacket { track_event: Some(event), ..Default::default() })
+    }
+
+    fn timed(&mut self, time_ns: i64, packet: TracePacket) -> Result<()> {
         let interned_data = self.interned.take_new();
         self.write(TracePacket {
             timestamp: Some(time_ns.max(0) as u64),
-            track_event: Some(event),
             interned_data,
             sequence_flags: NEEDS_INCREMENTAL_STATE,
-            ..Default::default()
+            ..packet
         })
+    }
+
+    fn bound_names(&mut self) -> Result<()> {
+        if self.interned.bytes() > INTERNED_BYTES { self.forget_names() } else { Ok(()) }
     }
 
     fn forget_names(&mut self) -> Result<()> {
@@ -120,21 +155,37 @@ struct Interned {
     names: Names,
     keys: Names,
     texts: Names,
+    /// A frame has the id of its function.
+    functions: Names,
+    stacks: Names,
 }
 
 impl Interned {
     fn bytes(&self) -> usize {
-        self.categories.bytes + self.names.bytes + self.texts.bytes
+        self.categories.bytes + self.names.bytes + self.texts.bytes + self.functions.bytes + self.stacks.bytes
     }
 
     fn take_new(&mut self) -> Option<InternedData> {
         let new = [&mut self.categories, &mut self.names, &mut self.keys, &mut self.texts];
-        if new.iter().all(|names| names.unsent.is_empty()) {
+        if self.stacks.unsent.is_empty() && new.iter().all(|names| names.unsent.is_empty()) {
             return None;
         }
         let [event_categories, event_names, debug_annotation_names, debug_annotation_string_values] =
             new.map(|names| mem::take(&mut names.unsent));
+        let callstacks = self.stacks.unsent.drain(..).map(|InternedString { iid, text }| Callstack {
+            iid,
+            frame_ids: stack::lines(Some(&text)).map(|line| self.functions.id(line)).collect(),
+        });
+        let callstacks = callstacks.collect();
+        let function_names = mem::take(&mut self.functions.unsent);
+        let frame =
+            |name: &InternedString| Frame { iid: name.iid, function_name_id: name.iid, mapping_id: MAPPING };
+        let has_first_frame = function_names.first().is_some_and(|name| name.iid == 1);
         Some(InternedData {
+            mappings: has_first_frame.then_some(Mapping { iid: MAPPING }),
+            frames: function_names.iter().map(frame).collect(),
+            function_names,
+            callstacks,
             event_categories,
             event_names,
             debug_annotation_names,

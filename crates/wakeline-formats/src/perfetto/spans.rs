@@ -112,9 +112,16 @@ impl Exporter<'_> {
             };
             let source = &SOURCES[source.integer().unwrap_or(0) as usize];
             let process = self.tracks.process(host.text(), pid.integer());
+            let argument = |name| Some(arguments[source.arguments.iter().position(|known| *known == name)?]);
+            let is_hold = argument("op") == Some(Value::Text("hold"));
+            // Under its function's name, a hold would pass for a wait.
+            let lock = argument("object").filter(|_| is_hold).and_then(Value::text);
             let (place, placing) = match (source.table, process, first.integer()) {
                 (Table::Gpu, _, device) => {
                     (Place::Stream { process, device, stream: second.integer() }, Placing::Flat)
+                }
+                (_, Some(process), Some(tid)) if is_hold => {
+                    (Place::UnderThread(process, tid, "locks held"), Placing::Flat)
                 }
                 (_, Some(process), Some(tid)) if *depth == Value::Null => {
                     (Place::Thread(process, tid), Placing::Aside)
@@ -132,7 +139,7 @@ impl Exporter<'_> {
                 start_ns: start.integer().unwrap_or(0),
                 dur_ns: dur.integer().unwrap_or(0).max(0),
                 category: category.text().unwrap_or(source.table.name()),
-                name: name.text().or(category.text()).unwrap_or("(unknown)"),
+                name: lock.or(name.text()).or(category.text()).unwrap_or("(unknown)"),
                 flow,
                 arguments: &arguments.chain([("finished", *finished), ("count", *count)]).collect::<Vec<_>>(),
             };

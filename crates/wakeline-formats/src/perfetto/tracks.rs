@@ -1,7 +1,7 @@
 //! The tree of tracks. Each is described when it is first used.
 
 use super::lanes::Lanes;
-use super::packets::Packets;
+use super::packets::{Packets, Thread};
 use super::proto::{CounterDescriptor, ProcessDescriptor, ThreadDescriptor, TrackDescriptor};
 use crate::Result;
 use foldhash::{HashMap, HashSet};
@@ -20,6 +20,7 @@ pub struct Process {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Place {
     Thread(Process, i64),
+    UnderThread(Process, i64, &'static str),
     Stream { process: Option<Process>, device: Option<i64>, stream: Option<i64> },
     Named(Option<Process>, &'static str),
 }
@@ -32,6 +33,7 @@ pub struct Tracks {
     ids: HashMap<(Process, i64), i32>,
     taken_ids: HashSet<i32>,
     processes: HashMap<Process, u64>,
+    threads: HashMap<(Process, i64), Thread>,
     places: HashMap<Place, Lanes>,
     counters: HashMap<(Option<Process>, String), u64>,
 }
@@ -47,7 +49,10 @@ impl Tracks {
     pub fn lanes(&mut self, packets: &mut Packets, place: Place) -> Result<&mut Lanes> {
         if !self.places.contains_key(&place) {
             let lanes = match place {
-                Place::Thread(process, tid) => Lanes::on_thread(self.thread_track(packets, process, tid)?),
+                Place::Thread(process, tid) => Lanes::on_thread(self.thread(packets, process, tid)?.track),
+                Place::UnderThread(process, tid, name) => {
+                    Lanes::named(Some(self.thread(packets, process, tid)?.track), name.into())
+                }
                 Place::Named(process, name) => {
                     Lanes::named(self.process_track(packets, process)?, name.into())
                 }
@@ -96,14 +101,16 @@ impl Tracks {
         Ok(Some(self.processes[&process]))
     }
 
-    fn thread_track(&mut self, packets: &mut Packets, process: Process, tid: i64) -> Result<u64> {
+    pub fn thread(&mut self, packets: &mut Packets, process: Process, real_tid: i64) -> Result<Thread> {
+        let key = (process, real_tid);
+        if let Some(&thread) = self.threads.get(&key) {
+            return Ok(thread);
+        }
         self.process_track(packets, Some(process))?;
-        let thread = ThreadDescriptor {
-            pid: self.id(process, process.pid),
-            tid: self.id(process, tid),
-            thread_name: self.thread_names.remove(&(process, tid)),
-        };
-        packets.track(TrackDescriptor { thread: Some(thread), ..Default::default() })
+        let (pid, tid) = (self.id(process, process.pid), self.id(process, real_tid));
+        let thread = Some(ThreadDescriptor { pid, tid, thread_name: self.thread_names.remove(&key) });
+        let track = packets.track(TrackDescriptor { thread, ..Default::default() })?;
+        Ok(*self.threads.entry(key).or_insert(Thread { track, pid, tid }))
     }
 
     /// Perfetto has one space of pids and tids. The real one is kept unless another host or

@@ -2,7 +2,8 @@ use super::reading::{TraceArgument, remark};
 use anyhow::anyhow;
 use std::path::PathBuf;
 use std::time::Duration;
-use wakeline_formats::{Window, perfetto, write_file};
+use wakeline_formats::folded::{self, Clock};
+use wakeline_formats::{Window, perfetto, pprof, write_file};
 use wakeline_report::incomplete_note;
 use wakeline_settings::{OutputName, Time};
 
@@ -37,6 +38,12 @@ pub struct Export {
 enum Format {
     /// Native protobuf, for ui.perfetto.dev and trace_processor
     Perfetto,
+    /// Stacks with their CPU time, as text for flame graph tools
+    Folded,
+    /// The same with wall time: blocked and runnable threads too
+    FoldedWall,
+    /// Stacks with both times, for `go tool pprof`
+    Pprof,
 }
 
 impl Export {
@@ -48,8 +55,16 @@ impl Export {
         let events =
             write_file(&wakeline_collect::expand_output_name(&name)?, self.force, |out| match self.format {
                 Format::Perfetto => perfetto::export(&trace, window, out),
+                Format::Folded => folded::export(&trace, window, Clock::Cpu, out),
+                Format::FoldedWall => folded::export(&trace, window, Clock::Wall, out),
+                Format::Pprof => pprof::export(&trace, window, out),
             })?;
-        remark((events == 0).then(|| "note: there were no events to export\n".into()));
+        let wanted = match self.format {
+            Format::Perfetto => "events",
+            Format::Folded => "samples of CPU time",
+            Format::FoldedWall | Format::Pprof => "samples",
+        };
+        remark((events == 0).then(|| format!("note: there were no {wanted} to export\n")));
         remark(incomplete_note(&trace));
         Ok(())
     }

@@ -1,0 +1,118 @@
+//! pprof's gzipped protobuf, with CPU time and wall time side by side.
+//!
+//! Protobuf messages that follow each other read as one, so the profile is written in pieces.
+
+mod proto;
+
+use crate::stacks::{Stack, sum_stacks};
+use crate::{Error, Result, Window};
+use flate2::{Compression, write::GzEncoder};
+use foldhash::HashMap;
+use prost::Message;
+use proto::*;
+use std::io::Write;
+use std::mem;
+use wakeline_trace::stack::{self, Frame};
+use wakeline_trace::{Trace, printable};
+
+/// One mapping, marked as symbolised, keeps pprof from looking for binaries.
+const MAPPING: u64 = 1;
+
+/// Gives the number of samples written.
+pub fn export(trace: &Trace, window: Window, out: &mut dyn Write) -> Result<u64> {
+    let mut gzip = GzEncoder::new(out, Compression::default());
+    let mut builder = Builder::default();
+    builder.describe(trace, window)?;
+    let mut written = 0;
+    sum_stacks(trace, window, &["file", "line", "rank", "pid"], |stacks| {
+        let mut locations = HashMap::default();
+        stacks.iter().for_each(|(stack, weight_ns)| builder.sample(stack, *weight_ns, &mut locations));
+        written += stacks.len() as u64;
+        gzip.write_all(&builder.take_piece().encode_to_vec()).map_err(Error::Unwritable)
+    })?;
+    gzip.finish().map_err(Error::Unwritable)?;
+    Ok(written)
+}
+
+#[derive(Default)]
+struct Builder {
+    piece: Profile,
+    /// These two are the piece's own, so that memory stays bounded.
+    texts: HashMap<String, i64>,
+    functions: HashMap<(i64, i64), u64>,
+    earlier_texts: i64,
+    last_id: u64,
+}
+
+impl Builder {
+    fn describe(&mut self, trace: &Trace, window: Window) -> Result<()> {
+        // The table must begin with it.
+        self.text("");
+        let [cpu, wall] =
+            ["cpu", "wall"].map(|name| ValueType { r#type: self.text(name), unit: self.text("nanoseconds") });
+        let filename = self.text(trace.manifest.command.first().map_or("", String::as_str));
+        let extent = trace.extent()?;
+        let (start, end) = (extent.start.max(window.from), extent.end.min(window.to));
+        self.piece = Profile {
+            sample_type: vec![cpu, wall],
+            default_sample_type: cpu.r#type,
+            period_type: Some(cpu),
+            mapping: Some(Mapping { id: MAPPING, filename, has_functions: true }),
+            time_nanos: start,
+            duration_nanos: end.saturating_sub(start).max(0),
+            ..mem::take(&mut self.piece)
+        };
+        Ok(())
+    }
+
+    fn sample<'a>(&mut self, stack: &'a Stack, weight_ns: i64, locations: &mut HashMap<Frame<'a>, u64>) {
+        let frames = stack::lines(stack.text.as_deref()).rev().map(Frame::parse).enumerate();
+        let location_id = frames.map(|(height, mut frame)| {
+            if height == 0 && frame.file.is_none() && !frame.is_pseudo() {
+                (frame.file, frame.line) = (stack.file.as_deref(), stack.line);
+            }
+            *locations.entry(frame).or_insert_with(|| self.location(frame))
+        });
+        let location_id = location_id.collect();
+        // As text, because pprof drops a numeric label of 0.
+        let [rank, pid] = [stack.rank, stack.pid].map(|number| number.map(|number| number.to_string()));
+        let labels =
+            [("state", Some(stack.state.name())), ("rank", rank.as_deref()), ("pid", pid.as_deref())];
+        let label = labels
+            .into_iter()
+            .filter_map(|(key, value)| Some(Label { str: self.text(value?), key: self.text(key) }))
+            .collect();
+        let cpu_ns = if stack.state.is_on_cpu() { weight_ns } else { 0 };
+        self.piece.sample.push(Sample { location_id, value: vec![cpu_ns, weight_ns], label });
+    }
+
+    fn location(&mut self, frame: Frame) -> u64 {
+        self.last_id += 1;
+        let (id, name, filename) = (self.last_id, self.text(frame.name), self.text(frame.file.unwrap_or("")));
+        let function_id = *self.functions.entry((name, filename)).or_insert_with(|| {
+            self.piece.function.push(Function { id, name, filename });
+            id
+        });
+        let line = Line { function_id, line: frame.line.unwrap_or(0) };
+        self.piece.location.push(Location { id, mapping_id: MAPPING, line });
+        id
+    }
+
+    /// pprof prints names to a terminal as they are.
+    fn text(&mut self, text: &str) -> i64 {
+        if let Some(&index) = self.texts.get(text) {
+            return index;
+        }
+        let index = self.earlier_texts + self.piece.string_table.len() as i64;
+        self.piece.string_table.push(printable(text).into());
+        self.texts.insert(text.into(), index);
+        index
+    }
+
+    fn take_piece(&mut self) -> Profile {
+        self.earlier_texts += self.piece.string_table.len() as i64;
+        self.texts.clear();
+        self.functions.clear();
+        mem::take(&mut self.piece)
+    }
+}
