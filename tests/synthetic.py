@@ -25,6 +25,12 @@ def event(time, **columns):
     return {"host": "a", "time_ns": START + time, **columns}
 
 
+def sample(time, weight, state, *stack, **columns):
+    """`stack` runs from the root. Without one it is unknown."""
+    frames = {"stack": "\n".join(stack), "function": stack[-1].split(" (")[0]} if stack else {}
+    return {**ORIGIN, "tid": 100, **event(time), "weight_ns": weight, "state": state, **frames, **columns}
+
+
 def write_part(path, rows, **options):
     """`rows` is a list of dicts or a pyarrow table. Columns that no row fills are left out."""
     if isinstance(rows, list):
@@ -62,4 +68,18 @@ def random_io(random, count):
             site_line=random.randrange(3),
         )
         for op in random.choices(["read", "write", "close"], k=count)
+    ]
+
+
+def random_samples(random, count):
+    """Of every state, with recursion, unknown stacks and a GPU's rows."""
+    return [
+        sample(
+            random.randrange(900_000),
+            random.randrange(1, 1000),
+            random.choice(["running", "running", "kernel", "runnable", "blocked"]),
+            *random.choices([f"f{number}" for number in range(8)], k=random.randrange(5)),
+            device=random.choice([None] * 9 + [0]),
+        )
+        for _ in range(count)
     ]

@@ -7,7 +7,7 @@ from random import Random
 
 import pytest
 from harness import assert_refused, record, wakeline
-from synthetic import ORIGIN, START, event, image, span, write_trace
+from synthetic import ORIGIN, START, event, image, sample, span, write_trace
 
 sys.path.append(str(Path(__file__).with_name("perfetto")))
 from perfetto_engine import load  # noqa: E402
@@ -63,7 +63,7 @@ def test_every_slice_survives_any_overlap(tmp_path):
 
 def test_every_slice_of_a_recorded_job_is_there(tmp_path):
     trace = record(tmp_path, "sh", "-c", "dd if=/dev/zero count=2000 | cat >data; exec tar cf data.tar data")
-    [slices] = load(export(trace), f"{SLICES} where category != 'diagnostic'")
+    [slices] = load(export(trace), f"{SLICES} where category in ('posix', 'stdio')")
     assert len(slices) > 4000
     assert Counter(slices) == Counter(trace.sql("select name, start_ns, dur_ns from io"))
 
@@ -157,6 +157,80 @@ def test_names_outlast_the_interning_table(tmp_path):
         "select name, rtrim(extract_arg(arg_set_id, 'debug.path'), 'x') as path from slice order by ts",
     )
     assert paths == [("read", f"/{number}/") for number in range(5000)]
+
+
+def flame_graph(path, *queries):
+    """Samples by stack, from the table that the UI draws, and then the rows of each query."""
+    _, nodes, *answers = load(
+        path,
+        "include perfetto module linux.perf.samples",
+        "select id, parent_id, name, self_count from linux_perf_samples_summary_tree",
+        *queries,
+    )
+    frames = {node: (parent, name) for node, parent, name, _ in nodes}
+
+    def stack(node):
+        return () if node is None else (*stack(frames[node][0]), frames[node][1])
+
+    return {stack(node): count for node, _, _, count in nodes if count}, *answers
+
+
+def test_the_flame_graph_is_in_proportion_to_cpu_time(tmp_path):
+    rows = [sample(time, 10, "running", "main", "hot" if time % 40 else "cold") for time in range(0, 400, 10)]
+    rows += [
+        sample(400, 200, "kernel"),
+        sample(600, 900, "blocked", "main", "read"),
+        sample(0, 10, "running", "main", "decode (a.py:3)", host="b"),
+        sample(0, 10, "running", "gemm", device=0),
+    ]
+    stacks, threads = flame_graph(
+        export(write_trace(tmp_path / "trace", samples=rows)),
+        "select tid = 100, cpu_mode, count(*) from perf_sample join thread using (utid) group by 1, 2",
+    )
+    assert stacks == {
+        ("main", "hot"): 30,
+        ("main", "cold"): 10,
+        ("[unknown]",): 20,
+        ("main", "decode (a.py:3)"): 1,
+    }
+    assert threads == [(0, "user", 1), (1, "kernel", 20), (1, "user", 40)]
+
+
+def test_stacks_outlast_the_interning_table(tmp_path):
+    rows = [sample(number, 1, "running", "main", f"{number}" + "x" * 9000) for number in range(1200)]
+    [found] = flame_graph(export(write_trace(tmp_path / "trace", samples=rows)))
+    assert found == {tuple(row["stack"].split("\n")): 1 for row in rows}
+
+
+def test_states_and_held_locks_have_tracks_under_their_thread(tmp_path):
+    rows = [sample(time, 10, "running", "main") for time in [0, 12, 21, 1000, 2000]]
+    rows += [
+        sample(28, 100, "blocked", "main", "poll"),
+        sample(128, 900, "blocked", "main", "read"),
+        sample(5, 50, "runnable", tid=101),
+        sample(40, 10, "running", device=0),
+    ]
+    lock = {"api": "pthread", "name": "pthread_mutex_lock", "object": "table_lock"}
+    trace = write_trace(
+        tmp_path / "trace",
+        samples=rows[::-1],
+        calls=[span(0, 20, **lock, op="hold"), span(10, 20, **lock, op="wait")],
+    )
+    [slices] = load(
+        export(trace),
+        f"""select tid, k.name as track, s.name, ts - {START} as time, dur,
+                extract_arg(arg_set_id, 'debug.stack')
+            from slice s join thread_track k on k.id = track_id join thread using (utid) order by ts, dur""",
+    )
+    assert slices == [
+        (100, "locks held", "table_lock", 0, 20, None),
+        (100, "state", "running", 0, 28, None),
+        (101, "state", "runnable", 5, 50, None),
+        (100, None, "pthread_mutex_lock", 10, 20, None),
+        (100, "state", "blocked", 28, 972, "main\nread"),
+        (100, "state", "running", 1000, 10, None),
+        (100, "state", "running", 2000, 10, None),
+    ]
 
 
 def test_a_window_keeps_whole_the_spans_that_reach_into_it(tmp_path):

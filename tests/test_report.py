@@ -6,7 +6,7 @@ from random import Random
 import pyarrow as pa
 import pytest
 from harness import assert_refused, record, wakeline
-from synthetic import START, event, image, random_io, span, write_trace
+from synthetic import START, event, image, random_io, random_samples, sample, span, write_part, write_trace
 
 
 def report(trace):
@@ -23,6 +23,15 @@ def listed(ranking, *keys):
     return {(*(entry[key] for key in keys), entry["count"], ns(entry["time_s"])) for entry in ranking["top"]}
 
 
+def timed(ranking, *keys):
+    return {tuple(entry[key] for key in keys): ns(entry["time_s"]) for entry in ranking["top"]}
+
+
+def functions(found):
+    top = found["functions"]["top"]
+    return {(entry["name"], entry["file"]): (ns(entry["time_s"]), ns(entry["total_s"])) for entry in top}
+
+
 def assert_agrees_with_duckdb(trace):
     found = report(trace)
     moved = "ifnull(sum(bytes) filter (op = '{}'), 0)".format
@@ -30,6 +39,9 @@ def assert_agrees_with_duckdb(trace):
     assert listed(found["files"], "path", "read_bytes", "written_bytes") == set(
         trace.sql(f"select path, {moved('read')}, {moved('write')}, {sums}")
     )
+    if trace.value("select count(*) from calls"):
+        calls = "select *, api as layer from calls where op != 'hold'"
+        sums = sums.replace("from io", f"from (from io union all by name {calls})")
     assert listed(found["calls"], "api", "name", "errors") == set(
         trace.sql(f"select layer, name, count(*) filter (errno != 0), {sums}")
     )
@@ -54,7 +66,9 @@ def test_an_empty_trace_has_every_key(tmp_path):
     trace = write_trace(tmp_path, processes=[])
     found = report(trace)
     rankings = [found.pop(key) for key in ["files", "calls", "sites", "regions", "kernels"]]
-    assert all(each["top"] == [] and each["total"]["count"] == 0 and each["exact"] for each in rankings)
+    rankings += [found.pop(key) for key in ["functions", "blocked", "waits", "locks"]]
+    assert found.pop("states") is None
+    assert all(each["top"] == [] and not any(each["total"].values()) and each["exact"] for each in rankings)
     counts = {"wall_s": 0, "processes": 0, "threads": 0, "events": 0}
     assert found == {**counts, "complete": True, "findings": [], "devices": [], "diagnostics": []}
     assert "No events lost." in wakeline("report", trace.path).stdout
@@ -133,6 +147,124 @@ def test_too_many_files_are_cut_and_the_total_stays_exact(tmp_path):
     assert "too many names" in wakeline("report", trace.path).stdout
 
 
+def test_samples_agree_with_duckdb(tmp_path):
+    trace = write_trace(tmp_path, samples=random_samples(Random(1), 30_000))
+    found = report(trace)
+    assert {key: ns(time) for key, time in found["states"].items()} == dict(
+        trace.sql("select state || '_s', sum(weight_ns) from samples where device is null group by 1")
+    )
+    expected = trace.sql(
+        """select name, ifnull(sum(weight_ns) filter (name = frames[-1]), 0), sum(weight_ns)
+           from (select *, unnest(list_distinct(frames)) as name
+                 from (select *, string_split(ifnull(stack, '[unknown]'), chr(10)) as frames from samples))
+           where device is null and state in ('running', 'kernel') group by 1"""
+    )
+    assert functions(found) == {(name, None): (own, total) for name, own, total in expected}
+    assert ns(found["functions"]["total"]["time_s"]) == sum(own for _, own, _ in expected)
+    assert found["blocked"]["total"]["time_s"] == found["states"]["blocked_s"]
+
+
+def test_a_python_function_counts_once_whatever_its_line(tmp_path):
+    rows = [
+        sample(0, 5, "running", "[truncated]", "walk (/a (copy)/x.py:3)", "walk (/a (copy)/x.py:9)"),
+        sample(5, 7, "running", "walk (/a (copy)/x.py:4)", "walk (y.py:1)", "parse(char const*)"),
+    ]
+    assert functions(report(write_trace(tmp_path, samples=rows))) == {
+        ("walk", "/a (copy)/x.py"): (5, 12),
+        ("walk", "y.py"): (0, 7),
+        ("parse(char const*)", None): (7, 7),
+    }
+
+
+def test_a_caller_is_listed_among_very_many_leaves(tmp_path):
+    rows = [sample(number, 1 + number, "running", "_start", "main", f"f{number}") for number in range(3000)]
+    trace = write_trace(tmp_path, samples=rows)
+    found = report(trace)
+    assert found["functions"]["top"][0]["name"] == "f2999"
+    assert functions(found)["main", None] == (0, 3000 * 3001 // 2)
+    text = wakeline("report", trace.path).stdout
+    assert "100%" in next(line for line in text.splitlines() if line.endswith(" main"))
+    assert "_start" not in text
+
+
+def test_blocked_time_goes_to_the_programs_own_function(tmp_path):
+    python = ["_start", "Py_RunMain", "<module> (train.py:90)", "next_batch (train.py:41)"]
+    stacks = {
+        ("fetch", None, "usleep"): ["main", "fetch", "usleep", "__GI___nanosleep", "clock_nanosleep"],
+        ("save", None, "fwrite"): ["save", "fwrite", "new_do_write", "libc.so.6+0xf82d0"],
+        ("Pool::take()", None, "void std::this_thread::sleep_for<long>(long)"): [
+            "Pool::take()",
+            "void std::this_thread::sleep_for<long>(long)",
+            "nanosleep",
+        ],
+        ("next_batch", 41, "get"): [*python, "get (/usr/lib/python3.12/queue.py:171)", "acquire", "sem_wait"],
+        ("next_batch", 41, "[waiting for the GIL]"): [*python, "take_gil", "[waiting for the GIL]"],
+        ("serve", 7, "_worker"): ["serve (/v/site-packages/s.py:7)", "_worker (/usr/lib/python3.9/t.py:1)"],
+        ("poll", None, None): ["start_thread", "poll"],
+        ("[unknown]", None, None): [],
+    }
+    rows = [sample(0, weight, "blocked", *stack) for stack in stacks.values() for weight in (3, 1000)]
+    found = report(write_trace(tmp_path, samples=rows))
+    assert timed(found["blocked"], "function", "line", "call") == dict.fromkeys(stacks, 1003)
+    assert found["functions"]["top"] == []
+
+
+def test_a_hold_names_the_holder_and_is_neither_a_wait_nor_a_call(tmp_path):
+    lock = {"api": "pthread", "name": "pthread_mutex_lock", "object": "residual_lock", "site_file": "/s.c"}
+    rows = [
+        span(0, 40, **lock, op="wait", site="add", site_line=5),
+        span(0, 20, **lock, op="wait", site="add", site_line=5, count=2),
+        span(0, 10, **lock, op="hold", site="add", site_line=5),
+        span(0, 900, **lock, op="hold", site="fetch", site_line=42),
+        span(0, 70, api="pthread", name="pthread_cond_wait", object="ready", op="wait", site="idle"),
+        span(0, 1, api="pthread", name="pthread_cond_signal", object="ready", op="wake", site="add"),
+    ]
+    trace = write_trace(tmp_path, calls=rows)
+    found = report(trace)
+    assert listed(found["waits"], "function", "line", "name") == {
+        ("add", 5, "pthread_mutex_lock", 3, 60),
+        ("idle", None, "pthread_cond_wait", 1, 70),
+    }
+    assert listed(found["locks"], "object") == {("residual_lock", 3, 60)}
+    holders = found["locks"]["top"][0]["holders"]
+    assert [(holder["function"], ns(holder["time_s"])) for holder in holders] == [("fetch", 900), ("add", 10)]
+    assert ns(found["calls"]["total"]["time_s"]) == ns(found["sites"]["total"]["time_s"]) == 131
+    assert "by fetch (s.c:42)" in wakeline("report", trace.path).stdout
+
+
+def test_the_short_form_says_where_threads_ran_and_waited(tmp_path):
+    """The job copies parts into its own trace, with times that dwarf those of its own rows."""
+    unit = 10**14
+    weights = {("running", "hot"): 45, ("running", "cold"): 15, ("kernel",): 15, ("blocked", "read"): 25}
+    lock = {"object": "table_lock", "site_file": "/s.c", "site_line": 4}
+    parts = {
+        "samples": [sample(0, weight * unit, *what) for what, weight in weights.items()],
+        "calls": [span(0, unit, **lock, op="wait", site="add"), span(0, 9, **lock, op="hold", site="fetch")],
+        "regions": [span(0, 7, source="kokkos", name="axpy"), span(0, 9, source="function", name="fib")],
+    }
+    for table, rows in parts.items():
+        write_part(tmp_path / table, rows)
+    copy = f"for t in {' '.join(parts)}; do mkdir -p trace0/$t && cp $t trace0/$t/extra.parquet; done"
+    assert set(record(tmp_path, "sh", "-c", copy).result.stderr.splitlines()) >= {
+        "  Threads  60% running, 15% kernel, 0% runnable, 25% blocked",
+        "  CPU      7,500,000 s; hot 60%, cold 20%",
+        "  Locks    100,000 s waiting for table_lock, held most by fetch (s.c:4)",
+        "  Regions  axpy 7 ns (×1)",
+    }
+
+
+def test_regions_of_different_sources_share_one_nesting(tmp_path):
+    regions = [
+        span(0, 100, source="function", name="solve", depth=0),
+        span(5, 90, source="function", name="solve", depth=1),
+        span(10, 50, source="kokkos", name="axpy", depth=0),
+        span(20, 30, source="openmp", name="parallel", depth=0),
+    ]
+    top = report(write_trace(tmp_path, regions=regions))["regions"]["top"]
+    times = [(entry["name"], ns(entry["time_s"]), ns(entry["self_s"])) for entry in top]
+    assert times == [("solve", 100, 50), ("axpy", 50, 20), ("parallel", 30, 30)]
+
+
 def test_diagnostics_are_grouped_with_losses_first(tmp_path):
     lost = {"severity": "loss", "code": "spool_full"}
     rows = [
@@ -151,7 +283,10 @@ def test_names_cannot_steer_the_terminal(tmp_path):
     name = "\x1b[2J\x9b\r" + "é" * 500
     rows = [span(0, 5, **dict.fromkeys(["name", "path", "site", "site_file", "kind", "layer"], name))]
     notes = [event(0, severity=name, code=name, message=name)]
-    trace = write_trace(tmp_path, io=rows, regions=rows, gpu=rows, diagnostics=notes)
+    calls = [{**rows[0], "op": op, "object": name} for op in ["wait", "hold"]]
+    stacks = [sample(0, 5, state, f"{name} ({name}:1)", name) for state in ["running", "blocked"]]
+    tables = {"calls": calls, "samples": stacks, "diagnostics": notes}
+    trace = write_trace(tmp_path, io=rows, regions=rows, gpu=rows, **tables)
     for flags in [[], ["--json"]]:
         output = wakeline("report", trace.path, *flags, text=False, errors=None).stdout.decode()
         assert "[2J" in output and not set(output) & set("\x1b\x9b\r")

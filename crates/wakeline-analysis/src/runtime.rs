@@ -15,18 +15,18 @@ pub(crate) enum Owner {
 }
 
 /// C reserves a leading underscore for the implementation.
-const RUNTIME_PREFIXES: &str = "_ pthread_ sem_ futex lll_ epoll_ clock_ cnd_ mtx_ thrd_ posix_ std:: core:: \
-    alloc:: gomp_ GOMP_ omp_ kmp_ MPI PMPI_ ompi_ opal_ mca_ ucp_ ucs_ uct_ cuda cuCtx cuEvent cuMem cuStream \
-    Py wakeline_";
+const RUNTIME_PREFIXES: &str = "_ pthread_ sem_ futex lll_ epoll_ clock_ cnd_ mtx_ thrd_ posix_ std:: \
+    core:: alloc:: gomp_ GOMP_ omp_ kmp_ MPI PMPI_ ompi_ opal_ mca_ ucp_ ucs_ uct_ cuda cuCtx cuEvent \
+    cuMem cuStream Py wakeline_";
 
 /// The C library's functions that start threads or block, and its own helpers on the way.
-const RUNTIME_NAMES: &str = "accept accept4 clone clone3 close connect copy_file_range do_futex_wait do_spin \
-    do_system do_wait execute_native_thread_routine fclose fcntl fcntl64 fdatasync fflush fgetc fgets flock \
-    fopen fopen64 fork fprintf fputs fread fscanf fsync fwrite getc getchar getdelim getline ioctl lockf msync \
-    nanosleep new_do_write open open64 openat openat64 pause pclose poll ppoll pread pread64 preadv printf \
-    pselect puts pwrite pwrite64 pwritev read readv recv recvfrom recvmsg select semop semtimedop send sendfile \
-    sendmsg sendto sigsuspend sigtimedwait sigwait sigwaitinfo sleep splice start_thread syscall system usleep \
-    vfork wait wait3 wait4 waitid waitpid write writev";
+const RUNTIME_NAMES: &str = "accept accept4 clone clone3 close connect copy_file_range do_futex_wait \
+    do_spin do_system do_wait execute_native_thread_routine fclose fcntl fcntl64 fdatasync fflush fgetc \
+    fgets flock fopen fopen64 fork fprintf fputs fread fscanf fsync fwrite getc getchar getdelim getline \
+    ioctl lockf msync nanosleep new_do_write open open64 openat openat64 pause pclose poll ppoll pread \
+    pread64 preadv printf pselect puts pwrite pwrite64 pwritev read readv recv recvfrom recvmsg select \
+    semop semtimedop send sendfile sendmsg sendto sigsuspend sigtimedwait sigwait sigwaitinfo sleep splice \
+    start_thread syscall system usleep vfork wait wait3 wait4 waitid waitpid write writev";
 
 impl Owner {
     pub fn of(frame: &Frame) -> Self {
