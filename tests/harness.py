@@ -89,10 +89,12 @@ class Trace:
         return bool(hosts) and all(host["complete"] for host in hosts)
 
 
-def record(folder, *command, settings=(), status=0, **options):
+def record(folder, *command, settings=(), status=0, prefix=(), **options):
     """Traces `command`, run in `folder`, into a new trace there."""
     path = folder / f"trace{len(list(folder.glob('trace*')))}"
-    result = wakeline("run", "-o", path, *settings, "--", *command, **{"cwd": folder, **options})
+    result = run(
+        *prefix, WAKELINE, "run", "-o", path, *settings, "--", *command, **{"cwd": folder, **options}
+    )
     assert result.returncode == status, result.stderr
     trace = Trace(path, result)
     wait_until(trace.is_complete, "the trace to be sealed")

@@ -5,13 +5,14 @@ import re
 from pathlib import Path
 
 import pytest
-from harness import Trace, build, run, wait_until, wakeline
+from harness import WAKELINE, Trace, build, run, wait_until
+from samplers import REFUSALS, REFUSED, prefix
 
 FOLDER = Path(__file__).parent / "programs"
+SOURCES = [source for source in sorted(FOLDER.glob("*.*")) if source.suffix != ".h"]
 CASES = [
     pytest.param(source, level, id=f"{source.stem}{level or ''}")
-    for source in sorted(FOLDER.glob("*.*"))
-    if source.suffix != ".h"
+    for source in SOURCES
     for level in (["-O0", "-O2"] if source.suffix in (".c", ".cpp") else [None])
 ]
 
@@ -26,16 +27,16 @@ def outcome(result, folder):
     return result.stdout, result.stderr, result.returncode, sizes
 
 
-def check(source, command, tmp_path, **options):
+def check(source, command, tmp_path, sampler=None, **options):
     plain, traced, trace = tmp_path / "plain", tmp_path / "traced", Trace(tmp_path / "trace")
     plain.mkdir()
     traced.mkdir()
     expected = outcome(run(*command, cwd=plain, **options), plain)
     assert "failed:" not in expected[0]
-    assert (
-        outcome(wakeline("run", "-q", "-o", trace.path, "--", *command, cwd=traced, **options), traced)
-        == expected
-    )
+    launcher = [WAKELINE, "run", "-q", "-o", trace.path]
+    if sampler:
+        launcher = [*prefix(sampler), *launcher, "--sample-rate", "2000"]
+    assert outcome(run(*launcher, "--", *command, cwd=traced, **options), traced) == expected
 
     wait_until(trace.is_complete, "the trace to be sealed")
     moved = trace.sql("select path, op, sum(bytes) from io where path is not null group by 1, 2")
@@ -44,12 +45,19 @@ def check(source, command, tmp_path, **options):
     for suffix, op, total in expectations:
         found = [count for path, kind, count in moved if kind == op and path.endswith(suffix)]
         assert found and sum(found) == int(total), f"{op} of {suffix}"
-    assert trace.sql("select code, message from diagnostics") == []
+    excused = (*REFUSALS, "samples_lost") if sampler else ()
+    assert [row for row in trace.sql("select code, message from diagnostics") if row[0] not in excused] == []
 
 
 @pytest.mark.parametrize("source, level", CASES)
 def test_program(source, level, tmp_path):
     check(source, build(source, tmp_path, level), tmp_path)
+
+
+@pytest.mark.parametrize("sampler", [sampler for sampler in REFUSED if sampler.endswith("ptrace")])
+@pytest.mark.parametrize("source", SOURCES, ids=lambda source: source.stem)
+def test_where_perf_event_is_refused(source, sampler, tmp_path):
+    check(source, build(source, tmp_path, "-O2"), tmp_path, sampler)
 
 
 @pytest.mark.parametrize("name", ["plain_io.c", "fork_threaded.c", "lifecycle_io.cpp", "vfork_exec.c"])

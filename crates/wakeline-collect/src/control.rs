@@ -12,7 +12,7 @@ use wakeline_spool::{
     Schedule,
 };
 
-struct Clock;
+pub(crate) struct Clock;
 
 impl Now for Clock {
     fn coarse(&self) -> u64 {
@@ -102,6 +102,7 @@ pub fn steer(trace: &Path, switch_on: Option<bool>) -> Result<Option<GateStatus>
             Some(false) => gate.stop(),
             None => {}
         }
+        header.gate_has_moved(&Clock);
         GateStatus {
             is_switched_on: gate.is_switched_on(&Clock),
             next_change: gate

@@ -74,6 +74,31 @@ diagnostics! {
         "Put the libcupti of CUDA 12 or 13 on LD_LIBRARY_PATH, and run no other CUDA profiler."
     GpuRecordsLost "gpu_records_lost" loss
         "Run no other CUDA profiler in the process, and have it synchronise its devices before it ends."
+    PerfRefused "perf_event_refused" warning
+        "Threads are polled instead. Allow perf_event_open in the container, or set kernel.perf_event_paranoid to 2."
+    StacksRefused "stacks_refused" warning
+        "Allow ptrace and process_vm_readv in the container, and set kernel.yama.ptrace_scope to 1 or less."
+    PythonUnsupported "python_unsupported" warning
+        "Its stacks show the interpreter's own functions. Use CPython 3.9 to 3.14."
+    SamplesLost "samples_lost" warning
+        "States and stacks around then are inexact. Lower --sample-rate, raise `ulimit -l`, or leave the collector a core."
+    SamplerUnavailable "sampler_unavailable" warning
+        "Samples are missing. Check the limits on processes, open files and locked memory."
+    NoLauncher "no_launcher" info
+        "Start the job with `wakeline run` to get them."
+}
+
+impl From<wakeline_sample::Trouble> for Diagnostic {
+    fn from(trouble: wakeline_sample::Trouble) -> Self {
+        use wakeline_sample::Trouble;
+        match trouble {
+            Trouble::PerfRefused => Self::PerfRefused,
+            Trouble::StacksRefused => Self::StacksRefused,
+            Trouble::PythonUnsupported => Self::PythonUnsupported,
+            Trouble::RecordsLost => Self::SamplesLost,
+            Trouble::Unavailable => Self::SamplerUnavailable,
+        }
+    }
 }
 
 impl From<Trouble> for Diagnostic {

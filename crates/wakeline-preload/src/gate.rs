@@ -16,14 +16,20 @@ pub fn disown() {
 }
 
 pub fn switch(thread: &Thread, on: bool) {
-    let gate = &thread.spool().header.gate;
-    if on { gate.start(&Clock) } else { gate.stop() }
+    let header = thread.spool().header;
+    if on {
+        header.gate.start(&Clock)
+    } else {
+        header.gate.stop()
+    }
+    header.gate_has_moved(&Clock);
 }
 
 /// The collector is told, so that it can let go for an image that is killed.
 fn change(thread: &Thread, condition: Condition, by: i32) {
     let header = thread.spool().header;
     header.gate.holders[condition as usize].count.fetch_add(by, Relaxed);
+    header.gate_has_moved(&Clock);
     header.conditions_met.fetch_or(1 << condition as u8, Relaxed);
     thread.append_detail(&Holding { condition, change: by.into() }, &[]);
 }
@@ -87,6 +93,7 @@ pub fn step_has_begun(thread: &Thread, number: u64) {
         && header.conditions_met.fetch_or(STEP_ZERO_LEFT, Relaxed) & STEP_ZERO_LEFT == 0
     {
         header.gate.holders[Condition::InSteps as usize].count.fetch_sub(1, Relaxed);
+        header.gate_has_moved(&Clock);
     }
 }
 

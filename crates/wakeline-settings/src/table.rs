@@ -1,6 +1,6 @@
 //! Every setting. Their names are public surface.
 
-use crate::values::{Pattern, Period, Size, Source, Span, Switch, Time, Value};
+use crate::values::{Pattern, Period, Rate, Size, Source, Span, Switch, Time, Value};
 use crate::{OutputName, PathGlobs};
 use serde_json::{Map, Value as Json};
 use std::ffi::OsString;
@@ -74,6 +74,8 @@ settings! {
     exclude_path: PathGlobs = "", "GLOB", "Leave out the I/O on paths that match";
     kernels: Option<Pattern> = "", "REGEX", "Keep only the GPU kernels whose demangled name has a match";
     ranks: Vec<Span> = "", "LIST", "Record only these ranks, such as 0,8..15";
+
+    sample_rate: Rate = "200", "HZ", "Stack samples a second for each thread, up to 10000. 0 takes none";
 
     keep_last: Option<Time> = "", "DURATION", "Delete older rows as the job goes on";
     max_size: Option<Size> = "", "SIZE", "Delete the oldest rows to keep the trace within this size";

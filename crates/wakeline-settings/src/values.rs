@@ -96,7 +96,7 @@ macro_rules! written_as_text {
     )*};
 }
 
-written_as_text!(Switch, Time, Size, Period, Span, Source);
+written_as_text!(Switch, Rate, Time, Size, Period, Span, Source);
 
 impl Item for String {
     fn from_word(word: &OsStr) -> Result<Self, String> {
@@ -195,6 +195,30 @@ impl fmt::Display for Size {
         let (unit, name) =
             units.into_iter().find(|(unit, _)| self.0.is_multiple_of(*unit)).unwrap_or((1, "B"));
         write!(formatter, "{}{name}", self.0 / unit)
+    }
+}
+
+/// In hertz.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Rate(pub u32);
+
+impl FromStr for Rate {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let number = text.strip_suffix("hz").unwrap_or(text);
+        let (number, unit) = number.strip_suffix('k').map_or((number, 1.0), |number| (number, 1000.0));
+        let hertz = number.trim().parse::<f64>().ok().map(|number| number * unit);
+        let hertz = hertz.filter(|hertz| *hertz == 0.0 || (1.0..=10_000.0).contains(hertz));
+        hertz
+            .map(|hertz| Self(hertz.round() as u32))
+            .ok_or("write a rate from 1 to 10000, such as 200 or 1kHz, or 0 for none".into())
+    }
+}
+
+impl fmt::Display for Rate {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        self.0.fmt(formatter)
     }
 }
 

@@ -1,6 +1,6 @@
 //! The start of the spool, which every process keeps mapped.
 
-use crate::Gate;
+use crate::{Gate, Journal, Now};
 use core::ffi::CStr;
 use core::sync::atomic::{AtomicU32, AtomicU64};
 
@@ -10,8 +10,8 @@ pub const MAGIC: u64 = u64::from_le_bytes(*b"WAKELIN\x03");
 /// Names the spool's file to the processes of a job.
 pub const SPOOL_VARIABLE: &CStr = c"WAKELINE_SPOOL";
 
-pub const HEADER_BYTES: usize = 4096;
-pub const MAX_CHUNKS: usize = 124 << 10;
+pub const HEADER_BYTES: usize = 8192;
+pub const MAX_CHUNKS: usize = 120 << 10;
 /// The header and the chunks' states. Its creator backs it with storage.
 pub const CONTROL_BYTES: usize = HEADER_BYTES + MAX_CHUNKS;
 
@@ -74,9 +74,18 @@ pub struct Header {
     /// Other records that found no room, such as the end of a region or a process's command.
     pub lost_details: AtomicU64,
 
+    pub journal: Journal,
+
     /// `NAME=value` strings, each ended by a zero, and then an empty one. `LD_PRELOAD` is first.
     pub variables: [u8; VARIABLES_BYTES],
 }
 
-const _: () = assert!(size_of::<Header>() == 1288 + VARIABLES_BYTES, "the layout changed: raise MAGIC");
+impl Header {
+    /// Must follow each start and stop, and each change to the holders of a condition.
+    pub fn gate_has_moved(&self, now: &impl Now) {
+        self.journal.note(now.exact(), self.gate.is_open(now));
+    }
+}
+
+const _: () = assert!(size_of::<Header>() == 5392 + VARIABLES_BYTES, "the layout changed: raise MAGIC");
 const _: () = assert!(size_of::<Header>() <= HEADER_BYTES);

@@ -1,7 +1,7 @@
 //! The spool: the one file that a job's processes on a host share with their collector.
 //!
 //! ```text
-//!  0        4 KiB              CONTROL_BYTES
+//!  0        8 KiB              CONTROL_BYTES
 //!  +--------+------------------+---------+---------+---------+---
 //!  | Header | a state byte for | chunk 0 | chunk 1 | chunk 2 | ...   sparse up to its cap
 //!  |        | each chunk       |         |         |         |
@@ -35,6 +35,7 @@
 mod chunk;
 mod gate;
 mod header;
+mod journal;
 pub mod plugin;
 mod pool;
 mod rank;
@@ -44,6 +45,7 @@ mod vocabulary;
 pub use chunk::*;
 pub use gate::*;
 pub use header::*;
+pub use journal::Journal;
 pub use pool::*;
 pub use rank::*;
 pub use vocabulary::*;

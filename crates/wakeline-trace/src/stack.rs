@@ -50,10 +50,11 @@ impl<'a> Frame<'a> {
     pub fn parse(text: &'a str) -> Self {
         let python = || {
             let numbered = text.strip_suffix(')')?;
-            let before = numbered.trim_end_matches(|character: char| character.is_ascii_digit());
-            let line = numbered[before.len()..].parse().ok()?;
+            let before =
+                numbered.trim_end_matches(|character: char| character.is_ascii_digit() || character == '?');
+            let line = numbered[before.len()..].parse().ok();
             let (name, file) = before.strip_suffix(':')?.split_once(" (")?;
-            Some(Self { name, file: Some(file), line: Some(line) })
+            Some(Self { name, file: Some(file), line })
         };
         python().unwrap_or(Self { name: text, file: None, line: None })
     }

@@ -47,6 +47,12 @@ impl From<&str> for Text {
     }
 }
 
+impl From<Arc<str>> for Text {
+    fn from(text: Arc<str>) -> Self {
+        Self(Some(text))
+    }
+}
+
 impl From<String> for Text {
     fn from(text: String) -> Self {
         Self(Some(text.into()))

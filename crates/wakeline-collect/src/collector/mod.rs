@@ -4,6 +4,7 @@
 //! been read. Whenever the collector is killed, the checkpoint and the spool hold everything once.
 
 mod reporting;
+mod sampling;
 mod sealing;
 
 use crate::clock::Clock;
@@ -11,12 +12,14 @@ use crate::decode::{Census, Decoder};
 use crate::diagnostics::Diagnostic;
 use crate::job::Job;
 use crate::output::{Output, Rows, retention};
+use crate::samples::StackNames;
 use crate::spool::{Scanner, SpoolFile, SpoolFolder, Visit};
 use anyhow::{Context, Result, anyhow};
 use serde::{Deserialize, Serialize};
 use std::fs::{self, File};
 use std::io::Write;
 use std::time::{Duration, Instant};
+use wakeline_sample::Sampler;
 use wakeline_spool::Condition;
 use wakeline_trace::write::replace_file;
 
@@ -64,6 +67,8 @@ pub struct Collector {
     state: State,
     is_same_boot: bool,
     decoder: Decoder,
+    sampler: Option<Sampler>,
+    stacks: StackNames,
     rows: Rows,
     /// The rest of the current pass, last first.
     visits: Vec<Visit>,
@@ -123,6 +128,8 @@ impl Collector {
         Self {
             is_same_boot: state.clock.resume(),
             decoder: Decoder::new(&job.settings),
+            sampler: None,
+            stacks: StackNames::default(),
             job,
             folder,
             spool,
@@ -193,7 +200,9 @@ impl Collector {
         if control.seal_wanted() == Some(SEAL_ASKED) {
             self.spool.set_seal_wanted(SEAL_BEGUN);
             self.seal_was_asked = true;
+            self.flush_samples();
         }
+        self.take_samples();
         if wants_census || self.seal_was_asked || Instant::now() >= self.next_census {
             self.census_began = Some(Instant::now());
             self.state
@@ -232,17 +241,21 @@ impl Collector {
                 self.report_damage(&format!("Records of thread {}", visit.owner.tid));
             }
             self.spent_chunks += usize::from(visit.is_final);
-            if self.unsaved_bytes >= CHECKPOINT_BYTES
-                || self.rows.count() >= CHECKPOINT_ROWS.min(retention::most_rows_in_piece(&self.job.settings))
-                || self.spent_chunks > self.spool.chunks() / 8
+            self.save_if_full();
+        }
+    }
+
+    fn save_if_full(&mut self) {
+        if self.unsaved_bytes + self.stacks.bytes() >= CHECKPOINT_BYTES
+            || self.rows.count() >= CHECKPOINT_ROWS.min(retention::most_rows_in_piece(&self.job.settings))
+            || self.spent_chunks > self.spool.chunks() / 8
+        {
+            self.checkpoint();
+            if self.state.output.waiting_bytes()
+                >= PART_BYTES.min(retention::largest_part(&self.job.settings))
+                && self.unwritable.is_none()
             {
-                self.checkpoint();
-                if self.state.output.waiting_bytes()
-                    >= PART_BYTES.min(retention::largest_part(&self.job.settings))
-                    && self.unwritable.is_none()
-                {
-                    self.seal();
-                }
+                self.seal();
             }
         }
     }
@@ -256,6 +269,8 @@ impl Collector {
         {
             self.spool.set_dead_holders(*condition, dead);
         }
+        self.tell_sampler_of_processes();
+        self.save_if_full();
         // With thousands of threads a census takes a while, and so comes less often.
         self.next_census = Instant::now() + (began.elapsed() * 10).clamp(CENSUS_EVERY, 5 * CENSUS_EVERY);
         true
@@ -272,6 +287,6 @@ impl Collector {
         }
         self.state.scanner.free_spent(&mut self.spool);
         self.state.output.delete_obsolete(&self.folder);
-        (self.unsaved_bytes, self.spent_chunks) = (0, 0);
+        (self.unsaved_bytes, self.spent_chunks, self.stacks) = (0, 0, StackNames::default());
     }
 }

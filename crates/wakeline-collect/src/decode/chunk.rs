@@ -9,6 +9,7 @@ use super::thread::{OpenCall, OpenRegion, Outcome, Thread, known, push_call, spa
 use crate::clock::{Clock, EpochNs};
 use crate::diagnostics::Diagnostic;
 use crate::output::Rows;
+use crate::samples::Sightings;
 use crate::symbols::Symbolizer;
 use wakeline_settings::Settings;
 use wakeline_spool::record::{self, Record};
@@ -20,7 +21,8 @@ use wakeline_trace::tables::{CounterRow, GpuRow};
 pub struct Decoder {
     selection: Selection,
     names: Names,
-    symbols: Symbolizer,
+    pub symbols: Symbolizer,
+    pub sightings: Sightings,
 }
 
 struct Reading<'a> {
@@ -37,7 +39,12 @@ struct Reading<'a> {
 
 impl Decoder {
     pub fn new(settings: &Settings) -> Self {
-        Self { selection: Selection::new(settings), names: Names::default(), symbols: Symbolizer::default() }
+        Self {
+            selection: Selection::new(settings),
+            names: Names::default(),
+            symbols: Symbolizer::default(),
+            sightings: Sightings::default(),
+        }
     }
 
     /// Decodes `bytes` from `new_from` on. `None` means that it met damage and stopped there.
@@ -51,11 +58,11 @@ impl Decoder {
         rows: &mut Rows,
     ) -> Option<()> {
         if let Some(rank) = owner.rank_plus_one.checked_sub(1) {
-            census.filters.ranks.note(self.selection.keeps_rank(rank.into()));
+            census.filters.ranks.note(census.keeps_rank(rank.into()));
         }
         let mut image = census.take_image(owner);
         let thread = image.threads.remove(&owner.thread).unwrap_or_else(|| Thread::new(owner.tid));
-        let Self { selection, names, symbols } = self;
+        let Self { selection, names, symbols, .. } = self;
         let mut reading = Reading {
             selection,
             names,

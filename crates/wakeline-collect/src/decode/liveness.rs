@@ -2,16 +2,11 @@
 
 use foldhash::HashMap;
 use rustix::process::{PidfdFlags, pidfd_open};
-use std::fs;
 use std::os::fd::{AsRawFd, OwnedFd};
-use std::os::unix::fs::MetadataExt;
+use wakeline_proc::{Field, Task};
 
 /// Each costs a descriptor.
 const MAX_WATCHED: usize = 256;
-
-pub fn own_namespace() -> u32 {
-    fs::metadata("/proc/self/ns/pid").map_or(0, |status| status.ino() as u32)
-}
 
 pub enum Life {
     Running,
@@ -54,12 +49,11 @@ fn is_no_such_process(result: libc::c_long) -> bool {
 }
 
 fn zombie_status(pid: u32) -> Option<i32> {
-    let line = fs::read(format!("/proc/{pid}/stat")).ok()?;
-    // After the name, which may hold anything, come fields 3 (state), 20 (threads) and 52 (status).
-    let fields: Vec<&str> =
-        std::str::from_utf8(line.rsplit(|byte| *byte == b')').next()?).ok()?.split_whitespace().collect();
     // A process whose first thread has exited also shows as a zombie.
-    (fields.first() == Some(&"Z") && fields.get(17) == Some(&"1")).then(|| fields.get(49)?.parse().ok())?
+    let stat = Task::process(pid)
+        .stat()
+        .filter(|stat| stat.state() == b'Z' && stat.get(Field::Threads) == Some(1))?;
+    Some(stat.get(Field::WaitStatus)? as i32)
 }
 
 fn status_behind(handle: &OwnedFd) -> Option<i32> {

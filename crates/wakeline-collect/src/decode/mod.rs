@@ -11,6 +11,6 @@ mod selection;
 mod slots;
 mod thread;
 
-pub use census::Census;
+pub use census::{Census, Sample, Sampled};
 pub use chunk::Decoder;
 pub use replay::replay;

@@ -54,12 +54,6 @@ impl Selection {
             && (exclude_path.is_empty() || !exclude_path.is_match(path))
     }
 
-    /// The program applies this one itself.
-    pub fn keeps_rank(&self, rank: u64) -> bool {
-        self.settings.ranks.is_empty()
-            || self.settings.ranks.iter().any(|ranks| (ranks.first..=ranks.last).contains(&rank))
-    }
-
     pub fn keeps_kernel(&self, name: &Text) -> bool {
         self.settings
             .kernels

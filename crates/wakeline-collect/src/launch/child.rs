@@ -2,7 +2,7 @@
 
 use super::signals::Signals;
 use std::ffi::OsString;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io;
 use std::os::fd::AsRawFd;
 use std::os::unix::process::CommandExt;
@@ -39,10 +39,19 @@ impl Child {
 
     /// Its wait status, if it has ended or stopped.
     pub fn poll(&self) -> Option<i32> {
-        let mut status = 0;
-        // SAFETY: `status` is writable.
-        (unsafe { libc::waitpid(self.0, &mut status, libc::WNOHANG | libc::WUNTRACED) } == self.0)
-            .then_some(status)
+        // SAFETY: the kernel fills `news`, whose code says that the status means something.
+        let (code, status) = unsafe {
+            let mut news: libc::siginfo_t = std::mem::zeroed();
+            libc::waitid(libc::P_PID, self.pid(), &mut news, libc::WEXITED | libc::WSTOPPED | libc::WNOHANG);
+            (news.si_code, news.si_status())
+        };
+        match code {
+            libc::CLD_EXITED => Some(libc::W_EXITCODE(status, 0)),
+            libc::CLD_KILLED | libc::CLD_DUMPED => Some(status),
+            libc::CLD_STOPPED => Some(libc::W_STOPCODE(status)),
+            // Nothing, or a stop that the sampler has asked for.
+            _ => None,
+        }
     }
 
     pub fn group(&self) -> libc::pid_t {
@@ -53,8 +62,7 @@ impl Child {
 
 /// Points `standard` at /dev/null, and closes what else was inherited.
 fn let_go_of_descriptors(standard: &[i32]) {
-    let entries = fs::read_dir("/proc/self/fd").into_iter().flatten().flatten();
-    let open: Vec<i32> = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
+    let open = wakeline_proc::own_descriptors();
     let null = File::options().read(true).write(true).open("/dev/null");
     // SAFETY: every descriptor that this process has opened for itself is close-on-exec.
     unsafe {

@@ -6,8 +6,9 @@ mod signals;
 mod witness;
 
 use crate::collector::{Collector, IDLE};
+use crate::diagnostics::Diagnostic;
 use crate::job::Recording;
-use crate::{Libraries, Options, executable};
+use crate::{Libraries, Options, executable, samples};
 use anyhow::{Result, anyhow};
 use child::Child;
 use relay::Relay;
@@ -50,6 +51,9 @@ pub struct Ended {
 pub fn prepare(options: &Options, libraries: &Libraries) -> Result<(PathBuf, Vec<(OsString, OsString)>)> {
     Signals::block();
     let Recording { mut collector, trace, variables } = options.prepare(&[], libraries)?;
+    if samples::is_wanted(&options.settings) {
+        collector.diagnose(Diagnostic::NoLauncher, "No stacks are sampled without a launcher".into());
+    }
     collector.checkpoint();
     Ok((trace, variables))
 }
@@ -59,6 +63,7 @@ pub fn run(options: &Options, command: &[OsString], libraries: &Libraries) -> Re
     let program = find_program(command)?;
     let signals = Signals::block();
     let Recording { mut collector, trace, variables } = options.prepare(command, libraries)?;
+    let sampler = collector.prepare_sampling();
     let started = collector.clock().now();
     let child = match Child::spawn(command, &variables, &signals) {
         Ok(child) => child,
@@ -69,6 +74,7 @@ pub fn run(options: &Options, command: &[OsString], libraries: &Libraries) -> Re
     };
     let pid = child.pid();
     let relay = Relay::new(child);
+    sampler.into_iter().for_each(|sampler| collector.start_sampling(sampler, pid));
     let words = [program.as_os_str()].into_iter().chain(command.iter().map(OsString::as_os_str));
     let text: Vec<u8> = words.flat_map(|word| word.as_bytes().iter().copied().chain([0])).collect();
     collector.census().command_started(pid, &text, started);
@@ -90,6 +96,10 @@ fn attend(mut relay: Relay, collector: &mut Collector, signals: &Signals) -> i32
     loop {
         let Some(signal) = signals.next(if is_busy { Duration::ZERO } else { IDLE }) else {
             relay.share_terminal();
+            // A stop that falls within one of the sampler's own sends no SIGCHLD.
+            if let Some(status) = collector.stops_threads().then(|| relay.follow_command()).flatten() {
+                return status;
+            }
             is_busy = collector.step();
             continue;
         };
@@ -98,6 +108,7 @@ fn attend(mut relay: Relay, collector: &mut Collector, signals: &Signals) -> i32
         }
         if signal.number == libc::SIGTERM {
             // SIGKILL tends to follow.
+            collector.flush_samples();
             collector.drain();
             collector.seal();
         }
@@ -131,7 +142,7 @@ impl Ended {
     /// Ends this process as the command ended. A fork of it stays for the descendants.
     pub fn exit(self) -> ! {
         if let Some(mut collector) = self.unfinished
-            && child::fork_into_background()
+            && collector.fork_with(child::fork_into_background)
         {
             while !drain_until_over(&mut collector, Duration::from_millis(200))
                 && signals::pending(libc::SIGTERM).is_none()

@@ -50,6 +50,11 @@ impl Relay {
             self.pass_on(signal);
             return None;
         }
+        self.follow_command()
+    }
+
+    /// Stops if the command has, and gives its wait status once it has ended.
+    pub fn follow_command(&mut self) -> Option<i32> {
         // A stop that we were part of is over, and must not be copied.
         if let Some(resume) = signals::pending(libc::SIGCONT) {
             self.pass_on(&resume);

@@ -11,6 +11,7 @@ use std::io::{Read, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
+use wakeline_proc::{Task, own_descriptors};
 
 /// A sender that goes through a group one process at a time needs a moment.
 const SENDER_LAG: Duration = Duration::from_millis(5);
@@ -85,8 +86,7 @@ fn serve(mut socket: UnixStream) -> ! {
     let launcher = std::os::unix::process::parent_id();
     disguise();
     // The launcher's lock on the spool, and its pipes, must end with the launcher.
-    let open = std::fs::read_dir("/proc/self/fd").into_iter().flatten().flatten();
-    for fd in open.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect::<Vec<i32>>() {
+    for fd in own_descriptors() {
         if fd != socket.as_raw_fd() {
             // SAFETY: this process never returns to their owners.
             unsafe { libc::close(fd) };
@@ -127,6 +127,5 @@ fn disguise() {
 }
 
 fn is_stopped(pid: u32) -> bool {
-    let line = std::fs::read(format!("/proc/{pid}/stat")).unwrap_or_default();
-    line.rsplit(|byte| *byte == b')').next().is_some_and(|fields| fields.starts_with(b" T"))
+    Task::process(pid).stat().is_some_and(|stat| stat.state() == b'T')
 }

@@ -82,6 +82,7 @@ impl SpoolFile {
             conditions_met: 0.into(),
             lost_events: 0.into(),
             lost_details: 0.into(),
+            journal: Default::default(),
             variables: std::array::from_fn(|index| variables.get(index).copied().unwrap_or(0)),
         };
         // SAFETY: a header has no padding.
@@ -111,6 +112,11 @@ impl SpoolFile {
     pub fn open(path: &Path, chunks: usize) -> io::Result<Self> {
         let file = File::options().read(true).write(true).open(path)?;
         Ok(Self { file, chunks: chunks.min(MAX_CHUNKS), frees: std::process::id() })
+    }
+
+    /// Another handle, whose [`Self::control`] gives only the header.
+    pub fn for_header(&self) -> io::Result<Self> {
+        Ok(Self { file: self.file.try_clone()?, chunks: 0, frees: 0 })
     }
 
     pub fn chunks(&self) -> usize {

@@ -26,10 +26,12 @@ impl Trace {
             }
         }
         if running || !started || !self.is_complete() {
-            for table in [Table::Io, Table::Calls, Table::Regions, Table::Gpu] {
-                for rows in self.scan(table, &["start_ns", "dur_ns"]) {
+            let spans = [Table::Io, Table::Calls, Table::Regions, Table::Gpu]
+                .map(|table| (table, ["start_ns", "dur_ns"]));
+            for (table, columns) in spans.into_iter().chain([(Table::Samples, ["time_ns", "weight_ns"])]) {
+                for rows in self.scan(table, &columns) {
                     let rows = rows?;
-                    let (starts, durations) = (rows.integers("start_ns"), rows.integers("dur_ns"));
+                    let [starts, durations] = columns.map(|column| rows.integers(column));
                     for row in rows.indices() {
                         let Some(start) = starts.get(row) else { continue };
                         cover(start, start.saturating_add(durations.get(row).unwrap_or(0)));

@@ -8,7 +8,7 @@ use crate::output::Rows;
 use foldhash::HashMap;
 use wakeline_trace::Text;
 
-type ByPid = HashMap<Pid, Vec<(EpochNs, u64)>>;
+pub(super) type ByPid = HashMap<Pid, Vec<(EpochNs, u64)>>;
 
 impl Census {
     /// Each pid's images, in the order that they started.

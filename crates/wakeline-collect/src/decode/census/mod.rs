@@ -5,9 +5,12 @@
 //! are joined at the end of one.
 
 mod linking;
+mod placing;
+
+pub use placing::{Sample, Sampled};
 
 use super::image::{Birth, Ending, Image, Pid};
-use super::liveness::{Life, Watch, own_namespace, thread_is_gone};
+use super::liveness::{Life, Watch, thread_is_gone};
 use super::selection::Filters;
 use crate::clock::EpochNs;
 use crate::diagnostics::Diagnostic;
@@ -18,6 +21,7 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::ffi::OsString;
+use wakeline_proc::own_namespace;
 use wakeline_spool::Owner;
 use wakeline_trace::Text;
 use wakeline_trace::tables::Origin;
@@ -42,6 +46,7 @@ pub struct Census {
     host: Origin,
     first_process: u64,
     follows_children: bool,
+    ranks: Vec<[u64; 2]>,
     images: BTreeMap<u64, Image>,
     launches: u64,
     reapings: Vec<Reaping>,
@@ -53,6 +58,8 @@ pub struct Census {
     #[serde(skip)]
     watch: Watch,
     #[serde(skip)]
+    unplaced: placing::Unplaced,
+    #[serde(skip)]
     obstacles: HashMap<OsString, Option<Obstacle>>,
 }
 
@@ -62,6 +69,7 @@ impl Census {
             host: job.origin(),
             first_process: job.first_process,
             follows_children: job.settings.children.0,
+            ranks: job.settings.ranks.iter().map(|ranks| [ranks.first, ranks.last]).collect(),
             images: BTreeMap::new(),
             launches: 0,
             reapings: Vec::new(),
@@ -70,6 +78,7 @@ impl Census {
             count: 0,
             began: EpochNs(0),
             watch: Watch::default(),
+            unplaced: Default::default(),
             obstacles: HashMap::default(),
         }
     }
@@ -82,6 +91,11 @@ impl Census {
         let origin =
             Origin { process: Some(self.key(number)), pid: Some(pid.number.into()), ..self.host.clone() };
         Image { origin, pid, unlinked_since: Some(self.count), ..Image::default() }
+    }
+
+    /// The program applies this filter itself, to all but samples.
+    pub(super) fn keeps_rank(&self, rank: u64) -> bool {
+        self.ranks.is_empty() || self.ranks.iter().any(|[first, last]| (*first..=*last).contains(&rank))
     }
 
     /// Lends the image that `owner` writes for. It must be given back.
@@ -185,6 +199,12 @@ impl Census {
         self.images.values().any(|image| !image.is_recorded && image.end().is_none())
     }
 
+    /// Those in our own namespace.
+    pub fn running_pids(&self) -> Vec<u32> {
+        let running = self.images.values().filter(|image| image.end().is_none());
+        running.filter(|image| image.pid.namespace == own_namespace()).map(|image| image.pid.number).collect()
+    }
+
     pub fn running_commands(&self) -> Vec<String> {
         let running = self
             .images
@@ -214,7 +234,9 @@ impl Census {
             self.apply(&reaping, &by_pid);
         }
 
-        for image in self.images.values_mut() {
+        self.place_samples(&mut by_pid, last, rows);
+
+        for (number, image) in &mut self.images {
             image.apply_thread_names();
             image
                 .threads
@@ -228,6 +250,7 @@ impl Census {
             for (_, thread) in image.threads.extract_if(|_, thread| thread.is_gone && thread.end.is_some()) {
                 image.last_seen = image.last_seen.max(thread.last_seen);
                 thread.push_rows(rows, &image.origin, None, now);
+                self.unplaced.written_threads.insert((*number, thread.tid), self.count);
             }
             if last && image.gone_at.is_none() {
                 image.gone_at = Some(now);

@@ -1,0 +1,166 @@
+//! Finding the image that a sample belongs to. The sampler knows only pids, so a sample waits until
+//! the census has linked every image that its pid has had by then.
+
+use super::Census;
+use super::linking::ByPid;
+use crate::clock::EpochNs;
+use crate::decode::image::{Birth, Image, Pid};
+use crate::decode::thread::Thread;
+use crate::output::Rows;
+use foldhash::HashMap;
+use std::ops::Range;
+use std::sync::Arc;
+use wakeline_sample::{State, ThreadId};
+use wakeline_trace::Text;
+use wakeline_trace::tables::{SampleRow, Site};
+
+/// Censuses for which a pid is given to show itself, and a thread's row is remembered.
+const PATIENCE: u64 = 4;
+const MEMORY: u64 = 32;
+
+pub struct Sample {
+    pub time: EpochNs,
+    pub weight_ns: i64,
+    pub state: State,
+    pub leaf: Site,
+    pub stack: Text,
+}
+
+pub enum Sampled {
+    Sample(Sample),
+    Life(Range<EpochNs>),
+}
+
+#[derive(Default)]
+pub(super) struct Unplaced {
+    /// Each with the census in which it came.
+    waiting: Vec<(Arc<ThreadId>, Sampled, u64)>,
+    /// By image and tid, with the census in which the row was written.
+    pub written_threads: HashMap<(u64, u32), u64>,
+}
+
+enum Place {
+    Image(u64),
+    NotYet,
+    Nowhere,
+}
+
+impl Census {
+    pub fn sampled(&mut self, thread: Arc<ThreadId>, sampled: Sampled) {
+        self.unplaced.waiting.push((thread, sampled, self.count));
+    }
+
+    pub(super) fn place_samples(&mut self, by_pid: &mut ByPid, last: bool, rows: &mut Rows) {
+        let states = State::ALL.map(|state| Text::from(state.name()));
+        let mut lives: HashMap<u64, Vec<_>> = HashMap::default();
+        for (thread, sampled, came) in std::mem::take(&mut self.unplaced.waiting) {
+            let time = match &sampled {
+                Sampled::Sample(sample) => sample.time,
+                Sampled::Life(life) => life.start,
+            };
+            let waited = if last { PATIENCE } else { self.count - came };
+            match (self.place(&thread, time, waited, by_pid), sampled) {
+                (Place::NotYet, sampled) => self.unplaced.waiting.push((thread, sampled, came)),
+                (Place::Nowhere, _) => {}
+                (Place::Image(number), Sampled::Life(life)) => {
+                    lives.entry(number).or_default().push((thread, life))
+                }
+                (Place::Image(number), Sampled::Sample(Sample { weight_ns, state, leaf, stack, .. })) => {
+                    let image = &self.images[&number];
+                    if image.origin.rank.is_none_or(|rank| self.keeps_rank(rank as u64)) {
+                        rows.push(&SampleRow {
+                            origin: &image.origin,
+                            tid: (thread.tid != 0).then_some(thread.tid.into()),
+                            time_ns: time.max(image.start.unwrap_or(time)).0,
+                            weight_ns,
+                            state: &states[state as usize],
+                            function: &leaf.site,
+                            file: &leaf.site_file,
+                            line: leaf.site_line,
+                            stack: &stack,
+                            device: None,
+                            correlation: None,
+                            stall: &Text::NULL,
+                        });
+                    }
+                }
+            }
+        }
+        let written = &mut self.unplaced.written_threads;
+        for (number, mut lives) in lives {
+            lives.retain(|(thread, life)| {
+                thread.tid != 0 && life.start < life.end && !written.contains_key(&(number, thread.tid))
+            });
+            self.images.get_mut(&number).into_iter().for_each(|image| image.note_lives(&lives));
+        }
+        written.retain(|_, census| *census + MEMORY > self.count);
+    }
+
+    fn place(&mut self, thread: &ThreadId, time: EpochNs, waited: u64, by_pid: &mut ByPid) -> Place {
+        let pid = Pid { namespace: thread.namespace, number: thread.pid };
+        let known = by_pid.get(&pid).map(Vec::as_slice).unwrap_or_default();
+        let mut images =
+            known.iter().filter_map(|(start, number)| Some((*start, *number, self.images.get(number)?)));
+        if waited == 0
+            || waited < PATIENCE && images.clone().any(|(.., image)| image.unlinked_since.is_some())
+        {
+            return Place::NotYet;
+        }
+        // A child runs for a moment before it has an image.
+        let is_alive = |(.., image): &(_, _, &Image)| image.gone_at.is_none_or(|gone| gone >= time);
+        match images
+            .clone()
+            .rfind(|(start, ..)| *start <= time)
+            .filter(is_alive)
+            .or_else(|| images.find(is_alive))
+        {
+            Some((_, number, _)) => Place::Image(number),
+            None if waited < PATIENCE => Place::NotYet,
+            None => self.adopt(pid, thread.parent_pid, time, by_pid).map_or(Place::Nowhere, Place::Image),
+        }
+    }
+
+    /// Gives an image to the fork of a program that cannot tell of its forks, such as a static one.
+    fn adopt(&mut self, pid: Pid, parent_pid: u32, at: EpochNs, by_pid: &mut ByPid) -> Option<u64> {
+        let (_, parent) =
+            *by_pid.get(&Pid { number: parent_pid, ..pid })?.iter().rfind(|(start, _)| *start <= at)?;
+        let Image { program, command, .. } =
+            self.images.get(&parent).filter(|parent| !parent.is_recorded && self.follows_children)?;
+        let (program, command) = (program.clone(), command.clone());
+        let number = self.launched(pid, Birth::Forked, Some(parent), &[], at);
+        let image = self.images.get_mut(&number)?;
+        (image.program, image.command, image.unlinked_since) = (program, command, None);
+        by_pid.entry(pid).or_default().push((at, number));
+        Some(number)
+    }
+}
+
+impl Image {
+    /// The kernel sees a thread start sooner and end later than its hooks do, and sees threads that
+    /// pass no hook.
+    fn note_lives(&mut self, lives: &[(Arc<ThreadId>, Range<EpochNs>)]) {
+        let mut keys: HashMap<u32, u32> =
+            self.threads.iter().map(|(key, thread)| (thread.tid, *key)).collect();
+        for (id, life) in lives {
+            if self.birth == Birth::Forked {
+                self.start = self.start.map(|start| start.min(life.start));
+            }
+            let start = life.start.max(self.start.unwrap_or(life.start));
+            let end = life.end.min(self.replaced_at.unwrap_or(life.end)).max(start);
+            // The spool numbers threads upwards from zero.
+            let thread = self
+                .threads
+                .entry(*keys.entry(id.tid).or_insert(!id.tid))
+                .or_insert_with(|| Thread::new(id.tid));
+            if keys[&id.tid] == !id.tid {
+                thread.note_kernel_name(Text::escape(&id.name), end);
+            }
+            thread.saw(start);
+            thread.saw(end);
+            // The first thread may go on through an exec that has not been linked.
+            if id.tid != id.pid {
+                thread.end = thread.end.max(Some(end));
+            }
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! Names for addresses.
+
+mod demangle;
+mod module;
+
+pub use demangle::demangle;
+
+use foldhash::HashMap;
+use module::Module;
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::rc::Rc;
+use wakeline_sample::Binary;
+use wakeline_trace::tables::Site;
+
+/// Past this, all are dropped and loaded again as needed.
+const MAX_MODULES: usize = 1024;
+
+#[derive(Default)]
+pub struct Symbolizer {
+    /// By build id and file name, or by path where there is no build id.
+    modules: HashMap<Box<[u8]>, Module>,
+    key: Vec<u8>,
+}
+
+/// Each method calls `complain` once for a module that cannot be read.
+impl Symbolizer {
+    /// The function that `return_address` returns to. `identity` is a build id and then a path.
+    pub fn site(
+        &mut self,
+        identity: &[u8],
+        build_id_bytes: usize,
+        return_address: u64,
+        complain: impl FnOnce(String),
+    ) -> Site {
+        let (build_id, path) = identity.split_at(build_id_bytes.min(identity.len()));
+        let path = Path::new(OsStr::from_bytes(path));
+        let module = self.module(path, build_id, || module::open_regular(path), complain);
+        // The instruction after a call may belong to the next line, or the next function.
+        let functions = module.functions_at(return_address.saturating_sub(1));
+        // A wrapper that is inlined from a system header is not the caller that anyone looks for.
+        let is_own = |site: &&Site| !site.site_file.get().is_some_and(|file| file.contains("/usr/include/"));
+        functions
+            .iter()
+            .rfind(is_own)
+            .or(functions.first())
+            .cloned()
+            .unwrap_or_else(|| module.unnamed(return_address))
+    }
+
+    /// The function at `address` and then those inlined there. One without a name is known by its `start`.
+    pub fn functions_at(
+        &mut self,
+        binary: &Binary,
+        address: u64,
+        start: Option<u64>,
+        complain: impl FnOnce(String),
+    ) -> Rc<[Site]> {
+        let module = self.module(&binary.path, binary.build_id(), || binary.open(), complain);
+        let functions = module.functions_at(address);
+        if functions.is_empty() { [module.unnamed(start.unwrap_or(address))].into() } else { functions }
+    }
+
+    fn module(
+        &mut self,
+        path: &Path,
+        build_id: &[u8],
+        open: impl FnOnce() -> io::Result<File>,
+        complain: impl FnOnce(String),
+    ) -> &mut Module {
+        let name = path.file_name().filter(|_| !build_id.is_empty()).unwrap_or(path.as_os_str());
+        build_id.clone_into(&mut self.key);
+        self.key.extend(name.as_bytes());
+        if !self.modules.contains_key(&*self.key) {
+            if self.modules.len() == MAX_MODULES {
+                self.modules.clear();
+            }
+            self.modules.insert(self.key[..].into(), Module::load(open(), path, build_id, complain));
+        }
+        self.modules.get_mut(&*self.key).expect("it has just been put there")
+    }
+}
+
+pub fn is_c_library(file_name: &[u8]) -> bool {
+    let prefixes = ["libc.so", "libc-2.", "libpthread.so", "libpthread-2.", "ld-linux", "ld-2."];
+    prefixes.iter().any(|prefix| file_name.starts_with(prefix.as_bytes()))
+}

@@ -1,0 +1,334 @@
+//! Sharing out one thread's life among its samples.
+//!
+//! How long the thread was on a CPU, waiting for one and blocked is known from its switches, and
+//! samples only say where. So the weights add up to its life, however few samples there are.
+
+use crate::stack::Stack;
+use crate::windows::Windows;
+use std::sync::Arc;
+pub use wakeline_trace::stack::State;
+
+/// Time that waits this many periods for a stack is written without one.
+const PATIENCE_PERIODS: u64 = 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Phase {
+    OnCpu,
+    Preempted,
+    Blocked,
+}
+
+/// A part of a thread's life. Times are those of the monotonic clock.
+pub struct Share {
+    pub time_ns: u64,
+    pub weight_ns: u64,
+    pub state: State,
+    pub stack: Option<Arc<Stack>>,
+}
+
+/// The kernel's own totals for a thread.
+#[derive(Clone, Copy, Default)]
+pub struct Usage {
+    pub kernel_ns: u64,
+    /// Runnable, whether preempted or just woken.
+    pub delay_ns: u64,
+}
+
+/// What the source of samples and switches is like.
+#[derive(Clone, Copy)]
+pub struct Method {
+    pub period_ns: u64,
+    /// Samples fall in the kernel as often as anywhere.
+    pub samples_kernel: bool,
+    /// Without this, `Phase::OnCpu` only means runnable.
+    pub sees_switches: bool,
+}
+
+pub struct Ledger {
+    method: Method,
+    phase: Phase,
+    /// When the phase began, and how far it has been booked.
+    since: u64,
+    booked: u64,
+    /// When it was last settled.
+    settled: u64,
+    /// Where it is blocked now, and when that had been read.
+    blocked_in: Option<(Arc<Stack>, u64)>,
+    last_stack: Option<Arc<Stack>>,
+    /// Those of samples on a CPU have no weight yet. Each has whether a wake-up ended it.
+    shares: Vec<(Share, bool)>,
+    /// Time that is in no share yet.
+    on_cpu: u64,
+    runnable: u64,
+    blocked_unseen: u64,
+    kernel: u64,
+    /// The kernel's totals, as far as they are accounted for.
+    usage: Usage,
+}
+
+impl Ledger {
+    pub fn new(method: Method, phase: Phase, at: u64) -> Self {
+        Self {
+            method,
+            phase,
+            since: at,
+            booked: at,
+            settled: at,
+            blocked_in: None,
+            last_stack: None,
+            shares: Vec::new(),
+            on_cpu: 0,
+            runnable: 0,
+            blocked_unseen: 0,
+            kernel: 0,
+            usage: Usage::default(),
+        }
+    }
+
+    pub fn phase(&self) -> Phase {
+        self.phase
+    }
+
+    pub fn since(&self) -> u64 {
+        self.since
+    }
+
+    pub fn settled(&self) -> u64 {
+        self.settled
+    }
+
+    pub fn usage(&self) -> Usage {
+        self.usage
+    }
+
+    /// Whether it has been blocked ever since it was last settled.
+    pub fn is_idle(&self) -> bool {
+        self.phase == Phase::Blocked && self.since <= self.settled
+    }
+
+    pub fn wants_blocked_stack(&self) -> bool {
+        self.phase == Phase::Blocked && self.blocked_in.is_none()
+    }
+
+    pub fn saw_blocked(&mut self, stack: Arc<Stack>, read_by: u64) {
+        self.blocked_in = Some((stack, read_by));
+    }
+
+    pub fn saw_on_cpu(&mut self, time_ns: u64, state: State, stack: Option<Arc<Stack>>) {
+        self.last_stack.clone_from(&stack);
+        self.shares.push((Share { time_ns, weight_ns: 0, state, stack }, false));
+    }
+
+    pub fn enter(&mut self, phase: Phase, at: u64, windows: &Windows) {
+        // It woke while its stack was being read.
+        self.blocked_in.take_if(|(_, read_by)| at < *read_by);
+        self.book(at, true, windows);
+        (self.phase, self.since, self.blocked_in) = (phase, self.booked, None);
+    }
+
+    fn book(&mut self, until: u64, is_over: bool, windows: &Windows) {
+        let (from, until, period) = (self.booked, until.max(self.booked), self.method.period_ns);
+        let (time_ns, open) = windows.overlap(from..until);
+        self.booked = until;
+        match (self.phase, &self.blocked_in) {
+            (Phase::OnCpu, _) => self.on_cpu += open,
+            (Phase::Preempted, _) => {
+                self.usage.delay_ns += until - from;
+                self.runnable += open;
+                if self.runnable >= period && open > 0 {
+                    self.share_runnable(time_ns);
+                }
+            }
+            (Phase::Blocked, Some((stack, _))) if open > 0 => {
+                // Only some short stretches are caught, and those stand for the rest.
+                let is_short = is_over && until - self.since < 2 * period;
+                let weight_ns = open + if is_short { std::mem::take(&mut self.blocked_unseen) } else { 0 };
+                let share = Share { time_ns, weight_ns, state: State::Blocked, stack: Some(stack.clone()) };
+                self.shares.push((share, is_over));
+            }
+            (Phase::Blocked, _) if open >= 4 * period => {
+                self.shares
+                    .push((Share { time_ns, weight_ns: open, state: State::Blocked, stack: None }, is_over));
+            }
+            (Phase::Blocked, _) => self.blocked_unseen += open,
+        }
+    }
+
+    fn share_runnable(&mut self, time_ns: u64) {
+        let (weight_ns, stack) = (std::mem::take(&mut self.runnable), self.last_stack.clone());
+        self.shares.push((Share { time_ns, weight_ns, state: State::Runnable, stack }, false));
+    }
+
+    /// Gives the shares up to `now`. Unless it `is_last`, a little may be held over.
+    pub fn settle(&mut self, now: u64, usage: Option<Usage>, is_last: bool, windows: &Windows) -> Vec<Share> {
+        self.blocked_in.take_if(|(_, read_by)| now < *read_by);
+        self.book(now, is_last, windows);
+        let ((first_open, open), whole) =
+            (windows.overlap(self.settled..self.booked), self.booked - self.settled);
+        let while_open = |ns: u64| (u128::from(ns) * u128::from(open) / u128::from(whole.max(1))) as u64;
+        if let Some(usage) = usage {
+            self.kernel += while_open(usage.kernel_ns.saturating_sub(self.usage.kernel_ns));
+            self.move_to_runnable(while_open(usage.delay_ns.saturating_sub(self.usage.delay_ns)));
+            self.usage =
+                Usage { kernel_ns: usage.kernel_ns, delay_ns: usage.delay_ns.max(self.usage.delay_ns) };
+        }
+        let mut shares: Vec<Share> = self.shares.drain(..).map(|(share, _)| share).collect();
+        let mut unplaced = self.weigh_samples(&mut shares, usage.is_some(), is_last);
+        let period = self.method.period_ns;
+        if is_last || self.runnable >= period || open == 0 {
+            unplaced.push((State::Runnable, std::mem::take(&mut self.runnable), self.last_stack.clone()));
+        }
+        if is_last || self.blocked_unseen >= PATIENCE_PERIODS * period {
+            unplaced.push((State::Blocked, std::mem::take(&mut self.blocked_unseen), None));
+        }
+        shares.retain(|share| share.weight_ns > 0);
+        for (state, weight_ns, stack) in unplaced.into_iter().filter(|(_, weight, _)| *weight > 0) {
+            let time_ns = widest_gap(&mut shares, first_open, self.booked);
+            shares.push(Share { time_ns, weight_ns, state, stack });
+        }
+        self.settled = self.booked;
+        shares
+    }
+
+    /// Switches do not show when a thread is woken, only when it then gets a CPU.
+    fn move_to_runnable(&mut self, delay: u64) {
+        let woken = self.shares.iter_mut().filter(|(_, is_woken)| *is_woken);
+        let mut sources: Vec<&mut u64> = match self.method.sees_switches {
+            true => woken.map(|(share, _)| &mut share.weight_ns).chain([&mut self.blocked_unseen]).collect(),
+            false => vec![&mut self.on_cpu],
+        };
+        // Equal parts, as far as each has that much.
+        sources.sort_unstable();
+        let mut left = delay;
+        for (others, source) in (1..=sources.len() as u64).rev().zip(sources) {
+            let taken = (left / others).min(*source);
+            (*source, left) = (*source - taken, left - taken);
+        }
+        self.runnable += delay - left;
+    }
+
+    /// Shares the time on a CPU among the samples, and gives what is left without one.
+    fn weigh_samples(&mut self, shares: &mut [Share], knows_usage: bool, is_last: bool) -> Vec<Unplaced> {
+        let Method { period_ns, samples_kernel, sees_switches } = self.method;
+        let count = |state| shares.iter().filter(|share| share.state == state).count() as u64;
+        let (in_program, in_kernel) = (count(State::Running), count(State::Kernel));
+        let kernel = match () {
+            _ if samples_kernel => self.on_cpu * in_kernel / (in_kernel + in_program).max(1),
+            // Its totals have gone with the thread. The samples that did not come fell in the kernel.
+            _ if !knows_usage && sees_switches => self.on_cpu.saturating_sub((in_program + 1) * period_ns),
+            _ => self.kernel.min(self.on_cpu),
+        };
+        self.kernel = self.kernel.saturating_sub(kernel);
+        let mut left = Vec::new();
+        for (state, mut samples, mut time) in
+            [(State::Kernel, in_kernel, kernel), (State::Running, in_program, self.on_cpu - kernel)]
+        {
+            if samples == 0 && state == State::Running && !is_last && time < PATIENCE_PERIODS * period_ns {
+                continue;
+            }
+            self.on_cpu -= time;
+            for share in shares.iter_mut().filter(|share| share.state == state) {
+                share.weight_ns = time / samples;
+                (time, samples) = (time - share.weight_ns, samples - 1);
+            }
+            // A remnant goes to the last sample, which was within a period of it.
+            let is_remnant = state == State::Running && time <= period_ns;
+            left.push((state, time, self.last_stack.clone().filter(|_| is_remnant)));
+        }
+        left
+    }
+}
+
+/// A share whose moment is not known.
+type Unplaced = (State, u64, Option<Arc<Stack>>);
+
+/// Where the longest stretch begins that no share covers.
+fn widest_gap(shares: &mut [Share], from: u64, until: u64) -> u64 {
+    shares.sort_by_key(|share| share.time_ns);
+    let ends = [from].into_iter().chain(shares.iter().map(|share| share.time_ns + share.weight_ns));
+    let starts = shares.iter().map(|share| share.time_ns).chain([until]);
+    ends.zip(starts)
+        .max_by_key(|(end, next)| next.saturating_sub(*end))
+        .map_or(from, |(end, _)| end.min(until))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+
+    const MS: u64 = 1_000_000;
+    const METHOD: Method = Method { period_ns: 5 * MS, samples_kernel: false, sees_switches: true };
+
+    fn open_from(time: u64) -> Windows {
+        let mut windows = Windows::default();
+        windows.note(time, true);
+        windows
+    }
+
+    fn totals(shares: &[Share]) -> [u64; 4] {
+        State::ALL.map(|state| {
+            shares.iter().filter(|share| share.state == state).map(|share| share.weight_ns).sum()
+        })
+    }
+
+    #[test]
+    fn the_kernels_totals_tell_what_switches_cannot() {
+        let (windows, mut ledger) = (open_from(0), Ledger::new(METHOD, Phase::OnCpu, 0));
+        ledger.saw_on_cpu(5 * MS, State::Running, None);
+        ledger.enter(Phase::Preempted, 30 * MS, &windows);
+        ledger.enter(Phase::OnCpu, 40 * MS, &windows);
+        ledger.enter(Phase::Blocked, 50 * MS, &windows);
+        ledger.saw_blocked(Arc::default(), 51 * MS);
+        ledger.enter(Phase::OnCpu, 100 * MS, &windows);
+        let usage = Usage { kernel_ns: 30 * MS, delay_ns: 18 * MS };
+        assert_eq!(
+            totals(&ledger.settle(100 * MS, Some(usage), true, &windows)),
+            [10, 30, 18, 42].map(|ms| ms * MS)
+        );
+    }
+
+    #[test]
+    fn missed_short_waits_go_to_a_short_one_and_a_torn_stack_to_none() {
+        let (windows, mut ledger) = (open_from(0), Ledger::new(METHOD, Phase::OnCpu, 0));
+        let stacks: [Arc<Stack>; 3] = Default::default();
+        for (start, end, seen) in
+            [(0, 2, None), (2, 4, Some((0, 5))), (4, 90, Some((1, 9))), (90, 91, Some((2, 90)))]
+        {
+            ledger.enter(Phase::Blocked, start * MS, &windows);
+            seen.into_iter().for_each(|(stack, at)| ledger.saw_blocked(stacks[stack].clone(), at * MS));
+            ledger.enter(Phase::OnCpu, end * MS, &windows);
+        }
+        let shares = ledger.settle(91 * MS, None, true, &windows);
+        let which =
+            |share: &Share| stacks.iter().position(|stack| Arc::ptr_eq(stack, share.stack.as_ref().unwrap()));
+        let weights: Vec<_> = shares.iter().map(|share| (which(share), share.weight_ns / MS)).collect();
+        assert_eq!(weights, [(Some(1), 86), (Some(2), 5)]);
+    }
+
+    proptest! {
+        #[test]
+        fn weights_add_up_to_the_life_within_the_gate(
+            steps in prop::collection::vec((0..7u8, 0..30 * MS), 0..200),
+            (opens, samples_kernel, sees_switches) in (0..1000 * MS, any::<bool>(), any::<bool>()),
+        ) {
+            let method = Method { samples_kernel, sees_switches, ..METHOD };
+            let (windows, mut ledger) = (open_from(opens), Ledger::new(method, Phase::OnCpu, 0));
+            let (mut now, mut shares) = (0, Vec::new());
+            for (kind, elapsed) in steps {
+                now += elapsed;
+                match kind {
+                    0..3 => ledger.enter([Phase::OnCpu, Phase::Preempted, Phase::Blocked][kind as usize], now, &windows),
+                    3 | 4 => ledger.saw_on_cpu(now, State::ALL[kind as usize - 3], None),
+                    5 => ledger.saw_blocked(Arc::default(), now),
+                    _ => {
+                        let usage = Usage { kernel_ns: now / 7, delay_ns: now / 3 };
+                        shares.extend(ledger.settle(now, Some(usage), false, &windows));
+                    }
+                }
+            }
+            shares.extend(ledger.settle(now, None, true, &windows));
+            prop_assert_eq!(totals(&shares).iter().sum::<u64>(), now.saturating_sub(opens));
+        }
+    }
+}

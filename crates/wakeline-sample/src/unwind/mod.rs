@@ -1,0 +1,171 @@
+//! From a thread's registers and memory to its chain of callers.
+
+mod call_frames;
+mod memory;
+
+pub use call_frames::CallFrames;
+pub use memory::Memory;
+
+use crate::address_space::AddressSpace;
+use crate::stack::{NativeFrame, Stack};
+use crate::x86_64::{self, FRAME_POINTER, INSTRUCTION_POINTER, RED_ZONE, REGISTERS, STACK_POINTER};
+
+pub const MAX_FRAMES: usize = 1024;
+/// How far past a function's locals its frame record is looked for, and how many are tried.
+const SEARCH_BYTES: u64 = 64 << 10;
+const SEARCH_TRIES: usize = 16;
+
+#[derive(Clone, Copy, Default)]
+pub struct Registers {
+    values: [u64; REGISTERS],
+    /// A bit for each.
+    known: u32,
+}
+
+impl Registers {
+    pub fn all(values: [u64; REGISTERS]) -> Self {
+        Self { values, known: u32::MAX }
+    }
+
+    /// All that the kernel shows of a blocked thread.
+    pub fn only(stack_pointer: u64, instruction_pointer: u64) -> Self {
+        let mut registers = Self::default();
+        registers.set(STACK_POINTER, Some(stack_pointer));
+        registers.set(INSTRUCTION_POINTER, Some(instruction_pointer));
+        registers
+    }
+
+    pub fn get(&self, register: usize) -> Option<u64> {
+        self.values.get(register).copied().filter(|_| self.known & 1 << register != 0)
+    }
+
+    fn set(&mut self, register: usize, value: Option<u64>) {
+        self.values[register] = value.unwrap_or(0);
+        self.known = self.known & !(1 << register) | u32::from(value.is_some()) << register;
+    }
+
+    fn has_popped(&self, place: u64) -> bool {
+        (1..=RED_ZONE).contains(&self.values[STACK_POINTER].wrapping_sub(place))
+    }
+}
+
+pub fn unwind(space: &AddressSpace, registers: Registers, memory: &mut Memory) -> Stack {
+    let mut walk = Walk { space, memory, frames: Vec::with_capacity(32), frames_in_copy: 0 };
+    let is_whole = walk.reaches_root(registers, true, true);
+    if !is_whole && walk.frames_in_copy > 0 && walk.frames.len() < MAX_FRAMES {
+        // The thread has run on since the copy was made.
+        walk.frames.truncate(walk.frames_in_copy);
+    }
+    walk.frames.reverse();
+    Stack { native: walk.frames, is_truncated: !is_whole, ..Stack::default() }
+}
+
+struct Walk<'a, 'm> {
+    space: &'a AddressSpace,
+    memory: &'a mut Memory<'m>,
+    /// From the leaf.
+    frames: Vec<NativeFrame>,
+    frames_in_copy: usize,
+}
+
+enum Step {
+    Root,
+    /// With whether it was interrupted there.
+    Caller(Registers, bool),
+    Lost,
+}
+
+impl Walk<'_, '_> {
+    fn reaches_root(&mut self, mut registers: Registers, mut is_interrupted: bool, may_search: bool) -> bool {
+        while self.frames.len() < MAX_FRAMES {
+            let Some(pointer) = registers.get(INSTRUCTION_POINTER) else { return false };
+            // A return address may be the first of the next function.
+            let address = pointer.wrapping_sub((!is_interrupted).into());
+            let Some((frame, step)) = self.step(address, &registers) else { return pointer == 0 };
+            let entry = frame.function.map(|function| address.wrapping_sub(frame.address - function));
+            self.frames.push(frame);
+            match step {
+                Step::Root => return true,
+                Step::Caller(caller, was_interrupted) => {
+                    (registers, is_interrupted) = (caller, was_interrupted)
+                }
+                Step::Lost if may_search && registers.get(FRAME_POINTER).is_none() => {
+                    return self.search_frame_pointer(registers, is_interrupted, entry);
+                }
+                Step::Lost => return false,
+            }
+        }
+        false
+    }
+
+    /// `None` if there is no code at `address`.
+    fn step(&mut self, address: u64, registers: &Registers) -> Option<(NativeFrame, Step)> {
+        let located = self.space.at(address)?.locate(address);
+        if !self.memory.went_past_copy {
+            self.frames_in_copy = self.frames.len() + 1;
+        }
+        let mut call_frames = located.map(|(binary, address)| (binary.call_frames(), address));
+        let rule = call_frames.as_mut().and_then(|(tables, address)| tables.rule_at(*address));
+        let read = &mut |address| self.memory.word(address);
+        let is_signal_frame = rule.is_some_and(|rule| rule.is_signal_frame);
+        let caller = match rule {
+            Some(rule) if rule.is_root() => Err(Step::Root),
+            Some(rule) => rule.caller(registers, read).ok_or(Step::Lost),
+            None => by_frame_pointer(registers, read).ok_or(Step::Lost),
+        };
+        let step = match caller {
+            // Only a signal handler may be on another stack, lower than that of the code it interrupted.
+            Ok(caller) if is_signal_frame || caller.get(STACK_POINTER) >= registers.get(STACK_POINTER) => {
+                Step::Caller(caller, is_signal_frame)
+            }
+            Ok(_) => Step::Lost,
+            Err(end) => end,
+        };
+        let frame = NativeFrame {
+            binary: located.map(|(binary, _)| binary.clone()),
+            address: located.map_or(address, |(_, address)| address),
+            function: rule.map(|rule| rule.function),
+            is_signal_frame,
+        };
+        Some((frame, step))
+    }
+
+    /// The last frame needs a frame pointer that no callee has saved. It is the first place past
+    /// the function's locals from which the stack unwinds to its root.
+    fn search_frame_pointer(
+        &mut self,
+        mut registers: Registers,
+        is_interrupted: bool,
+        entry: Option<u64>,
+    ) -> bool {
+        let prologue = entry.and_then(|entry| self.memory.bytes::<{ x86_64::PROLOGUE_BYTES }>(entry));
+        let locals = prologue.map_or(0, |code| x86_64::local_bytes(&code));
+        let first = registers.values[STACK_POINTER].saturating_add(locals);
+        let (stuck, mut tries) = (self.frames.pop(), 0);
+        let depth = self.frames.len();
+        for place in (first..first.saturating_add(SEARCH_BYTES)).step_by(8) {
+            let Some(return_address) = self.memory.word(place + 8).filter(|_| tries < SEARCH_TRIES) else {
+                break;
+            };
+            if self.space.at(return_address).is_some() {
+                registers.set(FRAME_POINTER, Some(place));
+                if self.reaches_root(registers, is_interrupted, false) {
+                    return true;
+                }
+                self.frames.truncate(depth);
+                tries += 1;
+            }
+        }
+        self.frames.extend(stuck);
+        false
+    }
+}
+
+/// For code without tables, such as Go's and a JIT compiler's.
+fn by_frame_pointer(callee: &Registers, read: &mut impl FnMut(u64) -> Option<u64>) -> Option<Registers> {
+    let record = callee.get(FRAME_POINTER).filter(|record| Some(*record) >= callee.get(STACK_POINTER))?;
+    let mut caller =
+        Registers::only(record.checked_add(16)?, read(record + 8).filter(|address| *address != 0)?);
+    caller.set(FRAME_POINTER, read(record));
+    Some(caller)
+}
