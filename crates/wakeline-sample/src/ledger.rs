@@ -5,6 +5,7 @@
 
 use crate::stack::Stack;
 use crate::windows::Windows;
+use std::cmp::Reverse;
 use std::sync::Arc;
 pub use wakeline_trace::stack::State;
 
@@ -248,7 +249,7 @@ fn widest_gap(shares: &mut [Share], from: u64, until: u64) -> u64 {
     let ends = [from].into_iter().chain(shares.iter().map(|share| share.time_ns + share.weight_ns));
     let starts = shares.iter().map(|share| share.time_ns).chain([until]);
     ends.zip(starts)
-        .max_by_key(|(end, next)| next.saturating_sub(*end))
+        .min_by_key(|(end, next)| Reverse(next.saturating_sub(*end)))
         .map_or(from, |(end, _)| end.min(until))
 }
 

@@ -2,6 +2,8 @@
 
 mod stacks;
 
+pub use stacks::Access;
+
 use crate::binary::{Binaries, Mapped};
 use crate::ledger::{Ledger, Method, Phase, State, Usage};
 use crate::process::Process;
@@ -26,8 +28,8 @@ pub struct Thread {
     unpaired: Vec<(u64, State, Stack)>,
     last_sample: u64,
     born: u64,
-    /// Looks at its stack that were refused in a row.
-    refusals: u32,
+    /// By [`Access`].
+    refusals: [u32; 3],
 }
 
 pub struct Job {
@@ -95,7 +97,7 @@ impl Job {
         let ledger = Ledger::new(self.method, phase, at);
         self.threads.insert(
             tid,
-            Thread { pid, task, ledger, id, unpaired: Vec::new(), last_sample: at, born: at, refusals: 0 },
+            Thread { pid, task, ledger, id, unpaired: Vec::new(), last_sample: at, born: at, refusals: [0; 3] },
         );
     }
 
@@ -128,6 +130,7 @@ impl Job {
         }
         if let Some(thread) = self.threads.get_mut(&pid) {
             thread.settle(at, None, true, &self.windows, &mut self.reports);
+            thread.refusals = [0; 3];
             self.reports.push(Report::Life(thread.id.clone(), std::mem::replace(&mut thread.born, at)..at));
         }
     }

@@ -19,6 +19,14 @@ const REFUSALS_TO_REPORT: u32 = 8;
 /// stack did not unwind.
 const MAPS_LAST_NS: [u64; 2] = [10_000_000, 200_000_000];
 
+/// A way into the program that may be refused.
+#[derive(Clone, Copy)]
+pub enum Access {
+    Stopping,
+    Registers,
+    Memory,
+}
+
 impl Job {
     /// The thread was on a CPU, with these registers and this much of its stack.
     pub fn sampled(&mut self, tid: u32, time: u64, state: State, user: Option<(Registers, &[u8])>) {
@@ -50,15 +58,16 @@ impl Job {
             self.complain(Trouble::PythonUnsupported, format!("{}: {cause}", binary.path.display()));
         }
         if memory.is_refused {
-            self.refused(tid, "process_vm_readv");
+            self.refused(tid, Access::Memory);
         }
         Some(stack).filter(|stack| !stack.native.is_empty())
     }
 
-    pub fn refused(&mut self, tid: u32, what: &str) {
+    pub fn refused(&mut self, tid: u32, access: Access) {
         let Some(thread) = self.threads.get_mut(&tid) else { return };
-        thread.refusals += 1;
-        if thread.refusals >= REFUSALS_TO_REPORT {
+        thread.refusals[access as usize] += 1;
+        if thread.refusals[access as usize] == REFUSALS_TO_REPORT {
+            let what = ["ptrace", "Reading /proc/PID/syscall", "process_vm_readv"][access as usize];
             let name =
                 String::from_utf8_lossy(&Task::process(thread.pid).read_line("comm").unwrap_or_default())
                     .into_owned();
@@ -74,7 +83,7 @@ impl Job {
         let thread = self.threads.get(&tid)?;
         let (id, began) = (thread.id.clone(), now());
         match self.processes.get_mut(&thread.pid)?.read_python(id.tid, &mut stack) {
-            Err(wakeline_cpython::Error::Refused) => self.refused(tid, "process_vm_readv"),
+            Err(wakeline_cpython::Error::Refused) => self.refused(tid, Access::Memory),
             result => result.ok()?,
         }
         let stack = Arc::new(stack);
@@ -124,7 +133,7 @@ impl Job {
         let misses_kernel = self.method.sees_switches && !self.method.samples_kernel;
         for (tid, thread) in self.threads.iter().filter(|_| self.windows.contains(time)) {
             let ledger = &thread.ledger;
-            if ledger.wants_blocked_stack() && thread.refusals < REFUSALS_TO_REPORT {
+            if ledger.wants_blocked_stack() && thread.refusals[Access::Registers as usize] < REFUSALS_TO_REPORT {
                 blocked.push(*tid);
             } else if misses_kernel
                 && ledger.phase() == Phase::OnCpu
@@ -140,7 +149,7 @@ impl Job {
     fn look_at_blocked(&mut self, tid: u32) -> Option<()> {
         let registers = match blocked_registers(self.threads.get(&tid)?.task) {
             Err(error) if is_refusal(&error) => {
-                self.refused(tid, "ptrace access");
+                self.refused(tid, Access::Registers);
                 return None;
             }
             result => result.ok()??,

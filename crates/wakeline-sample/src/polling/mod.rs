@@ -4,7 +4,7 @@
 mod interrupt;
 mod system_calls;
 
-use crate::job::{Job, is_dead};
+use crate::job::{Access, Job, is_dead};
 use crate::ledger::{Phase, State};
 use crate::{is_refusal, now};
 use foldhash::HashMap;
@@ -41,7 +41,7 @@ impl Polling {
         for tid in running {
             match self.interrupts.begin(tid) {
                 Err(error) if is_refusal(&error) => {
-                    job.refused(tid, "ptrace");
+                    job.refused(tid, Access::Stopping);
                     job.sample_python_alone(tid, now(), State::Running);
                 }
                 _ => {}

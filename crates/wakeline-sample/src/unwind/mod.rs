@@ -149,8 +149,9 @@ impl Walk<'_, '_> {
             };
             if self.space.at(return_address).is_some() {
                 registers.set(FRAME_POINTER, Some(place));
-                if self.reaches_root(registers, is_interrupted, false) {
-                    return true;
+                let is_whole = self.reaches_root(registers, is_interrupted, false);
+                if is_whole || self.frames.len() == MAX_FRAMES {
+                    return is_whole;
                 }
                 self.frames.truncate(depth);
                 tries += 1;

@@ -1,7 +1,7 @@
 //! Finding the image that a sample belongs to. The sampler knows only pids, so a sample waits until
 //! the census has linked every image that its pid has had by then.
 
-use super::Census;
+use super::{Census, LINGER_NS};
 use super::linking::ByPid;
 use crate::clock::EpochNs;
 use crate::decode::image::{Birth, Image, Pid};
@@ -71,7 +71,7 @@ impl Census {
                         rows.push(&SampleRow {
                             origin: &image.origin,
                             tid: (thread.tid != 0).then_some(thread.tid.into()),
-                            time_ns: time.max(image.start.unwrap_or(time)).0,
+                            time_ns: time.min(image.gone_at.unwrap_or(time)).max(image.start.unwrap_or(EpochNs(0))).0,
                             weight_ns,
                             state: &states[state as usize],
                             function: &leaf.site,
@@ -106,8 +106,8 @@ impl Census {
         {
             return Place::NotYet;
         }
-        // A child runs for a moment before it has an image.
-        let is_alive = |(.., image): &(_, _, &Image)| image.gone_at.is_none_or(|gone| gone >= time);
+        // A child runs for a moment before it has an image, and polling finds a death late.
+        let is_alive = |(.., image): &(_, _, &Image)| image.gone_at.is_none_or(|gone| time.since(gone) < LINGER_NS);
         match images
             .clone()
             .rfind(|(start, ..)| *start <= time)
