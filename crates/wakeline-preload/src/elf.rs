@@ -5,17 +5,22 @@
 
 use crate::arch::PAGE;
 use crate::memory::Reader;
+use crate::sys::syscall;
 use core::ffi::{CStr, c_char};
 use core::ops::Range;
 use core::slice;
+use core::sync::atomic::AtomicUsize;
+use core::sync::atomic::Ordering::Relaxed;
 use libc::{Elf64_Ehdr, Elf64_Phdr, Elf64_Sym};
 
+const DT_NEEDED: usize = 1;
 const DT_PLTRELSZ: usize = 2;
 const DT_HASH: usize = 4;
 const DT_STRTAB: usize = 5;
 const DT_SYMTAB: usize = 6;
 const DT_RELA: usize = 7;
 const DT_RELASZ: usize = 8;
+const DT_SONAME: usize = 14;
 const DT_JMPREL: usize = 23;
 const DT_GNU_HASH: usize = 0x6fff_fef5;
 const DT_VERSYM: usize = 0x6fff_fff0;
@@ -62,10 +67,17 @@ pub struct Object {
     map: LinkMap,
 }
 
-/// A function that an object takes from glibc.
+/// A slot through which an object reaches a function.
 pub struct Import {
     pub name: &'static CStr,
     pub slot: *mut usize,
+}
+
+impl Import {
+    pub fn value(&self) -> usize {
+        // SAFETY: a relocation's slot lies in the object's data.
+        unsafe { self.slot.read_unaligned() }
+    }
 }
 
 impl Object {
@@ -76,9 +88,16 @@ impl Object {
 
     /// The program first. Another thread may be unloading one, so each is checked before it is read.
     pub fn all() -> impl Iterator<Item = Self> {
-        let mut reader = Reader::default();
         // SAFETY: the dynamic linker sets it before any code of ours runs.
-        let mut next = unsafe { _r_debug.first };
+        Self::list_from(unsafe { _r_debug.first })
+    }
+
+    pub fn and_later(&self) -> impl Iterator<Item = Self> + use<> {
+        Self::list_from(self.handle)
+    }
+
+    fn list_from(mut next: usize) -> impl Iterator<Item = Self> {
+        let mut reader = Reader::default();
         core::iter::from_fn(move || {
             let object = Self { handle: next, map: reader.value(next)? };
             next = object.map.next;
@@ -89,6 +108,11 @@ impl Object {
 
     /// This library, and then those that the dynamic linker would search after it.
     pub fn from_ours_on() -> impl Iterator<Item = Self> {
+        Self::initial().skip_while(|object| !object.is_ours())
+    }
+
+    /// As [`Self::all`] but unchecked, and so only for the objects that the program started with.
+    pub fn initial() -> impl Iterator<Item = Self> {
         let at = |handle: usize| {
             // SAFETY: what we look for is among the objects that the program started with, which
             // come first and are never unloaded.
@@ -96,7 +120,10 @@ impl Object {
         };
         // SAFETY: as in `all`.
         core::iter::successors(at(unsafe { _r_debug.first }), move |object| at(object.map.next))
-            .skip_while(|object| object.map.dynamic != &raw const _DYNAMIC)
+    }
+
+    pub fn is_ours(&self) -> bool {
+        self.map.dynamic == &raw const _DYNAMIC
     }
 
     /// The object that holds `address`, and the segment's range.
@@ -124,7 +151,7 @@ impl Object {
         self.segments(kind).find(|range| range.contains(&address))
     }
 
-    pub fn is_writable(&self, address: usize) -> bool {
+    fn is_writable(&self, address: usize) -> bool {
         let offset = address.wrapping_sub(self.bias()) as u64;
         self.program_headers().unwrap_or_default().iter().any(|header| {
             header.p_type == libc::PT_LOAD
@@ -180,10 +207,33 @@ impl Object {
         None
     }
 
-    fn dynamic_value(&self, wanted: usize) -> Option<usize> {
+    fn dynamic_values(&self, wanted: usize) -> impl Iterator<Item = usize> + use<> {
+        let first = self.map.dynamic;
         // SAFETY: the dynamic section ends with a zero tag.
-        let entries = (0..).map(|index| unsafe { *self.map.dynamic.add(index) });
-        entries.take_while(|[tag, _]| *tag != 0).find(|[tag, _]| *tag == wanted).map(|[_, value]| value)
+        let entries = (0..).map(move |index| unsafe { *first.add(index) });
+        entries
+            .take_while(|[tag, _]| *tag != 0)
+            .filter(move |[tag, _]| *tag == wanted)
+            .map(|[_, value]| value)
+    }
+
+    fn dynamic_value(&self, wanted: usize) -> Option<usize> {
+        self.dynamic_values(wanted).next()
+    }
+
+    fn dynamic_names(&self, tag: usize) -> impl Iterator<Item = &'static CStr> + use<> {
+        let names = self.dynamic_table::<c_char>(DT_STRTAB);
+        // SAFETY: the value of such a tag is the place of a C string in the string table.
+        self.dynamic_values(tag).filter_map(move |place| Some(unsafe { CStr::from_ptr(names?.add(place)) }))
+    }
+
+    pub fn soname(&self) -> Option<&'static CStr> {
+        self.dynamic_names(DT_SONAME).next()
+    }
+
+    /// The names of the libraries that it depends on, in order.
+    pub fn needed(&self) -> impl Iterator<Item = &'static CStr> + use<> {
+        self.dynamic_names(DT_NEEDED)
     }
 
     /// glibc adds the bias in place, unless the section is read-only.
@@ -235,6 +285,10 @@ impl Object {
         Some(address)
     }
 
+    pub fn defines(&self, name: &str) -> bool {
+        self.function(name.as_bytes(), false).is_some()
+    }
+
     pub fn is_glibc(&self) -> bool {
         // SAFETY: a loaded object's name is a C string.
         let path = unsafe { CStr::from_ptr(self.map.name) }.to_bytes();
@@ -266,8 +320,20 @@ impl Object {
         })
     }
 
+    /// Those of its [`Self::slots`] whose functions it takes from glibc.
     pub fn imports(&self) -> impl Iterator<Item = Import> {
-        let (object, symbols, bias) = (*self, self.symbols(), self.bias());
+        self.slots_where(|symbols, index| {
+            symbols.entry(index).st_shndx == 0 && self.needs_from_glibc(symbols, symbols.version(index))
+        })
+    }
+
+    /// Also those of its own functions, which another object may replace.
+    pub fn slots(&self) -> impl Iterator<Item = Import> {
+        self.slots_where(|_, _| true)
+    }
+
+    fn slots_where(&self, is_wanted: impl Fn(Symbols, usize) -> bool) -> impl Iterator<Item = Import> {
+        let (symbols, bias) = (self.symbols(), self.bias());
         let tables = [(DT_RELA, DT_RELASZ), (DT_JMPREL, DT_PLTRELSZ)].map(|(table, bytes)| {
             let count = self.dynamic_value(bytes)? / size_of::<Relocation>();
             // SAFETY: the dynamic section gives the table and its size.
@@ -277,10 +343,31 @@ impl Object {
             let (symbols, index) = (symbols?, relocation.symbol as usize);
             let is_import = crate::arch::IMPORT_RELOCATIONS.contains(&relocation.kind)
                 && relocation.addend == 0
-                && symbols.entry(index).st_shndx == 0
-                && object.needs_from_glibc(symbols, symbols.version(index));
+                && is_wanted(symbols, index);
             is_import.then(|| Import { name: symbols.name(index), slot: (bias + relocation.offset) as _ })
         })
+    }
+
+    pub fn write_slot(&self, slot: *mut usize, value: usize) -> bool {
+        let page = slot as usize & !(PAGE - 1);
+        // The dynamic linker protects only the whole pages of this segment.
+        let is_protected =
+            self.segment_of(libc::PT_GNU_RELRO, slot as usize).is_some_and(|range| page + PAGE <= range.end);
+        // SAFETY: the slot gets a function that does what the old one did, and the page is left as found.
+        unsafe {
+            if is_protected && syscall!(SYS_mprotect, page, PAGE, libc::PROT_READ | libc::PROT_WRITE).is_err()
+            {
+                return false;
+            }
+            if !is_protected && !self.is_writable(slot as usize) {
+                return false;
+            }
+            slot.write_unaligned(value);
+            if is_protected {
+                let _ = syscall!(SYS_mprotect, page, PAGE, libc::PROT_READ);
+            }
+        }
+        true
     }
 }
 
@@ -312,4 +399,29 @@ impl Symbols {
 /// What a call of `name` would reach if this library were not loaded.
 pub fn next_function(name: &[u8], older: bool) -> Option<(Object, usize)> {
     Object::from_ours_on().skip(1).find_map(|object| Some((object, object.function(name, older)?)))
+}
+
+/// The [`next_function`] of a name that glibc has always had, looked up once.
+pub struct NextFunction {
+    name: &'static str,
+    address: AtomicUsize,
+}
+
+impl NextFunction {
+    pub const fn new(name: &'static str) -> Self {
+        Self { name, address: AtomicUsize::new(0) }
+    }
+
+    #[inline(always)]
+    pub fn address(&self) -> usize {
+        if self.address.load(Relaxed) == 0 {
+            self.resolve();
+        }
+        self.address.load(Relaxed)
+    }
+
+    #[cold]
+    fn resolve(&self) {
+        self.address.store(next_function(self.name.as_bytes(), false).map_or(0, |(_, found)| found), Relaxed);
+    }
 }

@@ -65,7 +65,7 @@ pub fn spool_path() -> &'static CStr {
 }
 
 /// Followed by a zero.
-fn library() -> &'static [u8] {
+pub fn library() -> &'static [u8] {
     ours().next().and_then(|variable| variable.to_bytes().strip_prefix(PRELOAD)).unwrap_or_default()
 }
 

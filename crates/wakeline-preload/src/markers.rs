@@ -5,8 +5,7 @@ use crate::thread::{self, Thread};
 use core::ffi::{CStr, c_char};
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
-use wakeline_spool::plugin::Loss;
-use wakeline_spool::record::{Counter, Fixed, Mark, RegionBegin, RegionEnd, Step};
+use wakeline_spool::record::{Counter, Mark, Step};
 use wakeline_spool::{Channel, Source};
 
 /// The header asks for [`MARKERS`] with this `fcntl` command on descriptor -1.
@@ -36,55 +35,21 @@ fn recording() -> Option<&'static Thread> {
 /// # Safety
 /// `name` is null or a C string.
 #[inline(always)]
-unsafe fn bytes_of<'a>(name: *const c_char) -> &'a [u8] {
+pub unsafe fn bytes_of<'a>(name: *const c_char) -> &'a [u8] {
     // SAFETY: the caller's promise.
     if name.is_null() { &[] } else { unsafe { CStr::from_ptr(name) }.to_bytes() }
 }
 
-/// Deeper regions have no bit. Their ends are always written, and the collector drops the strays.
-fn skip_bit(depth: u32) -> u64 {
-    1u64.checked_shl(depth).unwrap_or(0)
-}
-
 unsafe extern "C" fn begin(name: *const c_char) {
     let Some(thread) = thread::current() else { return };
-    let depth = thread.region_depth.replace(thread.region_depth.get().saturating_add(1));
-    if gate::watches_regions(thread) && thread.holding_region.get() == 0 {
-        // SAFETY: the header's contract.
-        let holds = gate::region_begins(thread, unsafe { bytes_of(name) });
-        thread.holding_region.set(if holds { thread.region_depth.get() } else { 0 });
-    }
-    let is_recorded = thread.spool().records(Channel::Regions)
-        && match u16::try_from(depth) {
-            Ok(depth) => {
-                // SAFETY: the header's contract.
-                let name = unsafe { bytes_of(name) };
-                thread.append_event(
-                    &RegionBegin { source: Source::Wakeline, domain: 0, depth, at: thread.now() },
-                    name,
-                )
-            }
-            Err(_) => {
-                thread.spool().count_loss(Loss::Event);
-                false
-            }
-        };
-    let others = thread.skipped_regions.get() & !skip_bit(depth);
-    thread.skipped_regions.set(if is_recorded { others } else { others | skip_bit(depth) });
+    // SAFETY: the header's contract.
+    let name = || unsafe { bytes_of(name) };
+    thread.markers.begin(thread, Source::Wakeline, name, |record| thread.append_event(record, name()));
 }
 
 extern "C" fn end() {
-    let Some(thread) = thread::current() else { return };
-    let Some(depth) = thread.region_depth.get().checked_sub(1) else { return };
-    if thread.skipped_regions.get() & skip_bit(depth) == 0
-        && let Ok(depth) = u16::try_from(depth)
-    {
-        let record = RegionEnd { source: Source::Wakeline, domain: 0, depth, at: thread.now() };
-        thread.append_words(&record.words(), &[], Loss::Detail);
-    }
-    if thread.holding_region.get() == thread.region_depth.replace(depth) {
-        thread.holding_region.set(0);
-        gate::region_ends(thread);
+    if let Some(thread) = thread::current() {
+        thread.markers.end(thread, Source::Wakeline);
     }
 }
 

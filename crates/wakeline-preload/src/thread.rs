@@ -1,9 +1,10 @@
 //! Each thread's state, and how a hook finds it.
 
 use crate::image::{self, Arrival};
+use crate::nest::Nest;
 use crate::record::Lanes;
 use crate::spool::Spool;
-use crate::{arch, gate, sys};
+use crate::{arch, runtimes, sys};
 use core::cell::Cell;
 use core::ffi::c_void;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -17,13 +18,11 @@ pub struct Thread {
     shortcut: Cell<u32>,
     pub owner: Cell<Owner>,
     pub lanes: Lanes,
-    /// Open regions of `wakeline_begin`, and a bit for each of the first 64 that was not recorded.
-    pub region_depth: Cell<u32>,
-    pub skipped_regions: Cell<u64>,
-    /// One more than the depth of the region that holds the gate open, or zero.
-    pub holding_region: Cell<u32>,
-    /// The last loaded object when this thread called `dlopen` with RTLD_DEEPBIND.
-    pub deep_load_after: Cell<usize>,
+    /// The regions of `wakeline_begin`.
+    pub markers: Nest,
+    pub runtimes: runtimes::State,
+    /// The last loaded object when this thread called `dlopen`, and whether that was with RTLD_DEEPBIND.
+    pub load_after: Cell<(usize, bool)>,
     /// The address and size of memory that must last until an `exec` has been made.
     scratch: Cell<(usize, usize)>,
     /// A guest is a child that runs in our memory and with a thread's own thread-local storage.
@@ -191,6 +190,7 @@ impl Thread {
         let mut next = self.guests.swap(core::ptr::null_mut(), Acquire);
         // SAFETY: the host runs again, so its guest has exited or has memory of its own.
         while let Some(guest) = unsafe { next.as_ref() } {
+            guest.runtimes.release(guest);
             guest.close_lanes();
             guest.replace_scratch(0);
             let gone = core::mem::replace(&mut next, guest.guests.load(Relaxed));
@@ -222,9 +222,8 @@ pub fn watch_exits() {
 
 extern "C" fn exiting(_: *mut c_void) {
     if let Some(thread) = current() {
-        if thread.holding_region.take() != 0 {
-            gate::region_ends(thread);
-        }
+        thread.markers.abandon(thread);
+        thread.runtimes.release(thread);
         thread.append_detail(&ThreadEnd { at: thread.now() }, sys::thread_name(&mut [0; 16]));
         sys::without_signals(|| thread.close_lanes());
     }

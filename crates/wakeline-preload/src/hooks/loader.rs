@@ -1,14 +1,15 @@
 //! Calls of the dynamic linker.
 //!
-//! An object loaded with RTLD_DEEPBIND binds straight to the C library, past our hooks, so we
-//! rewrite its import slots. We cannot wait for `dlopen` to return, since it looks at its caller
-//! for RUNPATH. But the start-up code of each new object calls `__gmon_start__` if anyone has one.
+//! New objects need their import slots rewritten: for the libraries of [`crate::foreign`], and for
+//! all our hooks if RTLD_DEEPBIND has bound them straight to the C library. We cannot wait for
+//! `dlopen` to return, since it looks at its caller for RUNPATH. But the start-up code of each new
+//! object calls `__gmon_start__` if anyone has one.
 
 use super::{Frame, Then};
-use crate::arch::PAGE;
-use crate::elf::{self, Import, Object};
+use crate::elf::{self, Object};
+use crate::foreign::imports::{self, Load};
 use crate::record;
-use crate::sys::syscall;
+use crate::runtimes::kokkos;
 use crate::thread::{self, Thread};
 use wakeline_spool::Trouble;
 
@@ -22,22 +23,24 @@ pub enum Change {
 }
 
 #[inline(never)]
-pub fn enter(thread: &Thread, frame: &Frame, change: Change) -> Then {
+pub fn enter(thread: &Thread, frame: &mut Frame, change: Change) -> Then {
     match change {
         Change::Open => {
-            let is_deep = frame.int(1) & libc::RTLD_DEEPBIND != 0;
-            let last = is_deep.then(|| Object::all().last()).flatten();
-            thread.deep_load_after.set(last.map_or(0, |object| object.handle()));
+            imports::hook_initial(thread);
+            if frame.int(1) & libc::RTLD_GLOBAL != 0 {
+                imports::expect_global_plugins();
+            }
+            let last = Object::all().last().map_or(0, |object| object.handle());
+            thread.load_after.set((last, frame.int(1) & libc::RTLD_DEEPBIND != 0));
         }
         Change::OpenInNamespace if frame.argument(0) != 0 => thread.notice(Trouble::DeepBinding, b"dlmopen"),
-        // For a plug-in that has no start-up code.
-        Change::Lookup if thread.deep_load_after.get() != 0 => {
-            if let Some(object) = deeply_bound(thread).find(|object| object.handle() == frame.argument(0)) {
-                thread.deep_load_after.set(0);
-                redirect_imports(thread, &object);
-            }
+        Change::OpenInNamespace => {}
+        Change::Lookup => {
+            // For a plug-in that has no start-up code. Those after it may be another thread's, half loaded.
+            adopt(thread, |object| object.handle() == frame.argument(0));
+            frame.real =
+                kokkos::lookup_for(thread, frame.argument(0), frame.argument(1)).unwrap_or(frame.real);
         }
-        Change::OpenInNamespace | Change::Lookup => {}
         Change::Close => return Then::Return,
     }
     Then::Jump
@@ -47,52 +50,50 @@ pub fn leave() {
     record::forget_modules();
 }
 
-/// Runs inside `dlopen`, when all the new objects are relocated and none has run yet.
-#[unsafe(no_mangle)]
-extern "C" fn __gmon_start__() {
-    if let Some(thread) = thread::current().filter(|thread| thread.deep_load_after.get() != 0) {
-        deeply_bound(thread).for_each(|object| redirect_imports(thread, &object));
-        thread.deep_load_after.set(0);
+/// For a program that has a `__gmon_start__` of its own.
+#[used]
+#[unsafe(link_section = ".init_array")]
+static CONSTRUCTOR: extern "C" fn() = objects_start;
+
+/// Runs at the program's start and inside `dlopen`, when all the new objects are relocated and none
+/// has run yet.
+#[unsafe(export_name = "__gmon_start__")]
+extern "C" fn objects_start() {
+    if let Some(thread) = thread::current() {
+        imports::hook_initial(thread);
+        adopt(thread, |_| true);
     }
 }
 
-fn deeply_bound(thread: &Thread) -> impl Iterator<Item = Object> {
-    let last_before = thread.deep_load_after.get();
-    Object::all().skip_while(move |object| object.handle() != last_before).skip(1)
+/// Hooks those objects of the thread's last `dlopen` that are ready, unless that has been done.
+fn adopt(thread: &Thread, is_ready: impl Fn(&Object) -> bool) {
+    let (last_before @ 1.., is_deep) = thread.load_after.get() else { return };
+    let root = Object::all().skip_while(|object| object.handle() != last_before).nth(1);
+    let root = root.filter(|root| root.and_later().any(|object| is_ready(&object)));
+    // Otherwise each lookup in a library that was loaded already would walk the list again.
+    if root.is_some() || !is_deep {
+        thread.load_after.take();
+    }
+    let Some(root) = root else { return };
+    root.and_later().for_each(|object| imports::look_for_libraries(thread, &object));
+    for object in root.and_later().filter(is_ready) {
+        if is_deep {
+            redirect_imports(thread, &object);
+        }
+        imports::hook(thread, &object, Some(Load { root, is_deep }));
+    }
 }
 
 fn redirect_imports(thread: &Thread, object: &Object) {
     let Some(ours) = Object::from_ours_on().next() else { return };
-    for Import { name, slot } in object.imports() {
-        let Some(hook) = ours.function(name.to_bytes(), false) else { continue };
-        // SAFETY: a relocation's slot lies in the object's data.
-        let bound = unsafe { slot.read_unaligned() };
+    for import in object.imports() {
+        let (name, bound) = (import.name.to_bytes(), import.value());
+        let Some(hook) = ours.function(name, false) else { continue };
         let is_lazy = object.segment_of(libc::PT_LOAD, bound).is_some();
         let is_replaceable =
-            is_lazy || elf::next_function(name.to_bytes(), false).is_some_and(|(_, next)| next == bound);
-        if bound != hook && !(is_replaceable && write_slot(object, slot, hook)) {
-            thread.notice(Trouble::DeepBinding, name.to_bytes());
+            is_lazy || elf::next_function(name, false).is_some_and(|(_, next)| next == bound);
+        if bound != hook && !(is_replaceable && object.write_slot(import.slot, hook)) {
+            thread.notice(Trouble::DeepBinding, name);
         }
     }
-}
-
-fn write_slot(object: &Object, slot: *mut usize, value: usize) -> bool {
-    let page = slot as usize & !(PAGE - 1);
-    // The dynamic linker protects only the whole pages of this segment.
-    let is_protected =
-        object.segment_of(libc::PT_GNU_RELRO, slot as usize).is_some_and(|range| page + PAGE <= range.end);
-    // SAFETY: the slot gets a function that does what the old one did, and the page is left as found.
-    unsafe {
-        if is_protected && syscall!(SYS_mprotect, page, PAGE, libc::PROT_READ | libc::PROT_WRITE).is_err() {
-            return false;
-        }
-        if !is_protected && !object.is_writable(slot as usize) {
-            return false;
-        }
-        slot.write_unaligned(value);
-        if is_protected {
-            let _ = syscall!(SYS_mprotect, page, PAGE, libc::PROT_READ);
-        }
-    }
-    true
 }

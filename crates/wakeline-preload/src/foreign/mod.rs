@@ -1,0 +1,108 @@
+//! Hooks on the functions of libraries other than glibc.
+//!
+//! Exporting their names would make an absent library look present, and would miss one that is
+//! loaded privately. So [`imports`] rewrites the callers' slots once a library of [`LIBRARIES`] is
+//! really there. A slot gets the stub of a [`Binding`], which remembers the function that it had:
+//! one process may hold several copies of a library.
+
+mod binding;
+pub mod imports;
+
+pub use binding::{BINDINGS, Binding};
+
+use crate::arch::{REGISTER_ARGUMENTS, STACK_ARGUMENTS};
+use crate::elf::Object;
+use crate::runtimes::openmp::{gomp, ompt};
+use crate::thread::{self, Thread};
+use core::mem::MaybeUninit;
+use wakeline_spool::Channel;
+
+/// Every library that is hooked.
+static LIBRARIES: [&Library; 2] = [&gomp::LIBRARY, &ompt::LIBRARY];
+
+pub struct Library {
+    /// With this disabled, the library is left alone.
+    pub channel: Channel,
+    /// A function that it defines. Until some object does, no imports are read.
+    pub probe: &'static str,
+    /// Decides on the calls that `caller` makes into `provider`, and gives their bindings' context.
+    pub accept: fn(caller: &Object, provider: &Object) -> Option<Context>,
+    pub hooks: &'static [(&'static [&'static str], StandIn)],
+}
+
+/// What a library's hooks need to know of the copy that they stand in for.
+pub type Context = [usize; 2];
+
+/// What to do around a function that takes up to 14 integers or pointers and returns at most one.
+pub struct StandIn {
+    pub enter: fn(&'static Thread, &mut Call) -> Then,
+}
+
+pub type Leave = fn(&'static Thread, &mut Call);
+
+pub enum Then {
+    /// The function sees its true caller and stack, so it may take more there.
+    Jump,
+    Return(Leave),
+}
+
+/// One call in flight, on the stack of the stub.
+#[repr(C)]
+pub struct Call {
+    pub on_stack: [usize; STACK_ARGUMENTS],
+    /// Changing one changes what the real function gets.
+    pub in_registers: [usize; REGISTER_ARGUMENTS],
+    pub binding: &'static Binding,
+    pub caller: usize,
+    /// What the caller will get, once the function has returned.
+    pub result: usize,
+    leave: Option<Leave>,
+    /// For the stand-in's own use until the call returns.
+    pub notes: MaybeUninit<[usize; 8]>,
+}
+
+impl Call {
+    /// Gives the place of `value`, which lasts until the call returns.
+    pub fn note<T>(&mut self, value: T) -> *const T {
+        const { assert!(size_of::<T>() <= size_of::<[usize; 8]>() && align_of::<T>() <= align_of::<usize>()) };
+        let place = self.notes.as_mut_ptr().cast::<T>();
+        // SAFETY: it fits, as just checked.
+        unsafe { place.write(value) };
+        place
+    }
+}
+
+/// Returned in two registers.
+#[repr(C)]
+pub struct Next {
+    function: usize,
+    returns: bool,
+}
+
+/// # Safety
+/// Only the stub of binding `number` calls it, with the arguments in `call`.
+pub unsafe extern "C" fn enter(call: &mut MaybeUninit<Call>, number: usize, caller: usize) -> Next {
+    let fields = call.as_mut_ptr();
+    // SAFETY: a stub is handed out once its binding is made. With these, every field is set.
+    let call = unsafe {
+        (&raw mut (*fields).binding).write(Binding::numbered(number));
+        (&raw mut (*fields).caller).write(caller);
+        (&raw mut (*fields).result).write(0);
+        (&raw mut (*fields).leave).write(None);
+        call.assume_init_mut()
+    };
+    if let Some(Then::Return(leave)) =
+        thread::current().map(|thread| (call.binding.stand_in.enter)(thread, call))
+    {
+        call.leave = Some(leave);
+    }
+    Next { function: call.binding.real, returns: call.leave.is_some() }
+}
+
+pub extern "C" fn leave(call: &mut Call, result: usize) -> usize {
+    call.result = result;
+    if let Some((thread, leave)) = thread::current().zip(call.leave) {
+        leave(thread, call);
+    }
+    call.result
+}

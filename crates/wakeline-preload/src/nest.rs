@@ -1,0 +1,74 @@
+//! One thread's nested regions of one source, which have names and may hold the gate.
+
+use crate::gate;
+use crate::thread::Thread;
+use core::cell::Cell;
+use wakeline_spool::plugin::Loss;
+use wakeline_spool::record::{Fixed, RegionBegin, RegionEnd};
+use wakeline_spool::{Channel, Source};
+
+/// It starts as zeros.
+pub struct Nest {
+    depth: Cell<u32>,
+    /// A bit for each of the first 64 open regions that was not recorded.
+    skipped: Cell<u64>,
+    /// One more than the depth of the region that holds the gate open, or zero.
+    holding: Cell<u32>,
+}
+
+/// Deeper regions have no bit. Their ends are always written, and the collector drops the strays.
+fn skip_bit(depth: u32) -> u64 {
+    1u64.checked_shl(depth).unwrap_or(0)
+}
+
+impl Nest {
+    /// `append` stores the record with its text, and says whether there was room.
+    #[inline(always)]
+    pub fn begin<'a>(
+        &self,
+        thread: &Thread,
+        source: Source,
+        name: impl FnOnce() -> &'a [u8],
+        append: impl FnOnce(&RegionBegin) -> bool,
+    ) {
+        let depth = self.depth.replace(self.depth.get().saturating_add(1));
+        if gate::watches_regions(thread) && self.holding.get() == 0 && gate::region_begins(thread, name()) {
+            self.holding.set(self.depth.get());
+        }
+        let is_recorded = thread.spool().records(Channel::Regions)
+            && match u16::try_from(depth) {
+                Ok(depth) => append(&RegionBegin { source, domain: 0, depth, at: thread.now() }),
+                Err(_) => {
+                    thread.spool().count_loss(Loss::Event);
+                    false
+                }
+            };
+        let others = self.skipped.get() & !skip_bit(depth);
+        self.skipped.set(if is_recorded { others } else { others | skip_bit(depth) });
+    }
+
+    #[inline(always)]
+    pub fn end(&self, thread: &Thread, source: Source) {
+        let Some(depth) = self.depth.get().checked_sub(1) else { return };
+        if self.skipped.get() & skip_bit(depth) == 0
+            && let Ok(depth) = u16::try_from(depth)
+        {
+            end_region(thread, source, depth);
+        }
+        if self.holding.get() == self.depth.replace(depth) {
+            self.abandon(thread);
+        }
+    }
+
+    /// Lets go of the gate.
+    pub fn abandon(&self, thread: &Thread) {
+        if self.holding.take() != 0 {
+            gate::region_ends(thread);
+        }
+    }
+}
+
+#[inline(always)]
+pub fn end_region(thread: &Thread, source: Source, depth: u16) {
+    thread.append_words(&RegionEnd { source, domain: 0, depth, at: thread.now() }.words(), &[], Loss::Detail);
+}

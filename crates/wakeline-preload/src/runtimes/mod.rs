@@ -1,0 +1,37 @@
+//! Regions and waits that compilers and parallel runtimes tell us about.
+
+pub mod functions;
+pub mod kokkos;
+pub mod openmp;
+mod stack;
+
+use crate::nest::Nest;
+use crate::thread::Thread;
+use stack::Stack;
+use wakeline_spool::{Channel, Trouble};
+
+/// A thread's part. It starts as zeros.
+pub struct State {
+    functions: Stack<functions::Frame, { functions::MAX_DEPTH }>,
+    openmp: openmp::State,
+    kokkos: Nest,
+}
+
+impl State {
+    /// For a thread that is ending.
+    pub fn release(&self, thread: &Thread) {
+        self.kokkos.abandon(thread);
+        self.functions.release();
+        self.openmp.release();
+    }
+}
+
+/// Whether such events are recorded whenever the gate is open.
+pub fn is_enabled(thread: &Thread, channel: Channel) -> bool {
+    thread.spool().plan.channels & channel.bit() != 0 && thread.spool().records_our_rank()
+}
+
+/// Says that a runtime's events go unrecorded because of `cause`.
+pub fn notice_unseen(thread: &Thread, cause: &[u8]) {
+    thread.notice(Trouble::DeepBinding, cause);
+}
