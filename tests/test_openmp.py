@@ -53,19 +53,23 @@ def test_each_construct(runtime, constructs, tmp_path):
     trace = record(tmp_path, constructs, env=environment(runtime))
     assert trace.result.stdout == run(constructs, env=environment()).stdout
     found = regions(trace)
-    parallel = {"relax": 6, "loop": 2, "sections": 2, "reductions": 2, "outer": 2, "inner": 4, "tasks": 2}
+    parallel = {"relax": 6, "loop": 2, "sections": 2, "outer": 2, "inner": 4, "tasks": 2}
     assert {name: found.pop(f"parallel {name}") for name in parallel} == parallel
-    assert found.pop("task spawn") == 10 and found.pop("task reductions") == 2 and sum(found.values()) >= 4
+    assert found.pop("task spawn") == 10 and found.pop("task reductions") == 2
+    # For gcc's calls of these two, LLVM's runtime gives no return address.
+    assert (
+        sorted(found.values()) == [2, 4] if runtime else found == {"parallel reductions": 2, "task split": 4}
+    )
     assert trace.sql(
         f"select depth, count(*) from regions where {NAME} = 'parallel inner' group by 1 order by 1"
     ) == [
         (0, 2),
         (1, 2),
     ]
-    assert {"parallel_barrier", "taskwait", "taskgroup"} <= waits(trace)
-    assert trace.value(
-        "select bool_and(finished) from (select finished from regions union all select finished from calls where api = 'openmp')"
-    )
+    assert {"barrier", "parallel_barrier", "taskwait"} <= waits(trace)
+    assert ("taskgroup" if runtime else "workshare_barrier") in waits(trace)
+    assert trace.value("select bool_and(finished) from regions")
+    assert trace.value("select bool_and(finished) from calls where api = 'openmp'")
 
     barriers = trace.sql("""select count(distinct tid), any_value(parse_filename(site_file)),
         max(start_ns) - min(start_ns + dur_ns) from calls
@@ -91,9 +95,7 @@ def test_an_idle_worker_does_not_wait(runtime, tmp_path):
     first = f"select count(*), bool_and(start_ns + dur_ns < {serial}) from {{}} and start_ns < {serial}"
     assert trace.sql(first.format("calls where name = 'parallel_barrier'")) == [(2, True)]
     assert trace.sql(first.format("regions where source = 'openmp'")) == [(2, True)]
-    assert trace.value("select count(*) from calls where api = 'openmp' and not finished and tid != pid") <= (
-        not runtime
-    )
+    assert trace.value("select bool_and(finished) from calls where api = 'openmp'")
 
 
 @on_each_runtime

@@ -31,7 +31,7 @@ pub struct Library {
 }
 
 /// What a library's hooks need to know of the copy that they stand in for.
-pub type Context = [usize; 2];
+pub type Context = [usize; 3];
 
 /// What to do around a function that takes up to 14 integers or pointers and returns at most one.
 pub struct StandIn {

@@ -99,7 +99,7 @@ unsafe extern "C" fn look_up(handle: usize, name: *const c_char) -> usize {
     let theirs = if is_alone { 0 } else { dlsym(handle, name) };
     let real = if theirs == 0 { events::ignore as *const () as usize } else { theirs };
     events::stand_in(event.to_bytes())
-        .and_then(|stand_in| Binding { stand_in, real, context: [0; 2] }.stub())
+        .and_then(|stand_in| Binding { stand_in, real, context: Default::default() }.stub())
         .unwrap_or(theirs)
 }
 

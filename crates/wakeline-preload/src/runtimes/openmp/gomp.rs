@@ -62,8 +62,11 @@ static INVOKER: Invoker = Invoker::new();
 fn accept(_: &Object, provider: &Object) -> Option<Context> {
     (!provider.defines(ompt::LIBRARY.probe)).then_some(())?;
     INVOKER.is_around(take_part as *const () as usize);
-    Some([provider.function(b"GOMP_barrier", false)?, provider.function(b"omp_get_cancellation", false)?])
+    let find = |name: &str| provider.function(name.as_bytes(), false);
+    Some([find("GOMP_barrier")?, find("omp_get_cancellation")?, find("omp_get_num_threads")?])
 }
+
+type Query = extern "C" fn() -> i32;
 
 /// What each thread of a team gets in place of the program's data.
 #[repr(C)]
@@ -74,6 +77,7 @@ struct Fork {
     data: usize,
     team: Team,
     barrier: Option<extern "C" fn()>,
+    team_size: Query,
 }
 
 fn fork_with_reductions(thread: &Thread, call: &mut Call) -> Then {
@@ -82,17 +86,18 @@ fn fork_with_reductions(thread: &Thread, call: &mut Call) -> Then {
 }
 
 fn fork(thread: &Thread, call: &mut Call, reductions: usize) -> Then {
-    let ([body, data, ..], [barrier, cancellation]) = (call.in_registers, call.binding.context);
+    let ([body, data, ..], [barrier, cancellation, team_size]) = (call.in_registers, call.binding.context);
     // SAFETY: each has the type that libgomp gives it.
     let fork = unsafe {
         // The real last barrier never returns to a worker's code, so we put one of our own before
         // it. A team that may be cancelled cannot have that, since a thread that cancels skips it.
-        let can_cancel = transmute::<usize, extern "C" fn() -> i32>(cancellation);
+        let can_cancel = transmute::<usize, Query>(cancellation);
         let has_barrier = waits::PARALLEL_BARRIER.is_recorded(thread) && can_cancel() == 0;
         Fork {
             reductions,
             body: transmute::<usize, extern "C" fn(usize)>(body),
             data,
+            team_size: transmute::<usize, Query>(team_size),
             team: Team::new(body + 1),
             barrier: has_barrier.then(|| transmute::<usize, extern "C" fn()>(barrier)),
         }
@@ -107,7 +112,7 @@ extern "C" fn take_part(fork: &Fork) {
     let thread = thread::current();
     let scope = thread.and_then(|thread| Some((thread, begin_parallel(thread, fork.team)?)));
     (fork.body)(fork.data);
-    if let Some(barrier) = fork.barrier {
+    if let Some(barrier) = fork.barrier.filter(|_| (fork.team_size)() > 1) {
         // Asking again notices a fork within the region.
         let scope = thread::current().and(scope);
         scope.inspect(|(thread, scope)| scope.begin_last_barrier(thread, false));
@@ -125,7 +130,7 @@ fn create_task(thread: &Thread, call: &mut Call) -> Then {
             Then::Return(|thread, _| end_scope(thread))
         },
     };
-    match (Binding { stand_in: &RUN, real: call.in_registers[0], context: [0; 2] }).stub() {
+    match (Binding { stand_in: &RUN, real: call.in_registers[0], context: Default::default() }).stub() {
         Some(stub) => call.in_registers[0] = stub,
         None => count_lost_region(thread),
     }

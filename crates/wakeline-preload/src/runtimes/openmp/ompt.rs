@@ -20,7 +20,7 @@ use wakeline_spool::{Channel, Ticks};
 pub static LIBRARY: Library = Library {
     channel: Channel::OpenMp,
     probe: "__kmpc_fork_call",
-    accept: |caller, _| caller.defines(LIBRARY.probe).then_some([0; 2]),
+    accept: |caller, _| caller.defines(LIBRARY.probe).then(Default::default),
     hooks: &[(&["ompt_start_tool"], StandIn { enter: |_, _| Then::Return(offer_tool) })],
 };
 
@@ -54,6 +54,7 @@ pub struct Notes {
     /// Of a part in a region: the notes of the scope that started it.
     starter: Cell<*const Notes>,
     is_worker: Cell<bool>,
+    has_arrived: Cell<bool>,
     next_arrival: AtomicPtr<Notes>,
     /// When the last barrier opened. A sleeping worker hears of that only with its next work.
     released: AtomicU64,
@@ -121,6 +122,7 @@ extern "C" fn implicit_task(endpoint: i32, region: Data, _: Data, _: u32, index:
         ompt.task.set([0; 2]);
         ompt.starter.set(starter);
         ompt.is_worker.set(index != 0);
+        ompt.has_arrived.set(false);
     }
 }
 
@@ -177,7 +179,8 @@ fn reach_last_barrier(thread: &Thread, scope: &Scope) {
     let notes = &scope.ompt;
     notes.released.store(0, Relaxed);
     scope.begin_last_barrier(thread, notes.is_worker.get());
-    if notes.is_worker.get() {
+    // Only once, so that a barrier which was mistaken for the last cannot make a loop of the list.
+    if notes.is_worker.get() && !notes.has_arrived.replace(true) {
         // SAFETY: a scope with a team has a starter, which waits for this thread.
         let _ = unsafe { &*notes.starter.get() }.arrivals.fetch_update(Release, Relaxed, |first| {
             notes.next_arrival.store(first, Relaxed);
@@ -194,7 +197,7 @@ fn leave_last_barrier(thread: &Thread, notes: &Notes) -> Ticks {
     }
     // SAFETY: the starter is this thread's own, and workers get no other work until we return.
     unsafe {
-        let mut next = (*notes.starter.get()).arrivals.swap(null_mut(), Acquire);
+        let mut next = (*notes.starter.get()).arrivals.load(Acquire);
         while let Some(worker) = next.as_ref() {
             worker.released.store(now.0, Relaxed);
             next = worker.next_arrival.load(Relaxed);
