@@ -84,7 +84,7 @@ def test_a_storm_of_signals(tmp_path):
     source = """#include <signal.h>
     #include <sys/time.h>
     static volatile int handled;
-    static void handler(int number) { handled++; }
+    static void handler(int number) { if (++handled == 5000) signal(SIGALRM, SIG_IGN); }
     static void leaf(void) {}
     static void branch(void) { leaf(); }
     int main(void) {
