@@ -98,6 +98,7 @@ def test_a_storm_of_signals(tmp_path):
     calls = trace.sql(
         "select name, depth, count(*) from regions where name != 'handler' group by all order by 2"
     )
+    assert trace.value("select bool_and(finished) from regions")
     assert calls == [("main", 0, 1), ("branch", 1, 100000), ("leaf", 2, 100000)]
     assert trace.value("select count(*) from regions where name = 'handler'") == int(trace.result.stdout)
 

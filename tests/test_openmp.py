@@ -14,7 +14,6 @@ ON_LIBOMP = {"LD_PRELOAD": str(LIBOMP)}
 on_each_runtime = pytest.mark.parametrize(
     "runtime", [pytest.param({}, id="libgomp"), pytest.param(ON_LIBOMP, id="libomp", marks=needs_libomp)]
 )
-NAME = r"regexp_replace(name, '\._omp_fn.*', '')"
 HELLO = """int work(void) {
     int members = 0;
     #pragma omp parallel num_threads(2) reduction(+ : members)
@@ -29,7 +28,7 @@ def environment(*variables):
 
 
 def regions(trace):
-    return dict(trace.sql(f"select {NAME}, count(*) from regions where source = 'openmp' group by 1"))
+    return dict(trace.sql("select name, count(*) from regions where source = 'openmp' group by 1"))
 
 
 def waits(trace):
@@ -61,7 +60,7 @@ def test_each_construct(runtime, constructs, tmp_path):
         sorted(found.values()) == [2, 4] if runtime else found == {"parallel reductions": 2, "task split": 4}
     )
     assert trace.sql(
-        f"select depth, count(*) from regions where {NAME} = 'parallel inner' group by 1 order by 1"
+        "select depth, count(*) from regions where name = 'parallel inner' group by 1 order by 1"
     ) == [
         (0, 2),
         (1, 2),

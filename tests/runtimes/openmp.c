@@ -5,7 +5,7 @@
 #define SCENE __attribute__((noinline)) static void
 
 static long total;
-SCENE add(long n) { __atomic_add_fetch(&total, n, __ATOMIC_SEQ_CST); }
+static void add(long n) { __atomic_add_fetch(&total, n, __ATOMIC_SEQ_CST); }
 
 SCENE relax(int n) {
 #pragma omp parallel num_threads(3)

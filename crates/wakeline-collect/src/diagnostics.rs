@@ -64,6 +64,8 @@ diagnostics! {
         "Those transfers are not in `io`; use the program's synchronous engine to record them."
     DeepBinding "deep_binding_unseen" warning
         "Those calls are not recorded; load the library with a plain dlopen to see them."
+    RuntimeUnseen "runtime_unseen" warning
+        "Run without the other tool, or if a function is named, with LD_BIND_NOW=1."
     PathUnknown "path_unknown" warning
         "Mount /proc where the job runs, and keep the working directory's path under 4,096 bytes."
     SymbolsUnreadable "symbols_unreadable" warning
@@ -108,6 +110,7 @@ impl From<Trouble> for Diagnostic {
             Trouble::CudaUnavailable => Self::CudaUnavailable,
             Trouble::GpuRecordsLost => Self::GpuRecordsLost,
             Trouble::DeepBinding => Self::DeepBinding,
+            Trouble::RuntimeUnseen => Self::RuntimeUnseen,
         }
     }
 }

@@ -98,6 +98,7 @@ vocabulary! {
         CudaUnavailable = "cuda_unavailable",
         GpuRecordsLost = "gpu_records_lost",
         DeepBinding = "deep_binding_unseen",
+        RuntimeUnseen = "runtime_unseen",
     }
 }
 

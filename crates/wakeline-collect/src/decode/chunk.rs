@@ -33,6 +33,7 @@ struct Reading<'a> {
     census: &'a mut Census,
     rows: &'a mut Rows,
     number: u64,
+    lane: u32,
     image: Image,
     thread: Thread,
 }
@@ -71,6 +72,7 @@ impl Decoder {
             census,
             rows,
             number: owner.image.into(),
+            lane: owner.lane,
             image,
             thread,
         };
@@ -82,7 +84,9 @@ impl Decoder {
     }
 }
 
-fn stack_of(source: Source, domain: u16) -> u32 {
+/// A signal handler's functions may be in another lane, which is read out of order with the first.
+fn stack_of(source: Source, domain: u16, lane: u32) -> u32 {
+    let domain = if source == Source::Function { lane as u16 } else { domain };
     (source as u32) << 16 | u32::from(domain)
 }
 
@@ -99,13 +103,13 @@ impl Reading<'_> {
                 (Record::Call(call), _) => self.call(&call, &mut slots)?,
                 (Record::RegionBegin(begin), text) => {
                     let region = self.region(begin.source, text, Some(begin.depth), begin.at);
-                    self.nest(stack_of(begin.source, begin.domain), begin.depth, region);
+                    self.nest(stack_of(begin.source, begin.domain, self.lane), begin.depth, region);
                 }
                 (Record::CodeBegin(begin), _) => self.code_region(&begin, &mut slots)?,
                 (Record::RegionEnd(end), _) => {
                     let at = self.time(end.at);
                     self.thread.unwind(
-                        stack_of(end.source, end.domain),
+                        stack_of(end.source, end.domain, self.lane),
                         end.depth,
                         at,
                         true,
@@ -177,7 +181,7 @@ impl Reading<'_> {
         let label = slots.label(begin.site, self.symbols, complain)?.clone();
         let (tid, source) = (self.thread.tid, self.names.source(begin.source).clone());
         let region = OpenRegion { tid, source, label, depth: Some(begin.depth), start };
-        self.nest(stack_of(begin.source, 0), begin.depth, region);
+        self.nest(stack_of(begin.source, 0, self.lane), begin.depth, region);
         Some(())
     }
 
@@ -217,6 +221,9 @@ impl Reading<'_> {
                 let cause = match notice.trouble {
                     Trouble::AsyncIo => format!("The program calls {detail} to do asynchronous I/O"),
                     Trouble::DeepBinding => format!("A library bypasses the hooks through {detail}"),
+                    Trouble::RuntimeUnseen => {
+                        format!("A parallel runtime is not recorded because of {detail}")
+                    }
                     Trouble::CudaUnavailable | Trouble::GpuRecordsLost => detail.trim_end_matches('.').into(),
                 };
                 self.rows.diagnose(

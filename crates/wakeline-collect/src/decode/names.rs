@@ -21,10 +21,17 @@ impl Label {
     /// `kind`, if there is one, and then the function. The arguments say where that is.
     pub fn of_code(kind: &[u8], site: &Site) -> Self {
         let function = site.site.get().unwrap_or("[unknown]");
+        let function = if kind.is_empty() { function } else { outlined_from(function) };
         let name = format!("{} {function}", String::from_utf8_lossy(kind)).trim_start().into();
         let place = |file| serde_json::json!({ "file": file, "line": site.site_line }).to_string().into();
         Self { name, args: site.site_file.get().map(place).unwrap_or_default() }
     }
+}
+
+/// The user's function, if a compiler has made `function` out of an OpenMP construct in it.
+fn outlined_from(function: &str) -> &str {
+    let end = ["._omp_fn", ".omp_outlined"].iter().find_map(|suffix| function.find(suffix));
+    end.filter(|end| *end > 0).map_or(function, |end| function[..end].trim_end_matches(" [clone "))
 }
 
 #[derive(Default)]

@@ -40,7 +40,10 @@ impl Symbolizer {
         let path = Path::new(OsStr::from_bytes(path));
         let module = self.module(path, build_id, || module::open_regular(path), complain);
         // The instruction after a call may belong to the next line, or the next function.
-        let functions = module.functions_at(return_address.saturating_sub(1));
+        let address = return_address.saturating_sub(1);
+        let functions = module.functions_at(address);
+        // Only a region that is named after a whole function asks for its first byte.
+        let functions = &functions[..functions.len().min(if module.is_entry(address) { 1 } else { usize::MAX })];
         // A wrapper that is inlined from a system header is not the caller that anyone looks for.
         let is_own = |site: &&Site| !site.site_file.get().is_some_and(|file| file.contains("/usr/include/"));
         functions

@@ -130,6 +130,10 @@ impl Module {
         self.known.entry(address).or_insert(functions.into()).clone()
     }
 
+    pub fn is_entry(&self, address: u64) -> bool {
+        self.functions.binary_search_by_key(&address, |(addresses, _)| addresses.start).is_ok()
+    }
+
     fn symbol_at(&self, address: u64) -> Option<Text> {
         let after = self.functions.partition_point(|(addresses, _)| addresses.start <= address);
         let (addresses, name) = self.functions.get(after.checked_sub(1)?)?;

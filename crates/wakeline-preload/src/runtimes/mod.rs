@@ -33,5 +33,5 @@ pub fn is_enabled(thread: &Thread, channel: Channel) -> bool {
 
 /// Says that a runtime's events go unrecorded because of `cause`.
 pub fn notice_unseen(thread: &Thread, cause: &[u8]) {
-    thread.notice(Trouble::DeepBinding, cause);
+    thread.notice(Trouble::RuntimeUnseen, cause);
 }

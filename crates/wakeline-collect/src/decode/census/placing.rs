@@ -17,6 +17,8 @@ use wakeline_trace::tables::{SampleRow, Site};
 /// Censuses for which a pid is given to show itself, and a thread's row is remembered.
 const PATIENCE: u64 = 4;
 const MEMORY: u64 = 32;
+/// The most that lies between the deaths of a process's threads and its own being noticed.
+const KILL_NS: i64 = 200_000_000;
 
 pub struct Sample {
     pub time: EpochNs,
@@ -141,6 +143,7 @@ impl Image {
     fn note_lives(&mut self, lives: &[(Arc<ThreadId>, Range<EpochNs>)]) {
         let mut keys: HashMap<u32, u32> =
             self.threads.iter().map(|(key, thread)| (thread.tid, *key)).collect();
+        let process_end = self.end();
         for (id, life) in lives {
             if self.birth == Birth::Forked {
                 self.start = self.start.map(|start| start.min(life.start));
@@ -157,8 +160,9 @@ impl Image {
             }
             thread.saw(start);
             thread.saw(end);
-            // The first thread may go on through an exec that has not been linked.
-            if id.tid != id.pid {
+            // The first thread may go on through an exec, and those that are killed end with their process.
+            let is_killed = process_end.is_some_and(|process_end| process_end.since(end) < KILL_NS);
+            if thread.end.is_some() || id.tid != id.pid && !is_killed {
                 thread.end = thread.end.max(Some(end));
             }
         }
