@@ -17,7 +17,7 @@ from .figures import Results
 from .measure import measure, prepare
 from .options import parse
 from .schedule import schedule
-from .tracers import BASELINE, OURS, all_tracers
+from .tracers import BASELINE, FAST, OURS, all_tracers
 from .tracers.base import Tracer
 from .workloads import WORKLOADS
 
@@ -25,8 +25,9 @@ from .workloads import WORKLOADS
 def install(options: argparse.Namespace, scratch: Path) -> tuple[list[Tracer], list[str]]:
     """Gives the tracers that work here, and a line about each that was asked for."""
     ready, lines = [], []
+    workloads = [row for row in WORKLOADS if row.name in options.workloads]
     for tracer in all_tracers(options.wakeline):
-        if tracer.name not in (BASELINE, *options.tracers):
+        if tracer.name not in (BASELINE, *options.tracers) or not any(map(tracer.can_trace, workloads)):
             continue
         try:
             if version := tracer.install(scratch):
@@ -60,7 +61,7 @@ def benchmark(options: argparse.Namespace, scratch: Path) -> int:
     (BUILD / "runs.json").write_text(json.dumps([asdict(run) for run in results.runs], indent=1))
     print("## Machine and versions\n", *(f"- {fact}" for fact in facts), "", sep="\n")
     print(report.render(workloads, [tracer.name for tracer in tracers], results))
-    return int(any(not run.readings or (run.fault and run.tracer == OURS) for run in results.runs))
+    return int(any(not run.readings or (run.fault and run.tracer in (OURS, FAST)) for run in results.runs))
 
 
 def main() -> int:

@@ -58,6 +58,12 @@ class Results:
         faults = [run.fault for run in runs if run.fault]
         return f"{faults[0]} ({len(faults)} of {len(runs)} runs)" if faults else None
 
+    def slowdowns(self, workload: str, tracer: str, metric: str) -> dict[int, float]:
+        """What the tracer adds in each round, in percent of that round's baseline."""
+        baseline = self.figures(workload, BASELINE, metric)
+        added = self.figures(workload, tracer, metric)
+        return {round: 100 * value / baseline[round] for round, value in added.items()}
+
     def figures(self, workload: str, tracer: str, metric: str) -> dict[int, float]:
         """One value for each round, less that round's baseline if the metric is an added one."""
         runs = [run for run in self.of(workload, tracer) if metric in run.readings]

@@ -51,6 +51,10 @@ def fault_in(contents: Contents, workload: Workload) -> str | None:
         for name, count in workload.expected.items()
         if contents.events[name] != count
     ]
+    if workload.sampled and not contents.samples:
+        faults.append("has no samples")
+    if not workload.turn:
+        faults += [f"has {count:,} {name}, and should have none" for name, count in contents.events.items()]
     return ", ".join(faults + [f"reports loss ({loss})" for loss in contents.losses]) or None
 
 
@@ -88,6 +92,6 @@ def measure(workload: Workload, tracer: Tracer, round: int, scratch: Path) -> Ru
     if contents:
         run.fault = fault_in(contents, workload)
         # Over what it holds, so that missing events does not make a trace look compact.
-        if recorded := sum(contents.events[name] for name in workload.turn):
+        if recorded := sum(contents.events[name] for name in workload.turn) or contents.samples:
             run.readings["bytes"] = trace_bytes / recorded
     return run

@@ -35,7 +35,9 @@ def completeness(workload: Workload, tracer: str, results: Results) -> str:
         return f"**{fault}**"
     if tracer == SHUT:
         return "none, as asked"
-    return "" if tracer == BASELINE else f"all {workload.events:,}"
+    if tracer == BASELINE or workload.sampled:
+        return ""
+    return f"all {workload.events:,}" if workload.turn else "none, as is right"
 
 
 def costs(workloads: Sequence[Workload], tracers: Sequence[str], results: Results) -> str:
@@ -44,7 +46,6 @@ def costs(workloads: Sequence[Workload], tracers: Sequence[str], results: Result
     for workload in workloads:
         for tracer in tracers:
             if not results.of(workload.name, tracer):
-                rows.append([workload.name, tracer, *[""] * len(keys), "cannot trace this workload"])
                 continue
             row = [workload.name, tracer]
             for key in keys:
@@ -72,7 +73,7 @@ def target_row(target: Target, results: Results) -> list[str]:
     metric = METRICS[target.metric]
     spread, verdict = judge(target, results)
     show = ratio if target.tracer else number
-    scale = f"of {target.on or target.tracer}" if target.tracer else metric.unit
+    scale = f"of {target.on or target.tracer}" if target.tracer else "%" if target.percent else metric.unit
     title = f"{metric.title}, added" if metric.added else metric.title
     title += "" if target.of == OURS else f" by {target.of}"
     measured = with_spread(spread, show) if spread else ""
@@ -85,7 +86,7 @@ def render(workloads: Sequence[Workload], tracers: Sequence[str], results: Resul
         sections += [
             "## Costs",
             "Median of the rounds, with quartiles. Nanoseconds and bytes are for one event;"
-            " + is the increase over untraced.",
+            " + is the increase over untraced. A tracer has no row for a workload that it cannot trace.",
             costs(repeated, tracers, results),
         ]
     if OURS in tracers:

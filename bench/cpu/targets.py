@@ -6,7 +6,7 @@ import math
 from dataclasses import dataclass
 
 from .figures import Results, Spread
-from .tracers import OURS, SHUT
+from .tracers import FAST, OURS, SHUT
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,8 @@ class Target:
     on: str | None = None
     # Whose figure it is.
     of: str = OURS
+    # The limit is in percent of the untraced run's figure.
+    percent: bool = False
 
 
 SMALLIO = ("smallio", "smallio-2t", "random", "random-2t")
@@ -30,6 +32,10 @@ TARGETS = [
     Target("regions", "loop", 1, "uftrace"),
     *(Target(workload, "loop", 1 / 4, OURS, of=SHUT) for workload in ("smallio", "buffered", "regions")),
     *(Target(workload, "memory", 4) for workload in (*SMALLIO, "metastorm", "regions", "spawn")),
+    *(Target(workload, "loop", 10) for workload in ("locks", "locks-threaded")),
+    Target("recurse", "wall", 1.5, percent=True),
+    Target("recurse", "job", 1 / 2, "perf", of=FAST),
+    Target("recurse", "bytes", 100, of=FAST),
     Target("soak-short", "collector", 150),
     Target("soak-long", "collector", 150),
     # "Flat": ten times the events take at most a tenth more memory.
@@ -41,10 +47,11 @@ def judge(target: Target, results: Results) -> tuple[Spread | None, str]:
     """Gives what was measured, and the verdict."""
     divisor_workload = target.on or target.workload
     own_workloads = [target.workload, *([divisor_workload] if target.tracer == OURS else [])]
-    if any(results.fault(workload, OURS) for workload in own_workloads):
+    if any(results.fault(workload, tracer) for workload in own_workloads for tracer in (OURS, target.of)):
         return None, "**missed**: Wakeline did not record every event"
 
-    values = results.figures(target.workload, target.of, target.metric)
+    figures = results.slowdowns if target.percent else results.figures
+    values = figures(target.workload, target.of, target.metric)
     if target.tracer:
         divisors = results.figures(divisor_workload, target.tracer, target.metric)
         # A round in which noise hid the peer's cost counts against us.

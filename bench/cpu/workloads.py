@@ -13,6 +13,7 @@ class Workload:
     arguments: str
     loops: int
     # What one turn of the loop does, in each thread. A trace must hold every one.
+    # With none, a turn is the event, and leaves no row.
     turn: tuple[str, ...]
     threads: int = 1
     # Words for an untraced run that prepares {data}.
@@ -21,6 +22,8 @@ class Workload:
     soak: bool = False
     # How many of the program's own {loops} make one turn.
     stride: int = 1
+    # Measures stack sampling: its trace must hold samples, and its size is given for one of them.
+    sampled: bool = False
 
     @property
     def expected(self) -> dict[str, int]:
@@ -28,7 +31,7 @@ class Workload:
 
     @property
     def events(self) -> int:
-        return sum(self.expected.values())
+        return sum(self.expected.values()) or self.loops
 
     def scaled(self, scale: float) -> Workload:
         return replace(self, loops=max(1, round(self.loops * scale / self.stride)) * self.stride)
@@ -56,6 +59,9 @@ WORKLOADS = [
     Workload("buffered", "buffered", "{data} {loops}", 1_000_000, ("fwrite",)),
     Workload("regions", "regions", "{loops}", 1_000_000, ("step",)),
     Workload("spawn", "spawn", "{loops}", 50, ("child",)),
+    Workload("locks", "locks", "{loops} 0", 20_000_000, ()),
+    Workload("locks-threaded", "locks", "{loops} 1", 20_000_000, ()),
+    Workload("recurse", "recurse", "{loops}", 40_000, (), sampled=True),
     smallio("soak-short", 3_000_000, soak=True),
     smallio("soak-long", 30_000_000, soak=True),
 ]

@@ -29,6 +29,12 @@ class Contents:
     events: Counter[str]
     # Losses that the trace itself admits to.
     losses: list[str] = field(default_factory=list)
+    # Stack samples.
+    samples: int = 0
+
+
+# Samples a second, where samplers are compared.
+FAST_RATE = 1000
 
 
 class Tracer(ABC):
@@ -43,8 +49,8 @@ class Tracer(ABC):
         return ()
 
     def can_trace(self, workload: Workload) -> bool:
-        # No peer records stdio as we run it.
-        return not workload.soak and workload.program != "buffered"
+        # No peer records stdio, locks or stacks as we run it.
+        return not workload.soak and workload.program != "buffered" and bool(workload.turn)
 
     def prefix(self, workload: Workload, trace: Path) -> Words:
         return ()

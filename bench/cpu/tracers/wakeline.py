@@ -12,7 +12,7 @@ import duckdb
 
 from ..commands import ROOT, Failure, Words, output
 from ..workloads import Workload
-from .base import Contents, Tracer
+from .base import FAST_RATE, Contents, Tracer
 
 # For each program: the table, and a query that gives names and counts.
 IO = ("io", "select name, count(*) from io where finished and starts_with(path, '{data}/') group by 1")
@@ -21,6 +21,8 @@ QUERIES = {
     "metastorm": IO,
     "buffered": IO,
     "regions": ("regions", "select name, count(*) from regions where finished group by 1"),
+    "locks": ("calls", "select name, count(*) from calls where name like 'pthread_mutex%' group by 1"),
+    "recurse": ("samples", "select 'sample', count(*) from samples"),
     # A child has one image from its fork and one from its exec.
     "spawn": (
         "processes",
@@ -66,7 +68,20 @@ class Wakeline(Tracer):
                 losses = database.sql(LOSSES).fetchall()
         except duckdb.Error as error:
             raise Failure(f"DuckDB cannot read the trace: {error}") from error
-        return Contents(Counter(dict(counts)), [code for (code,) in losses])
+        events = Counter(dict(counts))
+        return Contents(events, [code for (code,) in losses], samples=events.pop("sample", 0))
+
+
+class FastWakeline(Wakeline):
+    """Sampling as often as perf does."""
+
+    name = "wakeline-1khz"
+
+    def can_trace(self, workload: Workload) -> bool:
+        return workload.sampled
+
+    def prefix(self, workload: Workload, trace: Path) -> Words:
+        return [self.executable, "run", "-o", trace, "--sample-rate", str(FAST_RATE), "--"]
 
 
 class ShutWakeline(Wakeline):
@@ -75,7 +90,7 @@ class ShutWakeline(Wakeline):
     name = "wakeline-off"
 
     def can_trace(self, workload: Workload) -> bool:
-        return not workload.soak and workload.program != "spawn"
+        return not workload.soak and workload.program != "spawn" and not workload.sampled
 
     def prefix(self, workload: Workload, trace: Path) -> Words:
         return [self.executable, "run", "-o", trace, "--start", "off", "--"]

@@ -138,7 +138,7 @@ impl Module {
 }
 
 /// Where gdb looks. Only a build id shows that a file belongs to the module.
-fn debug_files(module: &Path, build_id: &[u8], link: Option<PathBuf>) -> Vec<PathBuf> {
+pub fn debug_files(module: &Path, build_id: &[u8], link: Option<PathBuf>) -> Vec<PathBuf> {
     const SYSTEM: &str = "/usr/lib/debug";
     let ([first, rest @ ..], Some(folder)) = (build_id, module.parent()) else { return Vec::new() };
     let rest: String = rest.iter().map(|byte| format!("{byte:02x}")).collect();

@@ -76,6 +76,7 @@ pub fn identify() -> Option<Arrival> {
             }
             descriptors::share_all();
             gate::disown();
+            hooks::waits::forget_other_threads();
             (spool.next_image(), NUMBER_BEFORE_FORK.load(Relaxed))
         }
         _ => return None,

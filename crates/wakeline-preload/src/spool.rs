@@ -66,7 +66,13 @@ impl Spool {
 
     #[inline(always)]
     pub fn records(&self, channel: Channel) -> bool {
-        self.channels & channel.bit() != 0 && self.header.gate.is_open(&Clock)
+        self.is_enabled(channel) && self.header.gate.is_open(&Clock)
+    }
+
+    /// Whether it is recorded while the gate is open.
+    #[inline(always)]
+    pub fn is_enabled(&self, channel: Channel) -> bool {
+        self.channels & channel.bits_needed() == channel.bits_needed()
     }
 
     pub fn records_our_rank(&self) -> bool {

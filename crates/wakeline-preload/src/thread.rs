@@ -1,5 +1,6 @@
 //! Each thread's state, and how a hook finds it.
 
+use crate::hooks::waits;
 use crate::image::{self, Arrival};
 use crate::record::Lanes;
 use crate::spool::Spool;
@@ -17,6 +18,7 @@ pub struct Thread {
     shortcut: Cell<u32>,
     pub owner: Cell<Owner>,
     pub lanes: Lanes,
+    pub waits: waits::ThreadState,
     /// Open regions of `wakeline_begin`, and a bit for each of the first 64 that was not recorded.
     pub region_depth: Cell<u32>,
     pub skipped_regions: Cell<u64>,
@@ -119,6 +121,7 @@ impl Thread {
             self.guests.store(core::ptr::null_mut(), Relaxed);
             self.shortcut.set(!image);
             self.introduce(image, arrival);
+            self.waits.start(self.owner.get().tid);
         }
         Some(self)
     }
@@ -225,6 +228,7 @@ extern "C" fn exiting(_: *mut c_void) {
         if thread.holding_region.take() != 0 {
             gate::region_ends(thread);
         }
+        thread.waits.end();
         thread.append_detail(&ThreadEnd { at: thread.now() }, sys::thread_name(&mut [0; 16]));
         sys::without_signals(|| thread.close_lanes());
     }

@@ -5,7 +5,7 @@ use core::ffi::CStr;
 use core::sync::atomic::{AtomicU32, AtomicU64};
 
 /// The last byte is the version of everything in this crate: raise it with any change of layout.
-pub const MAGIC: u64 = u64::from_le_bytes(*b"WAKELIN\x03");
+pub const MAGIC: u64 = u64::from_le_bytes(*b"WAKELIN\x04");
 
 /// Names the spool's file to the processes of a job.
 pub const SPOOL_VARIABLE: &CStr = c"WAKELINE_SPOOL";

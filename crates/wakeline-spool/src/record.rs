@@ -3,7 +3,7 @@
 //! A record is a head word, its full-word fields, and then its text, padded to a whole word. The
 //! head holds the kind (8 bits), the text's length (16) and the record's small fields (40).
 
-use crate::{Condition, Family, GpuKind, MonotonicNs, Op, Source, Ticks, Trouble};
+use crate::{Condition, Family, GpuKind, MonotonicNs, ObjectKind, Op, Source, Ticks, Trouble, WaitOutcome};
 
 /// Longer text is cut.
 pub const MAX_TEXT_BYTES: usize = 32 << 10;
@@ -190,4 +190,15 @@ records! {
     /// A `RegionBegin` of domain zero that is named after the code at a site: the site's text, if it
     /// has any, and then the function there.
     27 CodeBegin { source: Source, site: u8, depth: u16; at: Ticks }
+
+    /// Fills a file slot with what is waited for. `number` is an address, an offset or an id.
+    28 Object { slot: u8, kind: ObjectKind, module: u8; number: u64, device: u64, inode: u64 }
+    /// Completes a wait or a wake. Its `Call` is never completed in place, so that the collector can
+    /// read it while it lasts.
+    29 WaitEnd { site: u8, file: u8, outcome: WaitOutcome; start: Ticks, end: Ticks }
+    /// This thread lets go of a lock that others wait for, and that it took at `site`.
+    30 Hold { site: u8, file: u8; start: Ticks, end: Ticks }
+    /// Thread `tid` was seen `at` that time to hold such a lock. It becomes a row only if the lock is
+    /// never let go. `is_foreign` is nonzero if the thread is another process's.
+    31 Holder { site: u8, file: u8, is_foreign: u8; tid: u32, start: Ticks, at: Ticks }
 }

@@ -86,6 +86,23 @@ vocabulary! {
         InSteps = "steps",
     }
 
+    /// What a wait is for, and how `calls.object` begins if there is no symbol for it.
+    ObjectKind {
+        Private = "private",
+        Shared = "shared",
+        Global = "global",
+        GlobalCondition = "global",
+        Thread = "thread",
+        Process = "pid",
+    }
+
+    /// What becomes of a wait's row when it ends.
+    WaitOutcome {
+        Kept = "kept",
+        Renamed = "renamed",
+        Withdrawn = "withdrawn",
+    }
+
     GpuKind {
         Kernel = "kernel",
         Copy = "copy",
@@ -106,6 +123,10 @@ impl Family {
         matches!(self, Self::Posix | Self::Stdio)
     }
 
+    pub const fn is_wait(self) -> bool {
+        matches!(self, Self::Pthread | Self::Os)
+    }
+
     pub const fn channel(self) -> Channel {
         match self {
             Self::Posix | Self::Stdio => Channel::Io,
@@ -119,5 +140,13 @@ impl Family {
 impl Channel {
     pub const fn bit(self) -> u32 {
         1 << self as u8
+    }
+
+    /// Its own bit, and that of the channel which it is a part of.
+    pub const fn bits_needed(self) -> u32 {
+        match self {
+            Self::Locks | Self::Barriers | Self::Joins => self.bit() | Self::Waits.bit(),
+            _ => self.bit(),
+        }
     }
 }

@@ -1,18 +1,19 @@
 //! Decoding the records of one chunk.
 
 use super::census::Census;
+use super::holders::OpenHold;
 use super::image::{Birth, Ending, Image, Pid};
 use super::names::{Label, Names};
 use super::selection::Selection;
-use super::slots::Slots;
+use super::slots::{CallSite, File, Slots, SlotsUsed};
 use super::thread::{OpenCall, OpenRegion, Outcome, Thread, known, push_call, span};
 use crate::clock::{Clock, EpochNs};
 use crate::diagnostics::Diagnostic;
 use crate::output::Rows;
 use crate::symbols::Symbolizer;
 use wakeline_settings::Settings;
-use wakeline_spool::record::{self, Record};
-use wakeline_spool::{GpuKind, NO_SLOT, Owner, Source, Ticks, Trouble};
+use wakeline_spool::record::{self, Record, UNKNOWN};
+use wakeline_spool::{GpuKind, NO_SLOT, Owner, Source, Ticks, Trouble, WaitOutcome};
 use wakeline_trace::Text;
 use wakeline_trace::tables::{CounterRow, GpuRow};
 
@@ -81,7 +82,7 @@ fn stack_of(source: Source, domain: u16) -> u32 {
 
 impl Reading<'_> {
     fn read(&mut self, bytes: &[u8], new_from: usize) -> Option<()> {
-        let mut slots = Slots::new();
+        let mut slots = Slots::new(self.image.origin.process);
         let (mut old, mut new) = bytes.split_at(new_from.min(bytes.len()));
         while !old.is_empty() && !new.is_empty() {
             let (record, text) = Record::take(&mut old)?;
@@ -90,6 +91,9 @@ impl Reading<'_> {
         while !new.is_empty() {
             match Record::take(&mut new)? {
                 (Record::Call(call), _) => self.call(&call, &mut slots)?,
+                (Record::WaitEnd(end), _) => self.wait_end(&end, &mut slots),
+                (Record::Hold(hold), _) => self.hold(&hold, &mut slots)?,
+                (Record::Holder(holder), _) => self.holder(&holder, &mut slots)?,
                 (Record::RegionBegin(begin), text) => {
                     let region = self.region(begin.source, text, Some(begin.depth), begin.at);
                     self.nest(stack_of(begin.source, begin.domain), begin.depth, region);
@@ -125,12 +129,11 @@ impl Reading<'_> {
     fn call(&mut self, call: &record::Call, slots: &mut Slots) -> Option<()> {
         let start = self.time(call.start);
         let end = (call.end != Ticks(0)).then(|| self.time(call.end));
+        let (site, file) =
+            self.resolve(slots, SlotsUsed { site: call.site, file: call.file, is_hold: false }, start)?;
         let (rows, origin) = (&mut *self.rows, &self.image.origin);
-        let complain =
-            |cause: String| rows.diagnose(origin, start, Diagnostic::SymbolsUnreadable, Some(1), &cause);
-        let (site, file) = slots.resolve(call, self.names, self.symbols, self.selection, complain)?;
         self.thread.moved_on(start, site);
-        if site.is_io && !self.census.filters.paths.note(file.is_kept) {
+        if site.is_ours || (site.is_io && !self.census.filters.paths.note(file.is_kept)) {
             return Some(());
         }
         let record::Call { position, bytes, errno, .. } = *call;
@@ -140,14 +143,80 @@ impl Reading<'_> {
             return Some(());
         };
         self.image.unknown_paths +=
-            i64::from(file.path.get().is_none() && call.file != NO_SLOT && errno == 0);
+            i64::from(file.path.get().is_none() && call.file != NO_SLOT && errno == 0 && site.is_io);
         let outcome = Outcome { span: span(self.thread.tid, start, end, true), position, bytes, errno };
+        self.fold_or_push(site, file, outcome);
+        Some(())
+    }
+
+    #[inline(always)]
+    fn resolve<'s>(
+        &mut self,
+        slots: &'s mut Slots,
+        used: SlotsUsed,
+        at: EpochNs,
+    ) -> Option<(&'s CallSite, &'s File)> {
+        let (rows, origin) = (&mut *self.rows, &self.image.origin);
+        let complain =
+            |cause: String| rows.diagnose(origin, at, Diagnostic::SymbolsUnreadable, Some(1), &cause);
+        slots.resolve(used, self.names, self.symbols, self.selection, complain)
+    }
+
+    #[inline(always)]
+    fn fold_or_push(&mut self, site: &CallSite, file: &File, outcome: Outcome) {
+        let (rows, origin) = (&mut *self.rows, &self.image.origin);
         // Folding a launch would part it from its work on the device.
-        if outcome.span.dur_ns < self.selection.fold_under_ns && (site.is_io || position < 0) {
-            self.thread.folds.add(site, file, outcome, self.selection.interval_end(start), rows, origin);
+        if outcome.span.dur_ns < self.selection.fold_under_ns
+            && (site.is_io || site.is_wait || outcome.position < 0)
+        {
+            let interval_end = self.selection.interval_end(EpochNs(outcome.span.start_ns));
+            self.thread.folds.add(site, file, outcome, interval_end, rows, origin);
         } else {
             push_call(rows, origin, site, &file.path, outcome);
         }
+    }
+
+    fn waited(&self, start: EpochNs, end: EpochNs, position: i64) -> Outcome {
+        Outcome { span: span(self.thread.tid, start, end, true), position, bytes: UNKNOWN, errno: 0 }
+    }
+
+    fn wait_end(&mut self, record: &record::WaitEnd, slots: &mut Slots) {
+        let (key, end) = ((record.start.0, record.site), self.time(record.end));
+        let Some(call) = self.thread.take_call(key) else {
+            let start = self.time(record.start);
+            let outcome = self.waited(start, end, UNKNOWN);
+            return self.thread.complete_call(key, outcome, self.rows, &self.image.origin);
+        };
+        let outcome = self.waited(call.start, end, call.position);
+        match record.outcome {
+            WaitOutcome::Kept => {
+                self.fold_or_push(&call.site, &File::new(call.path, self.selection), outcome)
+            }
+            WaitOutcome::Renamed => {
+                let file = slots.file(record.file, self.names, self.selection);
+                self.fold_or_push(&call.site, file, outcome);
+            }
+            WaitOutcome::Withdrawn => {}
+        }
+    }
+
+    fn hold(&mut self, hold: &record::Hold, slots: &mut Slots) -> Option<()> {
+        // Its start may be that of another thread's wait, and so say nothing of this thread.
+        let (start, end) = (self.clock.at(hold.start), self.time(hold.end));
+        let (site, lock) =
+            self.resolve(slots, SlotsUsed { site: hold.site, file: hold.file, is_hold: true }, end)?;
+        self.image.lock_holders.note(&lock.path, end, None);
+        self.fold_or_push(site, lock, self.waited(start, end, UNKNOWN));
+        Some(())
+    }
+
+    fn holder(&mut self, holder: &record::Holder, slots: &mut Slots) -> Option<()> {
+        let (start, at) = (self.clock.at(holder.start), self.time(holder.at));
+        let (site, lock) =
+            self.resolve(slots, SlotsUsed { site: holder.site, file: holder.file, is_hold: true }, at)?;
+        let hold =
+            OpenHold { tid: holder.tid, is_foreign: holder.is_foreign != 0, site: site.clone(), start };
+        self.image.lock_holders.note(&lock.path, at, Some(hold));
         Some(())
     }
 

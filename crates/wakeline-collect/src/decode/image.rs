@@ -1,5 +1,6 @@
 //! A program image.
 
+use super::holders::Holders;
 use super::names::command_text;
 use super::thread::{OpenRegion, Thread};
 use crate::clock::EpochNs;
@@ -73,6 +74,7 @@ pub struct Image {
     /// How many holders of each of the gate's conditions are in it.
     pub holds: [i32; 2],
     pub ranges: Ranges,
+    pub lock_holders: Holders,
 }
 
 /// Regions that may begin and end on different threads, whose chunks are read in any order.
@@ -172,6 +174,7 @@ impl Image {
         for thread in self.threads.values() {
             thread.push_rows(rows, origin, end, now);
         }
+        self.lock_holders.push_rows(self.threads.values(), rows, origin, end.unwrap_or(now));
         for range in self.ranges.begun.values() {
             range.push(rows, origin, end.unwrap_or(now), false);
         }

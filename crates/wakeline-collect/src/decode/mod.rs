@@ -3,9 +3,11 @@
 mod census;
 mod chunk;
 mod fold;
+mod holders;
 mod image;
 mod liveness;
 mod names;
+mod objects;
 mod replay;
 mod selection;
 mod slots;

@@ -1,6 +1,7 @@
 //! Text for the trace, made once and shared between rows.
 
 use crate::symbols::demangle;
+use crate::variables::Variables;
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use wakeline_spool::{Family, GpuKind, Op, Source};
@@ -62,6 +63,7 @@ impl Labels {
 pub struct Names {
     pub plain: Labels,
     kernels: Labels,
+    pub variables: Variables,
     families: Vec<Text>,
     ops: Vec<Text>,
     sources: Vec<Text>,
@@ -75,6 +77,7 @@ impl Default for Names {
         Self {
             plain: Labels::default(),
             kernels: Labels::default(),
+            variables: Variables::default(),
             families: Family::ALL.iter().map(|family| family.name().into()).collect(),
             ops: Op::ALL.iter().map(|op| op.name().into()).collect(),
             sources: Source::ALL.iter().map(|source| source.name().into()).collect(),

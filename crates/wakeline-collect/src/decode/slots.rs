@@ -1,12 +1,13 @@
 //! What a chunk has defined. Each is turned into text only when a call uses it.
 
 use super::names::{Label, Names, path_text};
+use super::objects::object_text;
 use super::selection::Selection;
 use crate::symbols::Symbolizer;
 use serde::{Deserialize, Serialize};
 use std::hash::{BuildHasher, Hash};
 use wakeline_spool::record::{self, Record};
-use wakeline_spool::{FILE_SLOTS, MODULE_SLOTS, SITE_SLOTS};
+use wakeline_spool::{FILE_SLOTS, MODULE_SLOTS, Op, SITE_SLOTS};
 use wakeline_trace::Text;
 use wakeline_trace::tables::Site;
 
@@ -14,6 +15,10 @@ use wakeline_trace::tables::Site;
 #[derive(Clone, Serialize, Deserialize)]
 pub struct CallSite {
     pub is_io: bool,
+    /// A wait, a wake or a hold of the C library's.
+    pub is_wait: bool,
+    /// A wait in one of the libraries that we load into the program.
+    pub is_ours: bool,
     pub family: Text,
     pub name: Text,
     pub op: Text,
@@ -29,33 +34,64 @@ pub struct File {
     pub hash: u64,
 }
 
+impl File {
+    pub fn new(path: Text, selection: &Selection) -> Self {
+        Self { is_kept: selection.keeps_path(&path), hash: hash_for_folding(selection, &path), path }
+    }
+}
+
+/// What a file slot holds.
+#[derive(Clone, Copy)]
+enum Subject<'a> {
+    Path(&'a [u8]),
+    Object(record::Object, Option<Module<'a>>),
+}
+
 /// The same in a collector that takes over.
 fn hash_for_folding(selection: &Selection, value: impl Hash) -> u64 {
     if selection.fold_under_ns == 0 { 0 } else { foldhash::quality::FixedState::default().hash_one(value) }
 }
 
 /// A module's build id and path, and the length of the build id.
-type Module<'a> = (&'a [u8], usize);
+pub type Module<'a> = (&'a [u8], usize);
+
+fn is_ours((identity, _): Module) -> bool {
+    identity.rsplit(|byte| *byte == b'/').next().is_some_and(|name| name.starts_with(b"libwakeline-"))
+}
 
 struct SiteSlot<'a> {
     record: record::Site,
     name: &'a [u8],
     module: Option<Module<'a>>,
-    resolved: Option<Box<CallSite>>,
+    /// As the site of a call, and of a hold.
+    resolved: [Option<Box<CallSite>>; 2],
     label: Option<Label>,
 }
 
+/// The last is for calls that have no file.
+type Files<'a> = [(Subject<'a>, Option<File>); FILE_SLOTS + 1];
+
+/// Those that a record names. A hold shares its site's slot with the call that took the lock.
+#[derive(Clone, Copy)]
+pub struct SlotsUsed {
+    pub site: u8,
+    pub file: u8,
+    pub is_hold: bool,
+}
+
 pub struct Slots<'a> {
-    /// The last is for calls that have no file.
-    files: [(&'a [u8], Option<File>); FILE_SLOTS + 1],
+    files: Files<'a>,
     sites: [Option<SiteSlot<'a>>; SITE_SLOTS],
     modules: [Option<Module<'a>>; MODULE_SLOTS],
+    /// The key of the image that wrote the chunk.
+    process: Option<i64>,
 }
 
 impl<'a> Slots<'a> {
-    pub fn new() -> Self {
+    pub fn new(process: Option<i64>) -> Self {
         Self {
-            files: [const { (&[], None) }; FILE_SLOTS + 1],
+            process,
+            files: [const { (Subject::Path(&[]), None) }; FILE_SLOTS + 1],
             sites: [const { None }; SITE_SLOTS],
             modules: [None; MODULE_SLOTS],
         }
@@ -65,14 +101,21 @@ impl<'a> Slots<'a> {
     #[inline(always)]
     pub fn define(&mut self, record: &Record, text: &'a [u8]) -> Option<()> {
         match *record {
-            Record::File(file) => *self.files[..FILE_SLOTS].get_mut(usize::from(file.slot))? = (text, None),
+            Record::File(file) => {
+                *self.files[..FILE_SLOTS].get_mut(usize::from(file.slot))? = (Subject::Path(text), None)
+            }
+            Record::Object(object) => {
+                let module = self.modules.get(usize::from(object.module)).copied().flatten();
+                *self.files[..FILE_SLOTS].get_mut(usize::from(object.slot))? =
+                    (Subject::Object(object, module), None);
+            }
             Record::Module(module) => {
                 *self.modules.get_mut(usize::from(module.slot))? = Some((text, module.build_id_bytes.into()))
             }
             Record::Site(record) => {
                 let module = self.modules.get(usize::from(record.module)).copied().flatten();
                 *self.sites.get_mut(usize::from(record.slot))? =
-                    Some(SiteSlot { record, name: text, module, resolved: None, label: None });
+                    Some(SiteSlot { record, name: text, module, resolved: [None, None], label: None });
             }
             _ => {}
         }
@@ -99,21 +142,24 @@ impl<'a> Slots<'a> {
     #[inline(always)]
     pub fn resolve(
         &mut self,
-        call: &record::Call,
+        slots: SlotsUsed,
         names: &mut Names,
         symbols: &mut Symbolizer,
         selection: &Selection,
         complain: impl FnOnce(String),
     ) -> Option<(&CallSite, &File)> {
-        let slot = self.sites.get_mut(usize::from(call.site))?.as_mut()?;
-        let site = slot.resolved.get_or_insert_with(|| {
+        let slot = self.sites.get_mut(usize::from(slots.site))?.as_mut()?;
+        let site = slot.resolved[usize::from(slots.is_hold)].get_or_insert_with(|| {
             let record::Site { family, op, address, .. } = slot.record;
+            let op = if slots.is_hold { Op::Hold } else { op };
             let site = slot
                 .module
                 .map(|(identity, id_bytes)| symbols.site(identity, id_bytes, address, complain))
                 .unwrap_or_default();
             Box::new(CallSite {
                 is_io: family.is_io(),
+                is_wait: family.is_wait(),
+                is_ours: family.is_wait() && slot.module.is_some_and(is_ours),
                 family: names.family(family).clone(),
                 name: names.label(slot.name).name,
                 op: names.op(op).clone(),
@@ -124,11 +170,30 @@ impl<'a> Slots<'a> {
                 site,
             })
         });
-        let (bytes, file) = &mut self.files[usize::from(call.file).min(FILE_SLOTS)];
-        let file = file.get_or_insert_with(|| {
-            let path = path_text(bytes);
-            File { is_kept: selection.keeps_path(&path), hash: hash_for_folding(selection, &path), path }
-        });
-        Some((site, file))
+        Some((site, Self::resolve_file(&mut self.files, slots.file, self.process, names, selection)))
+    }
+
+    pub fn file(&mut self, slot: u8, names: &mut Names, selection: &Selection) -> &File {
+        Self::resolve_file(&mut self.files, slot, self.process, names, selection)
+    }
+
+    #[inline(always)]
+    fn resolve_file<'s>(
+        files: &'s mut Files,
+        slot: u8,
+        process: Option<i64>,
+        names: &mut Names,
+        selection: &Selection,
+    ) -> &'s File {
+        let (subject, file) = &mut files[usize::from(slot).min(FILE_SLOTS)];
+        file.get_or_insert_with(|| {
+            let text = match *subject {
+                Subject::Path(bytes) => path_text(bytes),
+                Subject::Object(object, module) => {
+                    object_text(&object, module, process, &mut names.variables)
+                }
+            };
+            File::new(text, selection)
+        })
     }
 }

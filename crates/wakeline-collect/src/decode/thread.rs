@@ -58,7 +58,10 @@ pub fn push_call(rows: &mut Rows, origin: &Origin, call: &CallSite, path: &Text,
             errno,
         });
     } else {
-        let (peer, tag, sequence) = (None, None, None);
+        // A barrier's round means nothing for a sum of many.
+        let (sequence, correlation) =
+            if call.is_wait { (position.filter(|_| span.count == 1), None) } else { (None, position) };
+        let (peer, tag) = (None, None);
         rows.push(&CallRow {
             origin,
             span,
@@ -71,7 +74,7 @@ pub fn push_call(rows: &mut Rows, origin: &Origin, call: &CallSite, path: &Text,
             tag,
             sequence,
             bytes,
-            correlation: position,
+            correlation,
         });
     }
 }
@@ -188,7 +191,7 @@ impl Thread {
     pub fn moved_on(&mut self, start: EpochNs, site: &CallSite) {
         for call in self.calls.iter_mut().rev().take_while(|call| call.left_by.is_none()) {
             // A runtime's call goes on while the runtime does I/O.
-            if call.site.is_io
+            if (call.site.is_io || call.site.is_wait)
                 && call.start < start
                 && (call.site.name != site.name || call.site.op == site.op)
             {
@@ -207,9 +210,17 @@ impl Thread {
         self.calls.push(call);
     }
 
+    pub fn take_call(&mut self, key: (u64, u8)) -> Option<OpenCall> {
+        self.calls.iter().rposition(|call| call.key == key).map(|index| self.calls.remove(index))
+    }
+
+    /// The objects of the waits that it has open.
+    pub fn awaited(&self) -> impl Iterator<Item = &Text> {
+        self.calls.iter().filter(|call| call.site.is_wait).map(|call| &call.path)
+    }
+
     pub fn complete_call(&mut self, key: (u64, u8), mut outcome: Outcome, rows: &mut Rows, origin: &Origin) {
-        if let Some(index) = self.calls.iter().rposition(|call| call.key == key) {
-            let call = self.calls.remove(index);
+        if let Some(call) = self.take_call(key) {
             outcome.span = span(
                 self.tid,
                 call.start,

@@ -19,14 +19,20 @@ pub const SIGNAL_FRAME_BYTES: usize = 1024;
 pub const IMPORT_RELOCATIONS: [u32; 3] = [1, 6, 7];
 
 /// The seventh argument of the real call, and then the frame. Keeps the stack aligned to 16.
-const TRAMPOLINE_STACK: usize = (8 + size_of::<Frame>()).next_multiple_of(16) + 8;
+const TRAMPOLINE_STACK: usize = (8 + size_of::<Frame>()).next_multiple_of(16);
 
 const _: () = assert!(offset_of!(Frame, arguments) == 0);
 
+/// Saves rbp, and is itself found from rsp. The kernel tells only rsp and rip of a blocked thread, and
+/// that is then enough to unwind callers whose frames are found from rbp.
 #[unsafe(naked)]
 pub unsafe extern "C" fn trampoline() {
     naked_asm!(
         ".cfi_startproc",
+        "push rbp",
+        ".cfi_adjust_cfa_offset 8",
+        ".cfi_offset rbp, -16",
+        "mov rbp, rsp",
         "sub rsp, {stack}",
         ".cfi_adjust_cfa_offset {stack}",
         "mov [rsp + 8], rdi",
@@ -35,7 +41,7 @@ pub unsafe extern "C" fn trampoline() {
         "mov [rsp + 32], rcx",
         "mov [rsp + 40], r8",
         "mov [rsp + 48], r9",
-        "mov rax, [rsp + {stack} + 8]",
+        "mov rax, [rsp + {stack} + 16]",
         "mov [rsp + 56], rax",
         "mov [rsp], rax",
         "lea rdi, [rsp + 8]",
@@ -57,18 +63,51 @@ pub unsafe extern "C" fn trampoline() {
         "lea rdi, [rsp + 8]",
         "mov rsi, rax",
         "call {leave}",
-        "add rsp, {stack}",
-        ".cfi_adjust_cfa_offset -{stack}",
+        ".cfi_remember_state",
+        "leave",
+        ".cfi_def_cfa_offset 8",
+        ".cfi_restore rbp",
         "ret",
-        ".cfi_adjust_cfa_offset {stack}",
+        ".cfi_restore_state",
         "2:",
-        "add rsp, {stack}",
-        ".cfi_adjust_cfa_offset -{stack}",
+        "leave",
+        ".cfi_def_cfa_offset 8",
+        ".cfi_restore rbp",
         "jmp r11",
         ".cfi_endproc",
         stack = const TRAMPOLINE_STACK,
         enter = sym hooks::enter,
         leave = sym hooks::leave,
+    )
+}
+
+/// For locks and the like, which take up to three arguments and mostly need no record. Asks `quick`
+/// for the result, or else where to go on with the call: to the real function, or to [`trampoline`].
+#[unsafe(naked)]
+pub unsafe extern "C" fn quick_trampoline() {
+    naked_asm!(
+        ".cfi_startproc",
+        ".irp register, rdi, rsi, rdx, r10, r11",
+        "push \\register",
+        ".cfi_adjust_cfa_offset 8",
+        ".endr",
+        "mov rcx, r11",
+        "mov r8, r10",
+        "call {quick}",
+        "test dl, dl",
+        "jz 2f",
+        "add rsp, 40",
+        ".cfi_adjust_cfa_offset -40",
+        "ret",
+        ".cfi_adjust_cfa_offset 40",
+        "2:",
+        ".irp register, r11, r10, rdx, rsi, rdi",
+        "pop \\register",
+        ".cfi_adjust_cfa_offset -8",
+        ".endr",
+        "jmp rax",
+        ".cfi_endproc",
+        quick = sym hooks::waits::quick,
     )
 }
 
@@ -228,6 +267,13 @@ pub fn thread_storage() -> *mut Thread {
         );
     }
     address
+}
+
+/// Where another thread's state lies. A `pthread_t` is its thread's thread pointer.
+pub fn thread_storage_of(handle: usize) -> *const Thread {
+    // SAFETY: has no preconditions.
+    let own = unsafe { libc::pthread_self() } as usize;
+    thread_storage().wrapping_byte_add(handle.wrapping_sub(own))
 }
 
 #[inline(always)]

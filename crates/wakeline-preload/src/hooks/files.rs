@@ -153,7 +153,10 @@ fn enter_other(thread: &Thread, frame: &mut Frame, target: Target, effect: Effec
     };
     let mut position = UNKNOWN;
     match effect {
-        Effect::Map if frame.int(3) & libc::MAP_ANONYMOUS != 0 => return Then::Jump,
+        Effect::Map if frame.int(3) & libc::MAP_ANONYMOUS != 0 => {
+            frame.notes.file = notes;
+            return if frame.int(3) & libc::MAP_SHARED != 0 { Then::Return } else { Then::Jump };
+        }
         Effect::Map => position = frame.argument(5) as i64,
         Effect::Opens(..) | Effect::Reopens => notes.serial = descriptors::next_serial(),
         Effect::OpensTemporary(_) => notes.open.call.start = thread.now(),
@@ -268,7 +271,10 @@ pub fn leave(thread: &Thread, frame: &Frame, mut notes: Notes, effect: Effect, r
             notes.moves_offset = true;
             return finish_transfer(thread, frame, notes, notes.open.call.end, result as i32 as isize);
         }
-        Effect::Map => call.errno = error_if(result == -1),
+        Effect::Map => {
+            call.errno = error_if(result == -1);
+            record::forget_mappings(result as usize, frame.argument(1));
+        }
         Effect::Seek => {
             (call.position, call.errno) = (result as i64, error_if(result == -1));
             descriptors::find(thread, notes.fd)

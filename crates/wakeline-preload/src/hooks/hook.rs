@@ -2,9 +2,9 @@
 
 use super::Shape;
 use crate::elf::{self, Object};
-use crate::{arch, sys};
-use core::sync::atomic::Ordering::{Relaxed, Release};
-use core::sync::atomic::{AtomicPtr, AtomicUsize};
+use crate::{arch, sys, thread};
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
 use wakeline_spool::plugin::Function;
 
 pub type Trampoline = unsafe extern "C" fn();
@@ -15,7 +15,9 @@ pub struct Hook {
     route: AtomicPtr<()>,
     /// Of a variadic function.
     pub fixed_arguments: u8,
-    is_older_abi: bool,
+    pub(super) is_older_abi: bool,
+    /// Whether `real` is glibc's own.
+    is_glibc: AtomicBool,
     pub(super) shape: Shape,
     pub(super) function: Function,
     real: AtomicUsize,
@@ -37,15 +39,33 @@ impl Hook {
     ) -> Self {
         let (route, real, interposer) =
             (AtomicPtr::new(arch::first_call as *mut ()), AtomicUsize::new(0), AtomicUsize::new(0));
-        Self { route, fixed_arguments, is_older_abi, shape, function, real, interposer, trampoline, twin }
+        let is_glibc = AtomicBool::new(false);
+        Self {
+            route,
+            fixed_arguments,
+            is_older_abi,
+            is_glibc,
+            shape,
+            function,
+            real,
+            interposer,
+            trampoline,
+            twin,
+        }
     }
 
     /// Valid once it has been resolved, as it is for a call that has come through its own stub.
     #[inline(always)]
     pub(super) fn real(&self) -> usize {
-        self.real.load(Relaxed)
+        self.real.load(Acquire)
     }
 
+    #[inline(always)]
+    pub(super) fn is_glibc(&self) -> bool {
+        self.is_glibc.load(Relaxed)
+    }
+
+    #[inline(always)]
     pub(super) fn resolved(&self) -> &Self {
         if self.real() == 0 {
             self.resolve();
@@ -75,11 +95,21 @@ impl Hook {
                 .function(self.twin.as_bytes(), self.is_older_abi)
                 .filter(|_| object.is_glibc() || looks_up(&object));
             (real, route) = twin.map_or((own, own), |twin| (twin, route));
+            self.is_glibc.store(object.is_glibc(), Relaxed);
             if twin.is_some() && !object.is_glibc() {
                 self.interposer.store(object.handle(), Relaxed);
             }
         }
-        self.real.store(real, Relaxed);
+        if let Shape::Wait(call) = self.shape
+            && route != real
+        {
+            if thread::current().is_some_and(|thread| !thread.spool().is_enabled(call.channel())) {
+                route = real;
+            } else if call.has_quick_path() {
+                route = arch::quick_trampoline as *const () as usize;
+            }
+        }
+        self.real.store(real, Release);
         self.route.store(route as _, Release);
     }
 }

@@ -10,6 +10,7 @@ mod streams;
 mod system_call;
 mod table;
 mod threads;
+pub mod waits;
 
 pub use hook::Hook;
 pub use streams::settle_open_streams;
@@ -33,6 +34,7 @@ enum Shape {
     Process(processes::Change),
     Thread(threads::Change),
     Loader(loader::Change),
+    Wait(waits::Call),
     SystemCall,
 }
 
@@ -59,6 +61,7 @@ union Notes {
     stream: streams::Notes,
     process: processes::Notes,
     thread: threads::Notes,
+    wait: waits::Notes,
 }
 
 impl Frame {
@@ -117,6 +120,7 @@ pub unsafe extern "C" fn enter(frame: &mut MaybeUninit<Frame>, hook: &'static Ho
         Shape::Process(change) => processes::enter(thread, frame, change),
         Shape::Thread(change) => threads::enter(frame, change),
         Shape::Loader(change) => loader::enter(thread, frame, change),
+        Shape::Wait(call) => waits::enter(thread, frame, call),
         Shape::SystemCall => Then::Jump,
     };
     Next { function: frame.real, then }
@@ -178,6 +182,7 @@ unsafe fn leave_other(thread: &Thread, frame: &Frame, result: isize) {
             Shape::Process(change) => processes::leave(thread, frame, frame.notes.process, change, result),
             Shape::Thread(change) => threads::leave(thread, frame, frame.notes.thread, change, result as i32),
             Shape::Loader(_) => loader::leave(),
+            Shape::Wait(call) => waits::leave(thread, frame, frame.notes.wait, call, result),
             Shape::SystemCall => {}
         }
     }

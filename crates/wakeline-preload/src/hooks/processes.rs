@@ -1,15 +1,16 @@
-//! Calls that start, replace, end or wait for a process. None of them heeds the gate.
+//! Calls that start, replace, end or wait for a process. Only a wait's row heeds the gate.
 
+use super::waits::Wait;
 use super::{Argument, Frame, Hook, Next, Shape, Then, streams, table};
 use crate::descriptors;
 use crate::environment::{self, Repair};
 use crate::memory::{Reader, strings};
-use crate::record::{self, Path};
-use crate::sys::syscall;
+use crate::record::{self, Object, Path, Subject};
+use crate::sys::{self, syscall};
 use crate::thread::{Hosting, Thread};
 use core::mem::MaybeUninit;
-use wakeline_spool::Ticks;
 use wakeline_spool::record::{Exec, ExecFailed, Exit, Reaped, Spawned};
+use wakeline_spool::{Channel, Ticks};
 
 /// Where glibc keeps the pid of the shell, just after the stream that `popen` returns.
 const POPEN_PID_OFFSET: usize = 224;
@@ -30,8 +31,11 @@ pub enum Change {
     },
     System,
     Popen,
-    /// Returns a pid, and stores a status through this argument.
-    Wait(Argument),
+    /// Returns a pid, and stores a status. The pid to wait for, if there is one, comes before that.
+    Wait {
+        status: Argument,
+        options: Option<Argument>,
+    },
     /// `waitid`
     WaitForInfo,
     Exit,
@@ -60,6 +64,7 @@ pub struct Notes {
     start: Ticks,
     /// Takes a pid or a status that the program did not ask for.
     spare: i32,
+    wait: Wait,
 }
 
 /// `execle` needs its last argument moved even where nothing is recorded.
@@ -80,9 +85,9 @@ fn move_environment_after_list(frame: &mut Frame) {
 
 #[inline(never)]
 pub fn enter(thread: &Thread, frame: &mut Frame, change: Change) -> Then {
-    frame.notes.process = Notes { start: thread.now(), spare: 0 };
+    frame.notes.process = Notes { start: thread.now(), spare: 0, wait: begin_wait(thread, frame, change) };
     let spare = &raw mut frame.notes.process as usize + core::mem::offset_of!(Notes, spare);
-    if !matches!(change, Change::Exec(..) | Change::Wait(_) | Change::WaitForInfo | Change::Exit) {
+    if !matches!(change, Change::Exec(..) | Change::Wait { .. } | Change::WaitForInfo | Change::Exit) {
         descriptors::share_all();
     }
     let repair = |environment| thread.spool().follows_children().then(|| Repair::of(environment)).flatten();
@@ -117,14 +122,41 @@ pub fn enter(thread: &Thread, frame: &mut Frame, change: Change) -> Then {
                 frame.set_argument(0, command);
             }
         }
-        Change::Wait(status) if frame.argument(status) == 0 => frame.set_argument(status, spare),
-        Change::Wait(_) => {}
+        Change::Wait { status, .. } if frame.argument(status) == 0 => frame.set_argument(status, spare),
+        Change::Wait { .. } => {}
         Change::Exit => {
             thread.append_detail(&Exit { code: frame.int(0) as u8, at: thread.now() }, &[]);
             return Then::Jump;
         }
     }
     Then::Return
+}
+
+fn begin_wait(thread: &Thread, frame: &Frame, change: Change) -> Wait {
+    let (pid, options) = match change {
+        _ if !thread.spool().records(Channel::Waits) => return Wait::Unrecorded,
+        Change::Wait { status, options } => {
+            (if status > 0 { frame.int(0) } else { 0 }, options.map_or(0, |index| frame.int(index)))
+        }
+        Change::WaitForInfo => {
+            (if frame.int(0) == libc::P_PID as i32 { frame.int(1) } else { 0 }, frame.int(3))
+        }
+        _ => return Wait::Unrecorded,
+    };
+    Wait::begin_if(options & libc::WNOHANG == 0, thread, frame, child(pid))
+}
+
+/// `found` is the child that has ended the wait, if it is above zero.
+fn end_wait(thread: &Thread, frame: &Frame, wait: Wait, found: i32) {
+    match found {
+        1.. => wait.end_on(thread, frame, child(found)),
+        -1 if *sys::errno() != libc::EINTR => wait.withdraw(thread, frame),
+        _ => wait.end_in_vain(thread, frame),
+    }
+}
+
+fn child(pid: i32) -> Subject {
+    if pid > 0 { Subject::Object(Object::Process(pid as u32)) } else { Subject::Nothing }
 }
 
 pub fn before_clone(thread: &Thread, flags: i32) {
@@ -198,19 +230,26 @@ pub fn leave(thread: &Thread, frame: &Frame, notes: Notes, change: Change, resul
                 }
             }
         }
-        Change::Wait(index) if status > 0 => reaped(thread, status, stored(index), notes.start),
+        Change::Wait { status: index, .. } => {
+            end_wait(thread, frame, notes.wait, status);
+            if status > 0 {
+                reaped(thread, status, stored(index), notes.start);
+            }
+        }
         Change::WaitForInfo if status == 0 && frame.argument(2) != 0 => {
             // SAFETY: the kernel has just filled it in for a child.
             let (code, pid, value) = unsafe {
                 let info = &*(frame.argument(2) as *const libc::siginfo_t);
                 (info.si_code, info.si_pid(), info.si_status())
             };
+            end_wait(thread, frame, notes.wait, pid);
             match code {
                 libc::CLD_EXITED => reaped(thread, pid, value << 8, notes.start),
                 libc::CLD_KILLED | libc::CLD_DUMPED => reaped(thread, pid, value, notes.start),
                 _ => {}
             }
         }
+        Change::WaitForInfo => end_wait(thread, frame, notes.wait, status),
         _ => {}
     }
     if matches!(change, Change::Exec(..) | Change::Spawn { .. } | Change::System | Change::Popen) {

@@ -10,6 +10,7 @@ use super::files::{Effect::*, Flags::*, Handle, KernelCopy, Offset::*, Target::*
 use super::numbers::Change as Numbers;
 use super::processes::{Change as Process, Environment, Program};
 use super::streams::{Effect as Stdio, Target::*};
+use super::waits::{self, Deadline, LockKind, Timeout, Watch};
 use super::{Hook, Shape, Shape::File, loader, threads};
 use crate::arch::{list_trampoline, trampoline, variadic_trampoline};
 use wakeline_spool::plugin::Function;
@@ -72,6 +73,23 @@ pub static FILE_LOCK: Hook = Hook::new(
     (trampoline, "fcntl", 0),
     false,
 );
+
+const fn futex(op: Op, call: waits::Call) -> Hook {
+    Hook::new(
+        Function { name: "futex", family: Family::Os, op },
+        Shape::Wait(call),
+        (trampoline, "futex", 0),
+        false,
+    )
+}
+
+/// What a call of `syscall` is if it waits on a futex, or wakes its waiters.
+pub static FUTEX_WAIT: Hook = futex(Op::Wait, waits::Call::FutexWait);
+pub static FUTEX_WAKE: Hook = futex(Op::Wake, waits::Call::FutexWake);
+
+macro_rules! wait {
+    ($($call:tt)*) => { Shape::Wait(waits::Call::$($call)*) };
+}
 
 hooks! {
     Posix {
@@ -166,8 +184,62 @@ hooks! {
         Sync, Shape::Stream(Stream(0), Stdio::Flush) => fflush | fflush_unlocked;
     }
 
+    Pthread {
+        Wait, wait!(Lock(LockKind::Mutex, Deadline::None)) => pthread_mutex_lock | mtx_lock;
+        Wait, wait!(Lock(LockKind::Mutex, Deadline::Realtime)) => pthread_mutex_timedlock | mtx_timedlock;
+        Wait, wait!(Lock(LockKind::Mutex, Deadline::OnClock)) => pthread_mutex_clocklock;
+        Wait, wait!(TryLock(LockKind::Mutex)) => pthread_mutex_trylock | mtx_trylock;
+        Hold, wait!(Unlock(LockKind::Mutex)) => pthread_mutex_unlock | mtx_unlock;
+        Wait, wait!(Lock(LockKind::Read, Deadline::None)) => pthread_rwlock_rdlock;
+        Wait, wait!(Lock(LockKind::Read, Deadline::Realtime)) => pthread_rwlock_timedrdlock;
+        Wait, wait!(Lock(LockKind::Read, Deadline::OnClock)) => pthread_rwlock_clockrdlock;
+        Wait, wait!(TryLock(LockKind::Read)) => pthread_rwlock_tryrdlock;
+        Wait, wait!(Lock(LockKind::Write, Deadline::None)) => pthread_rwlock_wrlock;
+        Wait, wait!(Lock(LockKind::Write, Deadline::Realtime)) => pthread_rwlock_timedwrlock;
+        Wait, wait!(Lock(LockKind::Write, Deadline::OnClock)) => pthread_rwlock_clockwrlock;
+        Wait, wait!(TryLock(LockKind::Write)) => pthread_rwlock_trywrlock;
+        Hold, wait!(Unlock(LockKind::Write)) => pthread_rwlock_unlock;
+        Wait, wait!(Lock(LockKind::Spin, Deadline::None)) => pthread_spin_lock;
+        Wait, wait!(TryLock(LockKind::Spin)) => pthread_spin_trylock;
+        Hold, wait!(Unlock(LockKind::Spin)) => pthread_spin_unlock;
+
+        Wait, wait!(ConditionWait)
+            => pthread_cond_wait @ "GLIBC_2.2.5" "GLIBC_2.3.2" | pthread_cond_timedwait @ "GLIBC_2.2.5" "GLIBC_2.3.2"
+            | pthread_cond_clockwait | cnd_wait | cnd_timedwait;
+        Wake, wait!(ConditionWake { all: false }) => pthread_cond_signal @ "GLIBC_2.2.5" "GLIBC_2.3.2" | cnd_signal;
+        Wake, wait!(ConditionWake { all: true }) => pthread_cond_broadcast @ "GLIBC_2.2.5" "GLIBC_2.3.2" | cnd_broadcast;
+        Wait, wait!(SemaphoreWait(Deadline::None)) => sem_wait;
+        Wait, wait!(SemaphoreWait(Deadline::Realtime)) => sem_timedwait;
+        Wait, wait!(SemaphoreWait(Deadline::OnClock)) => sem_clockwait;
+        Wake, wait!(SemaphorePost) => sem_post;
+
+        Wait, wait!(Barrier) => pthread_barrier_wait;
+        Wait, wait!(Join { blocks: true }) => pthread_join | pthread_timedjoin_np | pthread_clockjoin_np | thrd_join;
+        Wait, wait!(Join { blocks: false }) => pthread_tryjoin_np;
+    }
+
+    Os {
+        Wait, wait!(Sleep) => sleep | usleep | nanosleep | clock_nanosleep | thrd_sleep | pause | sigsuspend | sigwait | sigwaitinfo;
+
+        Wait, wait!(Poll(Watch::List, Timeout::Milliseconds(2))) => poll | __poll_chk;
+        Wait, wait!(Poll(Watch::List, Timeout::Pointed(2))) => ppoll | __ppoll_chk;
+        Wait, wait!(Poll(Watch::Sets, Timeout::Pointed(4))) => select | pselect;
+        Wait, wait!(Poll(Watch::Epoll, Timeout::Milliseconds(3))) => epoll_wait | epoll_pwait;
+        Wait, wait!(Poll(Watch::Epoll, Timeout::Pointed(3))) => epoll_pwait2;
+
+        Wait, Shape::Process(Process::Wait { status: 0, options: None }) => wait;
+        Wait, Shape::Process(Process::Wait { status: 0, options: Some(1) }) => wait3;
+        Wait, Shape::Process(Process::Wait { status: 1, options: Some(2) }) => waitpid | wait4;
+        Wait, Shape::Process(Process::WaitForInfo) => waitid;
+    }
+
     // These make no row.
     Posix {
+        Other, wait!(EpollControl) => epoll_ctl;
+        Other, wait!(MapsShared { bytes: crate::arch::PAGE }) => sem_open;
+        Other, wait!(MapsShared { bytes: usize::MAX }) => shmat;
+        Other, wait!(Cancel) => pthread_cancel;
+
         Other, Shape::Numbers(Numbers::Creates)
             => socket | accept | accept4 | eventfd | memfd_create | shm_open | signalfd | timerfd_create | inotify_init
             | inotify_init1 | posix_openpt;
@@ -196,9 +268,6 @@ hooks! {
         Other, Shape::Process(Process::Spawn { searches: true }) => posix_spawnp @ "GLIBC_2.2.5" "GLIBC_2.15";
         Other, Shape::Process(Process::System) => system;
         Other, Shape::Process(Process::Popen) => popen;
-        Other, Shape::Process(Process::Wait(0)) => wait | wait3;
-        Other, Shape::Process(Process::Wait(1)) => waitpid | wait4;
-        Other, Shape::Process(Process::WaitForInfo) => waitid;
         Other, Shape::Process(Process::Exit) => _exit | _Exit;
 
         Other, Shape::Thread(threads::Change::Create(2)) => pthread_create;

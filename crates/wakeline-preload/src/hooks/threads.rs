@@ -66,18 +66,23 @@ pub fn leave(thread: &Thread, frame: &Frame, start: Notes, change: Change, resul
             start.into_iter().for_each(|start| start.routine.store(0, Release))
         }
         Change::Name if result == 0 => {
-            let mut clock = 0;
-            // SAFETY: the C library has just used both the thread and the name.
-            unsafe {
-                if libc::pthread_getcpuclockid(frame.argument(0) as _, &mut clock) == 0 {
-                    // The kernel's encoding of a thread's clock is the one way to another's tid.
-                    name(!clock as u32 >> 3, CStr::from_ptr(frame.argument(1) as _).to_bytes());
-                }
+            if let Some(tid) = tid_of(frame.argument(0)) {
+                // SAFETY: the C library has just used the name.
+                name(tid, unsafe { CStr::from_ptr(frame.argument(1) as _) }.to_bytes());
             }
         }
         Change::Control => name(thread.owner.get().tid, sys::thread_name(&mut [0; 16])),
         _ => {}
     }
+}
+
+/// `None` if the thread has ended. The program is passing `handle` to the C library too.
+pub fn tid_of(handle: usize) -> Option<u32> {
+    let mut clock = 0;
+    // SAFETY: as just said.
+    let is_alive = unsafe { libc::pthread_getcpuclockid(handle as _, &mut clock) } == 0;
+    // The kernel's encoding of a thread's clock is the one way to another's tid.
+    is_alive.then_some(!clock as u32 >> 3).filter(|tid| *tid != 0)
 }
 
 /// Returned in two registers.

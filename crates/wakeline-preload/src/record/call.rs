@@ -1,7 +1,7 @@
 //! Recording a call: on entry, with its site and file if the chunk lacks them, and again on return.
 
 use super::lane::Lane;
-use super::{Path, modules};
+use super::{Object, Path, modules};
 use crate::descriptors;
 use crate::memory::TextBuffer;
 use crate::thread::Thread;
@@ -15,9 +15,10 @@ use wakeline_spool::{
 const MAX_BUILD_ID_BYTES: usize = 64;
 const MAX_NAME_BYTES: usize = 128;
 const MODULE_TEXT_BYTES: usize = MAX_BUILD_ID_BYTES + Path::MAX_BYTES;
-const FILE_WORDS: usize = record::File::WORDS + Path::MAX_BYTES / 8;
-const SITE_WORDS: usize =
-    record::Site::WORDS + record::Module::WORDS + (MAX_NAME_BYTES + MODULE_TEXT_BYTES) / 8;
+const MODULE_WORDS: usize = record::Module::WORDS + MODULE_TEXT_BYTES / 8;
+/// An object in a module takes more than any path.
+const FILE_WORDS: usize = record::Object::WORDS + MODULE_WORDS;
+const SITE_WORDS: usize = record::Site::WORDS + MAX_NAME_BYTES / 8 + MODULE_WORDS;
 
 /// What a call acts on. A `serial` stands for one opening of one file; zero is not known yet.
 #[derive(Clone, Copy)]
@@ -25,6 +26,7 @@ pub enum Subject {
     Nothing,
     Descriptor { fd: i32, serial: u64 },
     Path { path: Path, serial: u64 },
+    Object(Object),
 }
 
 /// Files without a serial share the first slot.
@@ -35,13 +37,13 @@ fn file_slot(serial: u64) -> usize {
 
 /// Mixed so that its top bits choose a slot.
 #[inline(always)]
-fn key_of(address: usize, qualifier: usize) -> u64 {
+pub(super) fn key_of(address: usize, qualifier: usize) -> u64 {
     let mix = |word: u64| word.wrapping_mul(0x9e37_79b9_7f4a_7c15);
     mix(address as u64 ^ mix((qualifier ^ modules::generation() << 48) as u64)) | 1
 }
 
 #[inline(always)]
-fn slot_of(key: u64, slots: usize) -> usize {
+pub(super) fn slot_of(key: u64, slots: usize) -> usize {
     (key >> (u64::BITS - slots.ilog2())) as usize
 }
 
@@ -80,7 +82,7 @@ pub fn begin<'a>(
                                 serial != 0
                                     && writer.key(FILE_KEYS + file_slot(serial)).load(Relaxed) == serial
                             }
-                            Subject::Path { .. } => false,
+                            Subject::Path { .. } | Subject::Object(_) => false,
                         }
                 },
             );
@@ -157,6 +159,47 @@ pub fn finish(thread: &Thread, open: &OpenCall, before_release: impl FnOnce()) {
     }
 }
 
+/// Appends a record, no longer than a call, that `make` builds from the slots of a site and of a
+/// subject. Gives the site's slot, or `None` if the record was counted as lost.
+pub fn append_at_site<R: Fixed>(
+    thread: &Thread,
+    (function, caller): (&'static Function, usize),
+    subject: &Subject,
+    loss: Loss,
+    make: impl FnOnce(u8, u8) -> R,
+) -> Option<u8> {
+    let site_key = key_of(caller, function as *const Function as usize);
+    let site = slot_of(site_key, SITE_SLOTS) as u8;
+    let define = |lane: &mut Lane| Some(define(thread, lane, function, caller, site_key, subject)?.0);
+    append_defined(thread, loss, define, |file| make(site, file)).then_some(site)
+}
+
+/// The same for a record that has no site of its own, and is no row in itself.
+pub fn append_on<R: Fixed>(thread: &Thread, subject: &Subject, make: impl FnOnce(u8) -> R) {
+    let define = |lane: &mut Lane| {
+        lane.reserve(thread, R::WORDS + if matches!(subject, Subject::Nothing) { 0 } else { FILE_WORDS })?;
+        Some(define_subject(thread, lane, subject)?.0)
+    };
+    append_defined(thread, Loss::Detail, define, make);
+}
+
+fn append_defined<R: Fixed>(
+    thread: &Thread,
+    loss: Loss,
+    define: impl FnOnce(&mut Lane) -> Option<u8>,
+    make: impl FnOnce(u8) -> R,
+) -> bool {
+    let stored = thread.with_lane(|lane| {
+        let record = make(define(lane)?);
+        lane.with_room(R::WORDS)?.append(record.words().as_ref(), 0);
+        Some(())
+    });
+    if stored.is_none() {
+        thread.spool().count_loss(loss);
+    }
+    stored.is_some()
+}
+
 /// Defines what the chunk lacks, leaves room for the call, and gives its file's slot and path.
 #[inline(never)]
 fn define<'a>(
@@ -175,12 +218,19 @@ fn define<'a>(
             record::Site { slot: site as u8, module, family: function.family, op: function.op, address };
         lane.append(&record.words(), MAX_NAME_BYTES, |text| text.push(function.name.as_bytes()));
     }
+    define_subject(thread, lane, subject)
+}
 
+fn define_subject<'a>(thread: &Thread, lane: &mut Lane, subject: &Subject) -> Option<(u8, &'a [u8])> {
+    if matches!(subject, Subject::Nothing) {
+        return Some((NO_SLOT, &[]));
+    }
     let writer = lane.with_room(FILE_WORDS)?;
     // SAFETY: there is room, as just checked.
     let mut text = unsafe { TextBuffer::new(writer.text_area(record::File::WORDS), Path::MAX_BYTES) };
     let serial = match *subject {
-        Subject::Nothing => return Some((NO_SLOT, &[])),
+        Subject::Nothing => return None,
+        Subject::Object(object) => return Some((define_object(thread, lane, object)?, &[])),
         Subject::Descriptor { serial, .. }
             if serial != 0 && writer.key(FILE_KEYS + file_slot(serial)).load(Relaxed) == serial =>
         {
@@ -196,6 +246,20 @@ fn define<'a>(
     writer.key(FILE_KEYS + slot).store(serial, Relaxed);
     writer.append(&record::File { slot: slot as u8 }.words(), text.length());
     Some((slot as u8, text.bytes()))
+}
+
+fn define_object(thread: &Thread, lane: &mut Lane, object: Object) -> Option<u8> {
+    let (serial, mut record) = (object.serial(), object.record());
+    record.slot = file_slot(serial) as u8;
+    if lane.with_room(0)?.key(FILE_KEYS + file_slot(serial)).swap(serial, Relaxed) != serial {
+        if let Some((kind, address)) = object.global()
+            && let Some((module, number)) = define_module(thread, lane, address)
+        {
+            (record.kind, record.module, record.number) = (kind, module, number);
+        }
+        lane.with_room(record::Object::WORDS)?.append(&record.words(), 0);
+    }
+    Some(record.slot)
 }
 
 /// Gives the module's slot, and the address of `caller` as its file has it.

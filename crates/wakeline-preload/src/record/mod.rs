@@ -2,12 +2,17 @@
 
 mod call;
 mod lane;
+mod mappings;
 mod modules;
+mod object;
 mod path;
+mod ranges;
 
-pub use call::{Subject, begin, begin_code, finish};
+pub use call::{Subject, append_at_site, append_on, begin, begin_code, finish};
 pub use lane::{Lanes, expect_other_stacks};
+pub use mappings::forget_mappings;
 pub use modules::{forget_modules, object_at};
+pub use object::Object;
 pub use path::Path;
 
 use crate::memory::strings;
