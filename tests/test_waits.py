@@ -74,7 +74,10 @@ def test_every_form_of_lock_has_its_waiter_and_holder(tmp_path):
 def test_spin_locks_and_the_names_of_variables(tmp_path):
     source = """
         namespace pool { struct { char before[64]; pthread_spinlock_t spin; } table; }
-        extern "C" NAMED void want() { pthread_spin_lock(&pool::table.spin); pthread_spin_unlock(&pool::table.spin); }
+        extern "C" NAMED void want() {
+            pthread_spin_lock(&pool::table.spin);
+            pthread_spin_unlock(&pool::table.spin);
+        }
         int main() {
             pthread_spin_init(&pool::table.spin, 0);
             pthread_spin_lock(&pool::table.spin);
@@ -115,7 +118,8 @@ def test_what_does_not_wait_or_wake_leaves_no_row(tmp_path):
                 sem_post(&semaphore); sem_wait(&semaphore);
                 syscall(SYS_futex, &word, FUTEX_WAKE_PRIVATE, 1);
                 syscall(SYS_futex, &word, FUTEX_WAIT_PRIVATE, 1, NULL);
-                poll(NULL, 0, 0); select(0, NULL, NULL, NULL, &(struct timeval){0}); epoll_wait(epoll, &event, 1, 0);
+                poll(NULL, 0, 0); select(0, NULL, NULL, NULL, &(struct timeval){0});
+                epoll_wait(epoll, &event, 1, 0);
                 waitpid(child, NULL, WNOHANG); waitpid(1, NULL, 0);
             }
             kill(child, SIGKILL);
@@ -128,7 +132,8 @@ SIGNALS = """
     #include <linux/futex.h>
     #include <threads.h>
     int old_wait(pthread_cond_t *, pthread_mutex_t *), old_signal(pthread_cond_t *);
-    __asm__(".symver old_wait, pthread_cond_wait@GLIBC_2.2.5; .symver old_signal, pthread_cond_signal@GLIBC_2.2.5");
+    __asm__(".symver old_wait, pthread_cond_wait@GLIBC_2.2.5");
+    __asm__(".symver old_signal, pthread_cond_signal@GLIBC_2.2.5");
     pthread_mutex_t mutex; pthread_cond_t fresh, old; mtx_t c11_mutex; cnd_t c11; sem_t semaphore; int word;
     pthread_barrier_t barrier;
     #define LOCKED(call) pthread_mutex_lock(&mutex); call; pthread_mutex_unlock(&mutex)
@@ -161,8 +166,10 @@ def signals(tmp_path_factory):
 def test_each_wait_leads_to_whoever_ended_it(signals, tmp_path):
     trace = record(tmp_path, signals)
     assert trace.sql(
-        """select object, wait.api, wait.name, wake.name, wake.site from calls wait join calls wake using (object)
-           where wait.op = 'wait' and wake.op = 'wake' and wake.start_ns - wait.start_ns between 0 and wait.dur_ns
+        """select object, wait.api, wait.name, wake.name, wake.site
+           from calls wait join calls wake using (object)
+           where wait.op = 'wait' and wake.op = 'wake'
+             and wake.start_ns - wait.start_ns between 0 and wait.dur_ns
            order by wait.start_ns"""
     ) == [
         ("fresh", "pthread", "pthread_cond_timedwait", "pthread_cond_broadcast", "main"),
@@ -206,7 +213,9 @@ def test_disabling_takes_away_just_that(source, names, signals, tmp_path):
 def test_a_condition_wait_ends_the_hold_of_its_mutex(tmp_path):
     source = """
         pthread_mutex_t mutex; pthread_cond_t condition;
-        NAMED void want(void) { pthread_mutex_lock(&mutex); pthread_mutex_unlock(&mutex); pthread_cond_signal(&condition); }
+        NAMED void want(void) {
+            pthread_mutex_lock(&mutex), pthread_mutex_unlock(&mutex), pthread_cond_signal(&condition);
+        }
         int main() {
             // So many that the time of the next one is not noted.
             for (int i = 0; i < 10000; i++) pthread_mutex_lock(&mutex), pthread_mutex_unlock(&mutex);
@@ -316,10 +325,14 @@ def test_a_shared_condition_is_woken_from_another_process(tmp_path):
             pthread_mutexattr_t for_mutex = {0};
             pthread_condattr_t for_condition = {0};
             pthread_mutexattr_setpshared(&for_mutex, 1), pthread_mutex_init(&page->mutex, &for_mutex);
-            pthread_condattr_setpshared(&for_condition, 1), pthread_cond_init(&page->condition, &for_condition);
+            pthread_condattr_setpshared(&for_condition, 1);
+            pthread_cond_init(&page->condition, &for_condition);
             pthread_cond_signal(&page->condition);
             pid_t child = fork();
-            if (!child) pthread_mutex_lock(&page->mutex), pthread_cond_wait(&page->condition, &page->mutex), _exit(0);
+            if (!child) {
+                pthread_mutex_lock(&page->mutex);
+                _exit(pthread_cond_wait(&page->condition, &page->mutex));
+            }
             until_asleep(child), pthread_cond_signal(&page->condition), reap(child);
         }"""
     (first, waited), (second, woken) = rows(traced(tmp_path, source), "op, object", "name like '%cond%'")

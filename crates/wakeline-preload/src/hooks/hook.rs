@@ -105,8 +105,8 @@ impl Hook {
         {
             if thread::current().is_some_and(|thread| !thread.spool().is_enabled(call.channel())) {
                 route = real;
-            } else if call.has_quick_path() {
-                route = arch::quick_trampoline as *const () as usize;
+            } else if let Some(quicker) = call.quick_route(self) {
+                route = quicker;
             }
         }
         self.real.store(real, Release);

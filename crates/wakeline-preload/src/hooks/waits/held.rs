@@ -6,6 +6,7 @@
 use super::glibc::{Lock, LockKind};
 use crate::hooks::waits::Call;
 use crate::hooks::{Hook, Shape};
+use crate::thread::Thread;
 use crate::{arch, image};
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 use core::sync::atomic::{AtomicPtr, AtomicU32, AtomicU64, AtomicUsize, compiler_fence};
@@ -14,7 +15,7 @@ use wakeline_spool::Ticks;
 const LEDGERS: usize = 1024;
 const ENTRIES: usize = 8;
 /// Reading the clock costs more than a lock does. So a thread reads it only for its first locks, and
-/// for a few more after each wait, whose row has cost more than that.
+/// for a few more after each wait or contended hold, which has cost more than that.
 const FIRST_STAMPS: u32 = 256;
 const STAMPS_AFTER_WAIT: u32 = 16;
 
@@ -44,8 +45,9 @@ pub struct Entry {
 /// The calling thread's, unless it is not recorded or they have run out.
 #[inline(always)]
 pub fn own() -> Option<&'static Ledger> {
-    // SAFETY: zeros are a valid `Thread`.
-    unsafe { &*arch::thread_storage() }.waits.ledger.get()
+    let address = arch::thread_word::<{ core::mem::offset_of!(Thread, waits.ledger) }>();
+    // SAFETY: that word is an optional reference to a ledger.
+    unsafe { (address as *const Ledger).as_ref() }
 }
 
 /// Whether the process has never had a second thread.
@@ -92,44 +94,56 @@ impl Ledger {
         self.entries().iter().rfind(|entry| entry.address.load(Relaxed) == address)
     }
 
-    /// With `is_wanted`, the time is noted whatever it costs.
-    #[inline(always)]
-    pub fn push(&self, address: usize, hook: &'static Hook, caller: usize, is_wanted: bool) {
+    /// A full ledger drops its oldest entry.
+    pub fn push(&self, address: usize, hook: &'static Hook, caller: usize) {
         if self.depth.load(Relaxed) >= ENTRIES {
             self.remove(0);
         }
-        let depth = self.depth.load(Relaxed) % ENTRIES;
+        let entry = self.push_at(self.depth.load(Relaxed) % ENTRIES, address, hook, caller);
+        if let Some(left) = self.stamps_left.load(Relaxed).checked_sub(1) {
+            self.stamps_left.store(left, Relaxed);
+            // SAFETY: only an attached image hands out ledgers.
+            entry.set_since(Some(unsafe { image::spool() }.now()));
+        }
+    }
+
+    /// Declines if the ledger is full, or the time is to be noted.
+    #[inline(always)]
+    pub fn push_plainly(&self, address: usize, hook: &'static Hook, caller: usize) -> bool {
+        let depth = self.depth.load(Relaxed);
+        let is_plain = depth < ENTRIES && self.stamps_left.load(Relaxed) == 0;
+        if is_plain {
+            self.push_at(depth, address, hook, caller);
+        }
+        is_plain
+    }
+
+    #[inline(always)]
+    fn push_at(&self, depth: usize, address: usize, hook: &'static Hook, caller: usize) -> &Entry {
         // First, so that a signal handler which takes a lock uses the next entry.
         self.depth.store(depth + 1, Relaxed);
         compiler_fence(SeqCst);
         let entry = &self.entries[depth];
         entry.set(address, (hook as *const Hook).cast_mut(), caller, 0);
-        if is_wanted || self.stamps_left.load(Relaxed) != 0 {
-            self.stamp(entry);
-        }
-    }
-
-    #[inline(never)]
-    fn stamp(&self, entry: &Entry) {
-        self.stamps_left.store(self.stamps_left.load(Relaxed).saturating_sub(1), Relaxed);
-        // SAFETY: only an attached image hands out ledgers.
-        entry.set_since(Some(unsafe { image::spool() }.now()));
+        entry
     }
 
     pub fn earn_stamps(&self) {
         self.stamps_left.store(self.stamps_left.load(Relaxed).max(STAMPS_AFTER_WAIT), Relaxed);
     }
 
+    /// Declines unless it is the latest.
     #[inline(always)]
-    pub fn pop(&self, address: usize) {
-        match self.entries() {
-            [rest @ .., top] if top.address.load(Relaxed) == address => self.depth.store(rest.len(), Relaxed),
-            _ => self.pop_out_of_order(address),
+    pub fn pop_latest(&self, address: usize) -> bool {
+        let top = self.depth.load(Relaxed).wrapping_sub(1);
+        let is_latest = self.entries.get(top).is_some_and(|entry| entry.address.load(Relaxed) == address);
+        if is_latest {
+            self.depth.store(top, Relaxed);
         }
+        is_latest
     }
 
-    #[inline(never)]
-    fn pop_out_of_order(&self, address: usize) {
+    pub fn pop(&self, address: usize) {
         if let Some(index) = self.entries().iter().rposition(|entry| entry.address.load(Relaxed) == address) {
             self.remove(index);
         }

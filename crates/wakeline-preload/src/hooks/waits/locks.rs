@@ -11,31 +11,28 @@ use wakeline_spool::plugin::Loss;
 use wakeline_spool::record::{Hold, Holder};
 use wakeline_spool::{Channel, Ticks};
 
+/// The function that tries a lock.
+#[inline(always)]
+pub fn trying(kind: LockKind) -> &'static Hook {
+    match kind {
+        LockKind::Mutex => &table::pthread_mutex_trylock::HOOK,
+        LockKind::Read => &table::pthread_rwlock_tryrdlock::HOOK,
+        LockKind::Write => &table::pthread_rwlock_trywrlock::HOOK,
+        LockKind::Spin => &table::pthread_spin_trylock::HOOK,
+    }
+}
+
 /// Tries the lock, and goes the slow way if that fails. Where a try could be told from the real
 /// call, as by a sanitizer, it only looks: a wait that begins just after the look is then missed.
 #[inline(always)]
 pub fn lock(lock: Lock, has_valid_deadline: bool, hook: &'static Hook, caller: usize) -> Quick {
-    // With one thread glibc locks without an atomic instruction, but it tries with one.
-    if !(held::is_alone() && lock.is_free_private_mutex()) {
-        let trying = match lock.kind {
-            LockKind::Mutex => &table::pthread_mutex_trylock::HOOK,
-            LockKind::Read => &table::pthread_rwlock_tryrdlock::HOOK,
-            LockKind::Write => &table::pthread_rwlock_trywrlock::HOOK,
-            LockKind::Spin => &table::pthread_spin_trylock::HOOK,
-        };
-        if has_valid_deadline && hook.is_glibc() && trying.resolved().is_glibc() && lock.is_safe_to_try() {
-            if attempt(trying, lock.address) != 0 {
-                return Quick::recorded();
-            }
-            note_taken(lock, hook, caller);
-            return Quick::result(0);
-        }
-        if !looks_free(lock) {
-            return Quick::recorded();
-        }
+    let trying = trying(lock.kind).resolved();
+    let tries = has_valid_deadline && hook.is_glibc() && trying.is_glibc() && lock.is_safe_to_try();
+    if !(if tries { attempt(trying, lock.address) == 0 } else { looks_free(lock) }) {
+        return Quick::recorded();
     }
     note_taken(lock, hook, caller);
-    Quick::unrecorded(hook)
+    if tries { Quick::result(0) } else { Quick::unrecorded(hook) }
 }
 
 #[inline(always)]
@@ -67,8 +64,7 @@ fn is_taken(result: i32) -> bool {
 #[inline(always)]
 fn note_taken(lock: Lock, hook: &'static Hook, caller: usize) {
     if let Some(ledger) = held::own() {
-        let is_wanted = waiters::may_wait_for(lock.address) && waiters::of(lock.address).is_some();
-        ledger.push(lock.address, hook, caller, is_wanted);
+        ledger.push(lock.address, hook, caller);
     }
 }
 
@@ -79,9 +75,14 @@ fn subject(lock: Lock) -> Subject {
 /// The row comes first: once the lock is free, its waiter may end the process.
 #[inline(always)]
 pub fn before_release(lock: Lock, hook: &'static Hook, caller: usize) {
-    if waiters::may_wait_for(lock.address) || (lock.may_be_shared() && lock.is_wanted()) {
+    if may_have_waiters(lock) {
         record_hold(lock, hook, caller);
     }
+}
+
+#[inline(always)]
+pub fn may_have_waiters(lock: Lock) -> bool {
+    waiters::may_wait_for(lock.address) || (lock.may_be_shared() && lock.is_wanted())
 }
 
 /// The releasing call stands for the site if the ledger has none.
@@ -100,17 +101,18 @@ fn record_hold(lock: Lock, hook: &'static Hook, caller: usize) -> Option<()> {
     let entry = ledger.and_then(|ledger| ledger.find(lock.address));
     let start = held_since(lock, entry, end);
     let has_ticket = queue.is_some_and(|queue| queue.take_tickets(false));
+    queue.inspect(|queue| queue.restart(end));
+    ledger.inspect(|ledger| ledger.earn_stamps());
     if has_ticket || is_wanted || end.0 - start.0 >= waiters::LONG {
         let (hook, caller) = entry.and_then(Entry::site).unwrap_or((hook, caller));
         let hold = |site, file| Hold { site, file, start, end };
         record::append_at_site(thread, (&hook.function, caller), &subject(lock), Loss::Event, hold);
-        ledger?.earn_stamps();
     }
     Some(())
 }
 
-/// The earliest time at which the holder is known to have had it. A lock that had waiters when it
-/// was taken has a stamp, so one that has none was taken before they came.
+/// The earliest time at which the holder is known to have had it. Without a stamp, that is when
+/// the first waiter came or the lock last changed hands.
 fn held_since(lock: Lock, entry: Option<&Entry>, now: Ticks) -> Ticks {
     entry.and_then(Entry::since).or_else(|| Some(waiters::of(lock.address)?.since())).unwrap_or(now).min(now)
 }
@@ -143,7 +145,8 @@ pub fn end_wait(thread: &Thread, frame: &Frame, wait: Wait, lock: Lock, result: 
     }
     wait.end(thread, frame);
     if let Some(ledger) = held::own().filter(|_| is_taken(result)) {
-        ledger.push(lock.address, frame.hook, frame.caller, true);
+        ledger.earn_stamps();
+        ledger.push(lock.address, frame.hook, frame.caller);
         ledger.find(lock.address).inspect(|entry| announce(thread, entry));
     }
 }
@@ -186,9 +189,9 @@ fn record_holder(
     record::append_at_site(thread, (&hook.function, caller), &subject(lock), Loss::Detail, holder);
 }
 
-/// Calls one of glibc's `trylock`s, which never block and are no cancellation points.
+/// Calls one of glibc's functions on a lock. None of them is a cancellation point.
 #[inline(always)]
-fn attempt(hook: &Hook, address: usize) -> i32 {
+pub fn attempt(hook: &Hook, address: usize) -> i32 {
     // SAFETY: that is its type, and the program has passed the address to such a function.
     unsafe { core::mem::transmute::<usize, extern "C" fn(usize) -> i32>(hook.real())(address) }
 }

@@ -1,7 +1,8 @@
 //! Calls that wait for another thread, a process, a descriptor or the clock, and calls that end a wait.
 //!
 //! Most calls on locks, conditions and semaphores neither wait nor wake. [`quick`] tells those apart
-//! before the trampoline, with no clock, gate or record.
+//! before the trampoline, with no clock, gate or record, and [`uncontended`] the commonest of them
+//! sooner still.
 
 mod conditions;
 mod epoll;
@@ -11,6 +12,7 @@ mod locks;
 mod polls;
 mod row;
 mod semaphores;
+mod uncontended;
 mod waiters;
 
 pub use glibc::LockKind;
@@ -66,9 +68,11 @@ impl Call {
         }
     }
 
-    pub(super) fn has_quick_path(self) -> bool {
-        self.channel() == Channel::Locks
-            || matches!(self, Self::ConditionWake { .. } | Self::SemaphoreWait(_) | Self::SemaphorePost)
+    /// Where its calls go first, if not to the trampoline.
+    pub(super) fn quick_route(self, hook: &Hook) -> Option<usize> {
+        let is_quick = self.channel() == Channel::Locks
+            || matches!(self, Self::ConditionWake { .. } | Self::SemaphoreWait(_) | Self::SemaphorePost);
+        uncontended::route(self, hook).or(is_quick.then_some(arch::quick_trampoline as *const () as usize))
     }
 }
 

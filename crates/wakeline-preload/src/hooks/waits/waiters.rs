@@ -26,7 +26,7 @@ static IS_USED: AtomicBool = AtomicBool::new(false);
 pub struct Queue {
     /// A packed `State`. Zero if there are none.
     state: AtomicU64,
-    /// When the first of them came, or was last signalled.
+    /// When the first of them came, or when it was last signalled or let go.
     since: AtomicU64,
 }
 
