@@ -39,7 +39,7 @@ def test_sample_with_another_cupti(programs, tmp_path):
 
 def test_disabling_leaves_cuda_alone(programs, tmp_path):
     trace = record(tmp_path, programs / "sample", settings=["--disable", "gpu"])
-    assert trace.value("select count(*) from calls") == 0
+    assert trace.value("select count(*) from calls where api = 'cuda'") == 0
 
 
 @pytest.mark.parametrize("ending", ["leaving", "forking"])
@@ -51,8 +51,13 @@ def test_exit_waits_for_work_on_the_device(programs, tmp_path, ending):
 
 def test_work_on_a_busy_device_is_at_most_a_second_behind(programs, tmp_path):
     trace = record(tmp_path, programs / "busy", "killed", status=-signal.SIGKILL)
-    assert trace.value("select count(*) from calls") == 110
-    assert trace.value("select max(start_ns) - (select max(start_ns + dur_ns) from gpu) from calls") < 1e9
+    assert trace.value("select count(*) from calls where api = 'cuda'") == 110
+    assert (
+        trace.value(
+            "select max(start_ns) - (select max(start_ns + dur_ns) from gpu) from calls where api = 'cuda'"
+        )
+        < 1e9
+    )
 
 
 @needs_torch

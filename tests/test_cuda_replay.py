@@ -67,7 +67,9 @@ def cuda(tmp_path_factory):
 
 
 def counts(trace):
-    return trace.value("select count(*) from calls"), trace.value("select count(*) from gpu")
+    return trace.value("select count(*) from calls where api = 'cuda'"), trace.value(
+        "select count(*) from gpu"
+    )
 
 
 def only_diagnostic(trace, code):
@@ -112,7 +114,9 @@ def test_cuda_profiler_start_and_stop_work_the_gate(cuda, tmp_path):
     lines.insert(first, "call 0 2 169 cudaProfilerStart_v4000 1 999 1 0 00")
     (tmp_path / "recording").write_text("\n".join(lines) + "\n")
     trace = cuda.play(tmp_path, "init replay", settings=["--start", "off"], STAND_IN_RECORDING="recording")
-    assert trace.sql("select name from calls") == [("cudaGraphLaunch",)] and counts(trace) == (1, 3)
+    assert trace.sql("select name from calls where api = 'cuda'") == [("cudaGraphLaunch",)] and counts(
+        trace
+    ) == (1, 3)
 
 
 def test_kernels_are_chosen_by_name(cuda, tmp_path):
@@ -127,7 +131,7 @@ def test_work_reaches_the_spool_within_a_second(cuda, tmp_path):
 
 def test_killed_program_keeps_the_call_it_was_in(cuda, tmp_path):
     trace = cuda.play(tmp_path, "init replay:kill", status=-signal.SIGKILL)
-    calls = trace.sql("select name, finished from calls order by start_ns")
+    calls = trace.sql("select name, finished from calls where api = 'cuda' order by start_ns")
     assert calls == [(name, name != "cudaDeviceSynchronize") for name, *_ in SAMPLE[:6]]
 
 

@@ -43,7 +43,8 @@ def test_io_agrees_with_duckdb(tmp_path):
 
 
 def test_a_recorded_job_agrees_with_duckdb_and_with_its_short_form(tmp_path):
-    trace = record(tmp_path, "sh", "-c", "dd if=/dev/zero of=data bs=512 count=3000 && tar cf data.tar data")
+    job = "dd if=/dev/zero of=data bs=512 count=3000 && tar cf data.tar data"
+    trace = record(tmp_path, "sh", "-c", job, settings=["--disable", "waits"])
     assert_agrees_with_duckdb(trace)
     assert report(trace)["processes"] == trace.value("select count(distinct pid) from processes")
     headline = wakeline("report", trace.path).stdout.splitlines()[1]

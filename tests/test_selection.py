@@ -203,7 +203,7 @@ def test_keep_last_spares_a_window_that_ended_long_before_the_job(tmp_path):
         "sh",
         "-c",
         "echo > file; exec sleep 1.5",
-        settings=["--keep-last", "200ms", "--include-path", "file"],
+        settings=["--keep-last", "200ms", "--include-path", "file", "--disable", "waits"],
     )
     assert trace.value("select count(*) from io join processes using (process) where op = 'write'") == 1
 

@@ -80,9 +80,11 @@ pub fn before_release(lock: Lock, hook: &'static Hook, caller: usize) {
     }
 }
 
+/// A waiter that has been woken, has had its row and has yet to run does not count.
 #[inline(always)]
 pub fn may_have_waiters(lock: Lock) -> bool {
-    waiters::may_wait_for(lock.address) || (lock.may_be_shared() && lock.is_wanted())
+    let (has_waiters, has_tickets) = waiters::glance_at(lock.address);
+    has_tickets || ((has_waiters || lock.may_be_shared()) && lock.is_wanted())
 }
 
 /// The releasing call stands for the site if the ledger has none.
@@ -112,7 +114,7 @@ fn record_hold(lock: Lock, hook: &'static Hook, caller: usize) -> Option<()> {
 }
 
 /// The earliest time at which the holder is known to have had it. Without a stamp, that is when
-/// the first waiter came or the lock last changed hands.
+/// the first waiter came or the last recorded hold ended.
 fn held_since(lock: Lock, entry: Option<&Entry>, now: Ticks) -> Ticks {
     entry.and_then(Entry::since).or_else(|| Some(waiters::of(lock.address)?.since())).unwrap_or(now).min(now)
 }

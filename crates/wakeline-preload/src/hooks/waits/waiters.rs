@@ -59,10 +59,11 @@ fn place_of(address: usize) -> (&'static [Queue; QUEUES], u32) {
     (&TABLE[(hash >> (u64::BITS - BUCKETS.ilog2())) as usize].0, (hash >> 22) as u32 | 1)
 }
 
-/// False for almost every address that has no waiter.
+/// Whether there may be waiters, and tickets. Both are false for almost every address that has none.
 #[inline(always)]
-pub fn may_wait_for(address: usize) -> bool {
-    place_of(address).0.iter().fold(0, |any, queue| any | queue.state.load(Relaxed)) != 0
+pub fn glance_at(address: usize) -> (bool, bool) {
+    let any = place_of(address).0.iter().fold(0, |any, queue| any | queue.state.load(Relaxed));
+    (any != 0, State::unpack(any).tickets != 0)
 }
 
 pub fn of(address: usize) -> Option<&'static Queue> {
