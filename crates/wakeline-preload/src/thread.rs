@@ -1,5 +1,6 @@
 //! Each thread's state, and how a hook finds it.
 
+use crate::hooks::waits;
 use crate::image::{self, Arrival};
 use crate::nest::Nest;
 use crate::record::Lanes;
@@ -23,6 +24,7 @@ pub struct Thread {
     pub runtimes: runtimes::State,
     /// The last loaded object when this thread called `dlopen`, and whether that was with RTLD_DEEPBIND.
     pub load_after: Cell<(usize, bool)>,
+    pub waits: waits::ThreadState,
     /// The address and size of memory that must last until an `exec` has been made.
     scratch: Cell<(usize, usize)>,
     /// A guest is a child that runs in our memory and with a thread's own thread-local storage.
@@ -118,6 +120,7 @@ impl Thread {
             self.guests.store(core::ptr::null_mut(), Relaxed);
             self.shortcut.set(!image);
             self.introduce(image, arrival);
+            self.waits.start(self.owner.get().tid);
         }
         Some(self)
     }
@@ -224,6 +227,7 @@ extern "C" fn exiting(_: *mut c_void) {
     if let Some(thread) = current() {
         thread.markers.abandon(thread);
         thread.runtimes.release(thread);
+        thread.waits.end();
         thread.append_detail(&ThreadEnd { at: thread.now() }, sys::thread_name(&mut [0; 16]));
         sys::without_signals(|| thread.close_lanes());
     }

@@ -7,7 +7,7 @@ use crate::clock::EpochNs;
 use crate::output::Rows;
 use serde::{Deserialize, Serialize};
 use wakeline_trace::Text;
-use wakeline_trace::tables::{CallRow, IoRow, Origin, RegionRow, Span, ThreadRow};
+use wakeline_trace::tables::{CallRow, IoRow, Origin, RegionRow, Site, Span, ThreadRow};
 
 /// Many are open only if the program leaves them through `longjmp`, or switches stacks in them.
 const MAX_OPEN_CALLS: usize = 1024;
@@ -58,7 +58,10 @@ pub fn push_call(rows: &mut Rows, origin: &Origin, call: &CallSite, path: &Text,
             errno,
         });
     } else {
-        let (peer, tag, sequence) = (None, None, None);
+        // A barrier's round means nothing for a sum of many.
+        let (sequence, correlation) =
+            if call.is_wait { (position.filter(|_| span.count == 1), None) } else { (None, position) };
+        let (peer, tag) = (None, None);
         rows.push(&CallRow {
             origin,
             span,
@@ -71,7 +74,7 @@ pub fn push_call(rows: &mut Rows, origin: &Origin, call: &CallSite, path: &Text,
             tag,
             sequence,
             bytes,
-            correlation: position,
+            correlation,
         });
     }
 }
@@ -86,15 +89,17 @@ pub struct OpenCall {
     pub position: i64,
     /// When the thread began another call. One that it has jumped out of lasted no longer.
     pub left_by: Option<EpochNs>,
+    pub python_site: Option<Site>,
 }
 
 impl OpenCall {
     fn push_unfinished(&self, rows: &mut Rows, origin: &Origin, tid: u32, end: EpochNs) {
         let span = span(tid, self.start, self.left_by.unwrap_or(end), false);
+        let site = self.python_site.clone().unwrap_or_else(|| self.site.site.clone());
         push_call(
             rows,
             origin,
-            &self.site,
+            &CallSite { site, ..self.site.clone() },
             &self.path,
             Outcome { span, position: self.position, bytes: -1, errno: 0 },
         );
@@ -188,7 +193,7 @@ impl Thread {
     pub fn moved_on(&mut self, start: EpochNs, site: &CallSite) {
         for call in self.calls.iter_mut().rev().take_while(|call| call.left_by.is_none()) {
             // A runtime's call goes on while the runtime does I/O.
-            if call.site.is_io
+            if (call.site.is_io || call.site.is_wait)
                 && call.start < start
                 && (call.site.name != site.name || call.site.op == site.op)
             {
@@ -207,17 +212,25 @@ impl Thread {
         self.calls.push(call);
     }
 
-    pub fn complete_call(&mut self, key: (u64, u8), mut outcome: Outcome, rows: &mut Rows, origin: &Origin) {
-        if let Some(index) = self.calls.iter().rposition(|call| call.key == key) {
-            let call = self.calls.remove(index);
-            outcome.span = span(
-                self.tid,
-                call.start,
-                EpochNs(outcome.span.start_ns.saturating_add(outcome.span.dur_ns)),
-                true,
-            );
-            return push_call(rows, origin, &call.site, &call.path, outcome);
+    pub fn take_call(&mut self, key: (u64, u8)) -> Option<OpenCall> {
+        self.calls.iter().rposition(|call| call.key == key).map(|index| self.calls.remove(index))
+    }
+
+    /// The objects of the waits that it has open.
+    pub fn awaited(&self) -> impl Iterator<Item = &Text> {
+        self.calls.iter().filter(|call| call.site.is_wait).map(|call| &call.path)
+    }
+
+    /// For the interpreter's calls that never return. `seen_since` gives where the thread next was.
+    pub fn note_python_sites(&mut self, seen_since: impl Fn(EpochNs) -> Option<Site>) {
+        for call in
+            self.calls.iter_mut().filter(|call| call.site.is_interpreter && call.python_site.is_none())
+        {
+            call.python_site = seen_since(call.start);
         }
+    }
+
+    pub fn return_early(&mut self, key: (u64, u8), outcome: Outcome) {
         if self.early_returns.len() == MAX_OPEN_CALLS {
             self.early_returns.remove(0);
         }

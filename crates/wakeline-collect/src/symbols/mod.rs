@@ -2,6 +2,7 @@
 
 mod demangle;
 mod module;
+mod table;
 
 pub use demangle::demangle;
 
@@ -14,10 +15,14 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::rc::Rc;
 use wakeline_sample::Binary;
+use wakeline_trace::Text;
 use wakeline_trace::tables::Site;
 
 /// Past this, all are dropped and loaded again as needed.
 const MAX_MODULES: usize = 1024;
+
+/// A module as the spool has it: its build id and path, and the length of the build id.
+pub type Identity<'a> = (&'a [u8], usize);
 
 #[derive(Default)]
 pub struct Symbolizer {
@@ -28,22 +33,15 @@ pub struct Symbolizer {
 
 /// Each method calls `complain` once for a module that cannot be read.
 impl Symbolizer {
-    /// The function that `return_address` returns to. `identity` is a build id and then a path.
-    pub fn site(
-        &mut self,
-        identity: &[u8],
-        build_id_bytes: usize,
-        return_address: u64,
-        complain: impl FnOnce(String),
-    ) -> Site {
-        let (build_id, path) = identity.split_at(build_id_bytes.min(identity.len()));
-        let path = Path::new(OsStr::from_bytes(path));
-        let module = self.module(path, build_id, || module::open_regular(path), complain);
+    /// The function that `return_address` returns to.
+    pub fn site(&mut self, identity: Identity, return_address: u64, complain: impl FnOnce(String)) -> Site {
+        let module = self.identified(identity, complain);
         // The instruction after a call may belong to the next line, or the next function.
         let address = return_address.saturating_sub(1);
         let functions = module.functions_at(address);
         // Only a region that is named after a whole function asks for its first byte.
-        let functions = &functions[..functions.len().min(if module.is_entry(address) { 1 } else { usize::MAX })];
+        let functions =
+            &functions[..functions.len().min(if module.is_entry(address) { 1 } else { usize::MAX })];
         // A wrapper that is inlined from a system header is not the caller that anyone looks for.
         let is_own = |site: &&Site| !site.site_file.get().is_some_and(|file| file.contains("/usr/include/"));
         functions
@@ -65,6 +63,22 @@ impl Symbolizer {
         let module = self.module(&binary.path, binary.build_id(), || binary.open(), complain);
         let functions = module.functions_at(address);
         if functions.is_empty() { [module.unnamed(start.unwrap_or(address))].into() } else { functions }
+    }
+
+    /// The variable that holds `address`, or else the module's file, and the offset from its start.
+    pub fn variable(
+        &mut self,
+        identity: Identity,
+        address: u64,
+        complain: impl FnOnce(String),
+    ) -> (Text, u64) {
+        self.identified(identity, complain).variable_at(address)
+    }
+
+    fn identified(&mut self, (text, build_id_bytes): Identity, complain: impl FnOnce(String)) -> &mut Module {
+        let (build_id, path) = text.split_at(build_id_bytes.min(text.len()));
+        let path = Path::new(OsStr::from_bytes(path));
+        self.module(path, build_id, || module::open_regular(path), complain)
     }
 
     fn module(

@@ -2,13 +2,13 @@
 
 use super::demangle::function_name;
 use super::is_c_library;
+use super::table::SymbolTable;
 use addr2line::{Loader, gimli};
 use foldhash::HashMap;
 use object::{Object, ObjectSection, ObjectSymbol, ReadCache, SymbolKind};
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io;
-use std::ops::Range;
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -23,9 +23,8 @@ const MAX_ADDRESSES: usize = 1 << 16;
 #[derive(Default)]
 pub struct Module {
     file_name: String,
-    /// Sorted by address. The second range is of `names`.
-    functions: Vec<(Range<u64>, Range<usize>)>,
-    names: Vec<u8>,
+    functions: SymbolTable,
+    variables: SymbolTable,
     is_fortran: bool,
     debug_info: Option<DebugInfo>,
     known: HashMap<u64, Rc<[Site]>>,
@@ -60,16 +59,8 @@ impl Module {
             Ok(_) => {}
             Err(cause) => complain(format!("Cannot read the symbols of {}: {cause}", path.display())),
         }
-        // Of the names for one address, the public one has the fewest underscores.
-        let names = &module.names;
-        module.functions.sort_by_key(|(addresses, name)| {
-            (
-                addresses.start,
-                names[name.clone()].iter().take_while(|byte| **byte == b'_').count(),
-                name.len(),
-            )
-        });
-        module.functions.dedup_by_key(|(addresses, _)| addresses.start);
+        module.functions.sort();
+        module.variables.sort();
         module
     }
 
@@ -98,10 +89,11 @@ impl Module {
                     let rest = strings.get(symbol.elf_symbol().st_name.get(elf.endian()) as usize..);
                     let name = rest.and_then(|rest| rest.split(|byte| *byte == 0).next()).unwrap_or_default();
                     self.is_fortran |= name.starts_with(b"_gfortran_") || name == b"MAIN__";
-                    if symbol.kind() == SymbolKind::Text && !symbol.is_undefined() && symbol.size() > 0 {
-                        let addresses = symbol.address()..symbol.address().saturating_add(symbol.size());
-                        self.functions.push((addresses, self.names.len()..self.names.len() + name.len()));
-                        self.names.extend(name);
+                    match symbol.kind() {
+                        _ if symbol.is_undefined() || symbol.size() == 0 => {}
+                        SymbolKind::Text => self.functions.add(symbol.address(), symbol.size(), name),
+                        SymbolKind::Data => self.variables.add(symbol.address(), symbol.size(), name),
+                        _ => {}
                     }
                 }
             }
@@ -131,13 +123,17 @@ impl Module {
     }
 
     pub fn is_entry(&self, address: u64) -> bool {
-        self.functions.binary_search_by_key(&address, |(addresses, _)| addresses.start).is_ok()
+        self.functions.at(address).is_some_and(|(_, offset)| offset == 0)
     }
 
     fn symbol_at(&self, address: u64) -> Option<Text> {
-        let after = self.functions.partition_point(|(addresses, _)| addresses.start <= address);
-        let (addresses, name) = self.functions.get(after.checked_sub(1)?)?;
-        addresses.contains(&address).then(|| function_name(&self.names[name.clone()], self.is_fortran))
+        self.functions.at(address).map(|(name, _)| function_name(name, self.is_fortran))
+    }
+
+    /// The variable that holds `address`, or else the module's file, and the offset from its start.
+    pub fn variable_at(&self, address: u64) -> (Text, u64) {
+        let found = self.variables.at(address).map(|(name, offset)| (function_name(name, false), offset));
+        found.unwrap_or_else(|| (self.file_name.as_str().into(), address))
     }
 
     pub fn unnamed(&self, address: u64) -> Site {

@@ -97,7 +97,16 @@ impl Job {
         let ledger = Ledger::new(self.method, phase, at);
         self.threads.insert(
             tid,
-            Thread { pid, task, ledger, id, unpaired: Vec::new(), last_sample: at, born: at, refusals: [0; 3] },
+            Thread {
+                pid,
+                task,
+                ledger,
+                id,
+                unpaired: Vec::new(),
+                last_sample: at,
+                born: at,
+                refusals: [0; 3],
+            },
         );
     }
 

@@ -133,7 +133,9 @@ impl Job {
         let misses_kernel = self.method.sees_switches && !self.method.samples_kernel;
         for (tid, thread) in self.threads.iter().filter(|_| self.windows.contains(time)) {
             let ledger = &thread.ledger;
-            if ledger.wants_blocked_stack() && thread.refusals[Access::Registers as usize] < REFUSALS_TO_REPORT {
+            if ledger.wants_blocked_stack()
+                && thread.refusals[Access::Registers as usize] < REFUSALS_TO_REPORT
+            {
                 blocked.push(*tid);
             } else if misses_kernel
                 && ledger.phase() == Phase::OnCpu
