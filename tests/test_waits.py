@@ -42,16 +42,18 @@ CONTESTS = [
 ]
 
 
-def test_every_form_of_lock_has_its_waiter_and_holder(tmp_path):
+@pytest.mark.parametrize("before", ["", "lock_often();"])
+def test_every_form_of_lock_has_its_waiter_and_holder(before, tmp_path):
     source = "#include <threads.h>\n"
     for n, (family, holds, waits, deadline) in enumerate(CONTESTS):
         source += f"""
             static {TYPES[family]} lock{n};
             NAMED void want{n}(void) {{
+                {before}
                 CHECK({family}_{waits}(&lock{n} {deadline and ","} {deadline}) == 0);
                 {family}_unlock(&lock{n});
             }}
-            NAMED void take{n}(void) {{ CHECK({family}_{holds}(&lock{n}) == 0); }}
+            NAMED void take{n}(void) {{ {before} CHECK({family}_{holds}(&lock{n}) == 0); }}
             void contest{n}(void) {{
                 take{n}();
                 struct task *waiter = blocked(want{n});
@@ -75,6 +77,7 @@ def test_spin_locks_and_the_names_of_variables(tmp_path):
     source = """
         namespace pool { struct { char before[64]; pthread_spinlock_t spin; } table; }
         extern "C" NAMED void want() {
+            lock_often();
             pthread_spin_lock(&pool::table.spin);
             pthread_spin_unlock(&pool::table.spin);
         }
@@ -217,8 +220,7 @@ def test_a_condition_wait_ends_the_hold_of_its_mutex(tmp_path):
             pthread_mutex_lock(&mutex), pthread_mutex_unlock(&mutex), pthread_cond_signal(&condition);
         }
         int main() {
-            // So many that the time of the next one is not noted.
-            for (int i = 0; i < 10000; i++) pthread_mutex_lock(&mutex), pthread_mutex_unlock(&mutex);
+            lock_often();
             pthread_mutex_lock(&mutex);
             usleep(1000);
             blocked(want);
@@ -387,6 +389,24 @@ def test_a_stuck_wait_has_the_last_holder_not_the_first(tmp_path):
     assert rows(trace, "site, finished", "op = 'hold'") == [("main", True), ("keep", False)]
     [(winner,)] = rows(trace, "tid", "op = 'wait' and finished")
     assert rows(trace, "tid", "op = 'hold' and not finished") == [(winner,)]
+
+
+def test_a_holder_in_another_process_has_its_tid(tmp_path):
+    source = """
+        int main() {
+            pthread_mutex_t *mutex = shared_page();
+            pthread_mutexattr_t attributes = {0};
+            pthread_mutexattr_setpshared(&attributes, 1), pthread_mutex_init(mutex, &attributes);
+            pthread_mutex_lock(mutex);
+            pid_t child = fork();
+            if (!child) pthread_mutex_lock(mutex);
+            until_asleep(child), kill(child, SIGKILL), reap(child);
+        }"""
+    trace = traced(tmp_path, source)
+    parent = trace.value("select pid from processes where parent is null")
+    assert rows(trace, "tid, process, site, finished", "op = 'hold'") == [(parent, None, None, False)]
+    assert wakeline("report", trace.path).returncode == 0
+    assert wakeline("export", trace.path, "--format", "perfetto", "-o", tmp_path / "out").returncode == 0
 
 
 def test_short_waits_are_folded(tmp_path):

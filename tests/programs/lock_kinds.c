@@ -18,6 +18,7 @@ static void take_and_die(void) { CHECK(pthread_mutex_lock(&mutex) == 0); }
 static void is_refused(void) { CHECK(pthread_mutex_trylock(&mutex) == EBUSY && pthread_mutex_unlock(&mutex) == EPERM); }
 
 static void contend(void) {
+    lock_often();
     errno = 77;
     CHECK(pthread_mutex_lock(&mutex) == 0 && pthread_mutex_unlock(&mutex) == 0 && errno == 77);
 }
@@ -28,6 +29,7 @@ static void check_owned(int robust, int protocol) {
         CHECK(pthread_mutex_lock(&mutex) == 0);
         finish(launch(is_refused));
         struct task *waiter = blocked(contend);
+        lock_often();
         errno = 78;
         CHECK(pthread_mutex_lock(&mutex) == (recursive ? 0 : EDEADLK));
         CHECK(pthread_mutex_unlock(&mutex) == 0 && (!recursive || pthread_mutex_unlock(&mutex) == 0));
@@ -38,13 +40,32 @@ static void check_owned(int robust, int protocol) {
     }
 }
 
+static pthread_rwlock_t counting = PTHREAD_RWLOCK_INITIALIZER;
+static pthread_spinlock_t spin;
+static long counts[3];
+
+static void count(void) {
+    for (int i = 0; i < 50000; i++) {
+        pthread_mutex_lock(&mutex), counts[0]++, pthread_mutex_unlock(&mutex);
+        pthread_rwlock_wrlock(&counting), counts[1]++, pthread_rwlock_unlock(&counting);
+        pthread_spin_lock(&spin), counts[2]++, pthread_spin_unlock(&spin);
+    }
+}
+
 int main(void) {
+    pthread_spin_init(&spin, 0);
+    struct task *other = launch(count);
+    count();
+    finish(other);
+    CHECK(counts[0] == 100000 && counts[1] == 100000 && counts[2] == 100000);
+
     check_owned(PTHREAD_MUTEX_STALLED, PTHREAD_PRIO_NONE);
     check_owned(PTHREAD_MUTEX_ROBUST, PTHREAD_PRIO_NONE);
     check_owned(PTHREAD_MUTEX_STALLED, PTHREAD_PRIO_INHERIT);
 
     make(PTHREAD_MUTEX_NORMAL, PTHREAD_MUTEX_ROBUST, PTHREAD_PRIO_NONE);
     finish(launch(take_and_die));
+    lock_often();
     CHECK(pthread_mutex_lock(&mutex) == EOWNERDEAD && pthread_mutex_unlock(&mutex) == 0);
     CHECK(pthread_mutex_lock(&mutex) == ENOTRECOVERABLE && pthread_mutex_lock(&mutex) == ENOTRECOVERABLE);
 

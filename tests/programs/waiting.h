@@ -57,6 +57,12 @@ static inline void finish(struct task *task) {
     free(task);
 }
 
+// A thread that locks often has its locks take a shorter way, on which their time is not noted.
+static inline void lock_often(void) {
+    pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+    for (int i = 0; i < 1000; i++) pthread_mutex_lock(&mutex), pthread_mutex_unlock(&mutex);
+}
+
 static inline struct timespec *in_an_hour(clockid_t clock) {
     static __thread struct timespec time;
     clock_gettime(clock, &time);

@@ -111,46 +111,6 @@ pub unsafe extern "C" fn quick_trampoline() {
     )
 }
 
-/// A route to `$function`, which takes the call's three arguments, its hook and its caller.
-macro_rules! route_to {
-    ($function:path) => {{
-        #[unsafe(naked)]
-        unsafe extern "C" fn route() {
-            core::arch::naked_asm!(
-                ".cfi_startproc",
-                "mov rcx, r11",
-                "mov r8, r10",
-                "jmp {function}",
-                ".cfi_endproc",
-                function = sym $function,
-            )
-        }
-        route as *const () as usize
-    }};
-}
-
-/// The way back from such a function to [`quick_trampoline`].
-///
-/// # Safety
-/// The arguments are those that the function was given.
-#[unsafe(naked)]
-pub unsafe extern "C" fn resume_quick(
-    first: usize,
-    second: usize,
-    third: usize,
-    hook: &Hook,
-    caller: usize,
-) -> i32 {
-    naked_asm!(
-        ".cfi_startproc",
-        "mov r11, rcx",
-        "mov r10, r8",
-        "jmp {quick}",
-        ".cfi_endproc",
-        quick = sym quick_trampoline,
-    )
-}
-
 /// Calls a `printf` or `scanf` through its `va_list` twin. The number of its fixed arguments
 /// is also the place of the list among the twin's.
 #[unsafe(naked)]
@@ -314,23 +274,6 @@ pub fn thread_storage_of(handle: usize) -> *const Thread {
     // SAFETY: has no preconditions.
     let own = unsafe { libc::pthread_self() } as usize;
     thread_storage().wrapping_byte_add(handle.wrapping_sub(own))
-}
-
-/// The word at `OFFSET` in this thread's state, in one instruction less than through its address.
-#[inline(always)]
-pub fn thread_word<const OFFSET: usize>() -> usize {
-    let word;
-    // SAFETY: reads this library's own thread-local storage.
-    unsafe {
-        asm!(
-            "mov {0}, qword ptr [rip + wakeline_thread@GOTTPOFF]",
-            "mov {0}, qword ptr fs:[{0} + {offset}]",
-            out(reg) word,
-            offset = const OFFSET,
-            options(nostack, pure, readonly, preserves_flags),
-        );
-    }
-    word
 }
 
 #[inline(always)]

@@ -20,7 +20,7 @@ pub struct Hook {
     is_glibc: AtomicBool,
     pub(super) shape: Shape,
     pub(super) function: Function,
-    real: AtomicUsize,
+    pub(super) real: AtomicUsize,
     /// The object that `real` is in, if that is not glibc.
     interposer: AtomicUsize,
     trampoline: Trampoline,

@@ -28,7 +28,7 @@ pub struct Lock {
     pub address: usize,
 }
 
-mod mutex {
+pub mod mutex {
     pub const STATE: usize = 0;
     pub const COUNT: usize = 1;
     pub const OWNER: usize = 2;
@@ -42,9 +42,13 @@ mod mutex {
     /// Priority-protected: the ceiling lies above the state.
     pub const CEILING: u32 = 64;
     pub const SHARED: u32 = 128;
+    pub const UNSAFE_TO_TRY: u32 = KERNEL_OWNED | CEILING;
+
+    /// In the state of one that is not kernel-owned.
+    pub const WANTED: u32 = 2;
 }
 
-mod rwlock {
+pub mod rwlock {
     pub const STATE: usize = 0;
     pub const PHASE_FUTEX: usize = 2;
     pub const WRITERS_FUTEX: usize = 3;
@@ -65,12 +69,7 @@ impl Lock {
     /// Whether trying it first changes nothing. A failed try can leave a robust mutex locked.
     #[inline(always)]
     pub fn is_safe_to_try(self) -> bool {
-        self.kind != LockKind::Mutex || self.word(mutex::FLAGS) & (mutex::KERNEL_OWNED | mutex::CEILING) == 0
-    }
-
-    #[inline(always)]
-    pub fn is_free_private_mutex(self) -> bool {
-        self.kind == LockKind::Mutex && self.word(mutex::FLAGS) & mutex::SHARED | self.word(mutex::STATE) == 0
+        self.kind != LockKind::Mutex || self.word(mutex::FLAGS) & mutex::UNSAFE_TO_TRY == 0
     }
 
     /// Whether thread `tid` would get it at once.
@@ -105,7 +104,7 @@ impl Lock {
             LockKind::Mutex if self.word(mutex::FLAGS) & mutex::KERNEL_OWNED != 0 => {
                 self.word(mutex::STATE) & libc::FUTEX_WAITERS != 0
             }
-            LockKind::Mutex => self.word(mutex::STATE) & 2 != 0,
+            LockKind::Mutex => self.word(mutex::STATE) & mutex::WANTED != 0,
             LockKind::Read | LockKind::Write => {
                 (self.word(rwlock::PHASE_FUTEX) | self.word(rwlock::WRITERS_FUTEX)) & rwlock::FUTEX_USED != 0
             }

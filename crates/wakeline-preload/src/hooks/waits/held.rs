@@ -6,14 +6,13 @@
 use super::glibc::{Lock, LockKind};
 use crate::hooks::waits::Call;
 use crate::hooks::{Hook, Shape};
-use crate::thread::Thread;
 use crate::{arch, image};
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 use core::sync::atomic::{AtomicPtr, AtomicU32, AtomicU64, AtomicUsize, compiler_fence};
 use wakeline_spool::Ticks;
 
 const LEDGERS: usize = 1024;
-const ENTRIES: usize = 8;
+pub const ENTRIES: usize = 8;
 /// Reading the clock costs more than a lock does. So a thread reads it only for its first locks, and
 /// for a few more after each wait or contended hold, which has cost more than that.
 const FIRST_STAMPS: u32 = 256;
@@ -23,37 +22,30 @@ const STAMPS_AFTER_WAIT: u32 = 16;
 static POOL: [Ledger; LEDGERS] = unsafe { core::mem::zeroed() };
 /// The thread of each ledger, or zero.
 static TIDS: [AtomicU32; LEDGERS] = [const { AtomicU32::new(0) }; LEDGERS];
-/// No ledger past these has been used.
-static USED: AtomicUsize = AtomicUsize::new(0);
+/// No ledger past these has been used. So it is one until the process has a second thread.
+pub static USED: AtomicUsize = AtomicUsize::new(0);
 
 /// A stack, with the latest on top.
-#[repr(align(64))]
+#[repr(C, align(64))]
 pub struct Ledger {
-    depth: AtomicUsize,
-    stamps_left: AtomicU32,
-    entries: [Entry; ENTRIES],
+    pub(super) entries: [Entry; ENTRIES],
+    pub(super) depth: AtomicUsize,
+    pub(super) stamps_left: AtomicU32,
 }
 
 pub struct Entry {
-    address: AtomicUsize,
-    hook: AtomicPtr<Hook>,
-    caller: AtomicUsize,
+    pub(super) address: AtomicUsize,
+    pub(super) hook: AtomicPtr<Hook>,
+    pub(super) caller: AtomicUsize,
     /// Zero if the clock was not read.
-    since: AtomicU64,
+    pub(super) since: AtomicU64,
 }
 
 /// The calling thread's, unless it is not recorded or they have run out.
 #[inline(always)]
 pub fn own() -> Option<&'static Ledger> {
-    let address = arch::thread_word::<{ core::mem::offset_of!(Thread, waits.ledger) }>();
-    // SAFETY: that word is an optional reference to a ledger.
-    unsafe { (address as *const Ledger).as_ref() }
-}
-
-/// Whether the process has never had a second thread.
-#[inline(always)]
-pub fn is_alone() -> bool {
-    USED.load(Relaxed) <= 1
+    // SAFETY: zeros are a valid `Thread`.
+    unsafe { &*arch::thread_storage() }.waits.ledger.get()
 }
 
 /// The threads that have a ledger.
@@ -99,7 +91,12 @@ impl Ledger {
         if self.depth.load(Relaxed) >= ENTRIES {
             self.remove(0);
         }
-        let entry = self.push_at(self.depth.load(Relaxed) % ENTRIES, address, hook, caller);
+        let depth = self.depth.load(Relaxed) % ENTRIES;
+        // First, so that a signal handler which takes a lock uses the next entry.
+        self.depth.store(depth + 1, Relaxed);
+        compiler_fence(SeqCst);
+        let entry = &self.entries[depth];
+        entry.set(address, (hook as *const Hook).cast_mut(), caller, 0);
         if let Some(left) = self.stamps_left.load(Relaxed).checked_sub(1) {
             self.stamps_left.store(left, Relaxed);
             // SAFETY: only an attached image hands out ledgers.
@@ -107,40 +104,8 @@ impl Ledger {
         }
     }
 
-    /// Declines if the ledger is full, or the time is to be noted.
-    #[inline(always)]
-    pub fn push_plainly(&self, address: usize, hook: &'static Hook, caller: usize) -> bool {
-        let depth = self.depth.load(Relaxed);
-        let is_plain = depth < ENTRIES && self.stamps_left.load(Relaxed) == 0;
-        if is_plain {
-            self.push_at(depth, address, hook, caller);
-        }
-        is_plain
-    }
-
-    #[inline(always)]
-    fn push_at(&self, depth: usize, address: usize, hook: &'static Hook, caller: usize) -> &Entry {
-        // First, so that a signal handler which takes a lock uses the next entry.
-        self.depth.store(depth + 1, Relaxed);
-        compiler_fence(SeqCst);
-        let entry = &self.entries[depth];
-        entry.set(address, (hook as *const Hook).cast_mut(), caller, 0);
-        entry
-    }
-
     pub fn earn_stamps(&self) {
         self.stamps_left.store(self.stamps_left.load(Relaxed).max(STAMPS_AFTER_WAIT), Relaxed);
-    }
-
-    /// Declines unless it is the latest.
-    #[inline(always)]
-    pub fn pop_latest(&self, address: usize) -> bool {
-        let top = self.depth.load(Relaxed).wrapping_sub(1);
-        let is_latest = self.entries.get(top).is_some_and(|entry| entry.address.load(Relaxed) == address);
-        if is_latest {
-            self.depth.store(top, Relaxed);
-        }
-        is_latest
     }
 
     pub fn pop(&self, address: usize) {

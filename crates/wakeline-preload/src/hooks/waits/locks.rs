@@ -82,7 +82,7 @@ pub fn before_release(lock: Lock, hook: &'static Hook, caller: usize) {
 
 /// A waiter that has been woken, has had its row and has yet to run does not count.
 #[inline(always)]
-pub fn may_have_waiters(lock: Lock) -> bool {
+fn may_have_waiters(lock: Lock) -> bool {
     let (has_waiters, has_tickets) = waiters::glance_at(lock.address);
     has_tickets || ((has_waiters || lock.may_be_shared()) && lock.is_wanted())
 }
@@ -191,9 +191,9 @@ fn record_holder(
     record::append_at_site(thread, (&hook.function, caller), &subject(lock), Loss::Detail, holder);
 }
 
-/// Calls one of glibc's functions on a lock. None of them is a cancellation point.
+/// Calls one of glibc's `trylock`s, which never block and are no cancellation points.
 #[inline(always)]
-pub fn attempt(hook: &Hook, address: usize) -> i32 {
+fn attempt(hook: &Hook, address: usize) -> i32 {
     // SAFETY: that is its type, and the program has passed the address to such a function.
     unsafe { core::mem::transmute::<usize, extern "C" fn(usize) -> i32>(hook.real())(address) }
 }

@@ -15,14 +15,20 @@ const BUCKETS: usize = 1024;
 const QUEUES: usize = 4;
 const ANY_TAG: u32 = u32::MAX;
 
-#[repr(align(64))]
-struct Bucket([Queue; QUEUES]);
+pub const MULTIPLIER: u64 = 0x9e37_79b9_7f4a_7c15;
+pub const BUCKET_SHIFT: u32 = u64::BITS - BUCKETS.ilog2();
+
+const _: () = assert!(QUEUES == 4 && size_of::<Queue>() == 16, "`uncontended` reads the table too");
+
+#[repr(C, align(64))]
+pub struct Bucket([Queue; QUEUES]);
 
 // SAFETY: it is all atomic integers.
-static TABLE: [Bucket; BUCKETS] = unsafe { core::mem::zeroed() };
+pub static TABLE: [Bucket; BUCKETS] = unsafe { core::mem::zeroed() };
 static IS_USED: AtomicBool = AtomicBool::new(false);
 
 /// The waiters for one address.
+#[repr(C)]
 pub struct Queue {
     /// A packed `State`. Zero if there are none.
     state: AtomicU64,
@@ -55,8 +61,8 @@ impl State {
 /// The bucket of an address, and its tag there, which is never zero.
 #[inline(always)]
 fn place_of(address: usize) -> (&'static [Queue; QUEUES], u32) {
-    let hash = (address as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-    (&TABLE[(hash >> (u64::BITS - BUCKETS.ilog2())) as usize].0, (hash >> 22) as u32 | 1)
+    let hash = (address as u64).wrapping_mul(MULTIPLIER);
+    (&TABLE[(hash >> BUCKET_SHIFT) as usize].0, (hash >> 22) as u32 | 1)
 }
 
 /// Whether there may be waiters, and tickets. Both are false for almost every address that has none.
