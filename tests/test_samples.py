@@ -83,7 +83,8 @@ def test_states_agree_with_the_kernel(sampler, tmp_path):
     trace = record(tmp_path, *build(SOURCES / "states.c", tmp_path, "-O2"), prefix=prefix(sampler))
     assert unaccounted_threads(trace) == []
     rows = trace.sql(
-        "select name, state, sum(weight_ns) / 1e6 from samples join threads using (process, tid) group by 1, 2"
+        "select name, state, sum(weight_ns) / 1e6 from samples "
+        "join threads using (process, tid) group by 1, 2"
     )
     ms = lambda name, *states: sum(row[2] for row in rows if row[0] == name and row[1] in states)  # noqa: E731
     for name, cpu, delay in map(str.split, trace.result.stdout.splitlines()):
@@ -124,8 +125,8 @@ def test_libraries_that_were_unloaded_and_deleted(tmp_path):
     assert len(set(trace.result.stdout.split())) == 1, "both were to lie at one address"
     order = trace.sql(
         "select function, file, min(time_ns), max(time_ns) from samples "
-        "where state = 'running' and stack like '%main\nuse\n' || function and function in ('first', 'second') "
-        "group by 1, 2 order by 3"
+        "where state = 'running' and stack like '%main\nuse\n' || function "
+        "and function in ('first', 'second') group by 1, 2 order by 3"
     )
     assert [row[:2] for row in order] == [(name, str(tmp_path / f"{name}.c")) for name in ["first", "second"]]
     assert order[0][3] < order[1][2]

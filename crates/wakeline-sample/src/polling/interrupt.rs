@@ -9,6 +9,7 @@ use crate::now;
 use crate::unwind::Registers;
 use crate::x86_64::Stopped;
 use foldhash::HashMap;
+use std::collections::hash_map::Entry;
 use std::io;
 use std::time::Duration;
 use wakeline_proc::{Task, numbers, value_of};
@@ -63,11 +64,11 @@ impl Interrupts {
     }
 
     pub fn begin(&mut self, tid: u32) -> io::Result<()> {
-        if !self.attached.contains_key(&tid) {
+        if let Entry::Vacant(entry) = self.attached.entry(tid) {
             let pid =
                 numbers(value_of(&Task::process(tid).read("status")?, "Tgid:").unwrap_or_default()).next();
             ptrace(libc::PTRACE_SEIZE, tid, libc::PTRACE_O_TRACESYSGOOD as usize)?;
-            self.attached.insert(tid, Stage::Stopping(pid.unwrap_or(tid)));
+            entry.insert(Stage::Stopping(pid.unwrap_or(tid)));
             let _ = ptrace(libc::PTRACE_INTERRUPT, tid, 0);
         }
         Ok(())

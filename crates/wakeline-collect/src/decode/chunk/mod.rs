@@ -1,20 +1,22 @@
 //! Decoding the records of one chunk.
 
+mod calls;
+mod life;
+
 use super::census::Census;
-use super::holders::OpenHold;
-use super::image::{Birth, Ending, Image, Pid};
+use super::image::Image;
 use super::names::{Label, Names};
 use super::selection::Selection;
-use super::slots::{CallSite, File, Slots, SlotsUsed};
-use super::thread::{OpenCall, OpenRegion, Outcome, Thread, known, push_call, span};
+use super::slots::Slots;
+use super::thread::{OpenRegion, Thread, known, span};
 use crate::clock::{Clock, EpochNs};
 use crate::diagnostics::Diagnostic;
 use crate::output::Rows;
 use crate::samples::Sightings;
 use crate::symbols::Symbolizer;
 use wakeline_settings::Settings;
-use wakeline_spool::record::{self, Record, UNKNOWN};
-use wakeline_spool::{GpuKind, NO_SLOT, Owner, Source, Ticks, Trouble, WaitOutcome};
+use wakeline_spool::record::{self, Record};
+use wakeline_spool::{GpuKind, Owner, Source, Ticks, Trouble};
 use wakeline_trace::Text;
 use wakeline_trace::tables::{CounterRow, GpuRow};
 
@@ -142,114 +144,6 @@ impl Reading<'_> {
     }
 
     #[inline(always)]
-    fn call(&mut self, call: &record::Call, slots: &mut Slots) -> Option<()> {
-        let start = self.time(call.start);
-        let end = (call.end != Ticks(0)).then(|| self.time(call.end));
-        let (site, file) =
-            self.resolve(slots, SlotsUsed { site: call.site, file: call.file, is_hold: false }, start)?;
-        let (rows, origin) = (&mut *self.rows, &self.image.origin);
-        self.thread.moved_on(start, site);
-        if site.is_ours || (site.is_io && !self.census.filters.paths.note(file.is_kept)) {
-            return Some(());
-        }
-        let record::Call { position, bytes, errno, .. } = *call;
-        let Some(end) = end else {
-            let (key, site, path) = ((call.start.0, call.site), site.clone(), file.path.clone());
-            self.thread.open_call(
-                OpenCall { key, site, path, start, position, left_by: None, python_site: None },
-                rows,
-                origin,
-            );
-            return Some(());
-        };
-        self.image.unknown_paths +=
-            i64::from(file.path.get().is_none() && call.file != NO_SLOT && errno == 0 && site.is_io);
-        let outcome = Outcome { span: span(self.thread.tid, start, end, true), position, bytes, errno };
-        self.fold_or_push(site, file, outcome);
-        Some(())
-    }
-
-    #[inline(always)]
-    fn resolve<'s>(
-        &mut self,
-        slots: &'s mut Slots,
-        used: SlotsUsed,
-        at: EpochNs,
-    ) -> Option<(&'s CallSite, &'s File)> {
-        let (rows, origin) = (&mut *self.rows, &self.image.origin);
-        let complain =
-            |cause: String| rows.diagnose(origin, at, Diagnostic::SymbolsUnreadable, Some(1), &cause);
-        slots.resolve(used, self.names, self.symbols, self.selection, complain)
-    }
-
-    #[inline(always)]
-    fn fold_or_push(&mut self, site: &CallSite, file: &File, outcome: Outcome) {
-        let from_python = if site.is_interpreter { self.in_python(site, &outcome) } else { None };
-        let site = from_python.as_deref().unwrap_or(site);
-        let (rows, origin) = (&mut *self.rows, &self.image.origin);
-        // Folding a launch would part it from its work on the device.
-        if outcome.span.dur_ns < self.selection.fold_under_ns
-            && (site.is_io || site.is_wait || outcome.position < 0)
-        {
-            let interval_end = self.selection.interval_end(EpochNs(outcome.span.start_ns));
-            self.thread.folds.add(site, file, outcome, interval_end, rows, origin);
-        } else {
-            push_call(rows, origin, site, &file.path, outcome);
-        }
-    }
-
-    #[inline(never)]
-    fn in_python(&self, call: &CallSite, Outcome { span, .. }: &Outcome) -> Option<Box<CallSite>> {
-        let during = EpochNs(span.start_ns)..EpochNs(span.start_ns.saturating_add(span.dur_ns));
-        let site = self.sightings.during((self.image.pid.namespace, self.thread.tid), during)?;
-        Some(call.called_from(site, self.selection).into())
-    }
-
-    fn waited(&self, start: EpochNs, end: EpochNs, position: i64) -> Outcome {
-        Outcome { span: span(self.thread.tid, start, end, true), position, bytes: UNKNOWN, errno: 0 }
-    }
-
-    fn wait_end(&mut self, record: &record::WaitEnd, slots: &mut Slots) {
-        let (key, end) = ((record.start.0, record.site), self.time(record.end));
-        let Some(call) = self.thread.take_call(key) else {
-            let start = self.time(record.start);
-            let outcome = self.waited(start, end, UNKNOWN);
-            return self.thread.return_early(key, outcome);
-        };
-        let outcome = self.waited(call.start, end, call.position);
-        match record.outcome {
-            WaitOutcome::Kept => {
-                self.fold_or_push(&call.site, &File::new(call.path, self.selection), outcome)
-            }
-            WaitOutcome::Renamed => {
-                let file = slots.file(record.file, self.symbols, self.selection);
-                self.fold_or_push(&call.site, file, outcome);
-            }
-            WaitOutcome::Withdrawn => {}
-        }
-    }
-
-    fn hold(&mut self, hold: &record::Hold, slots: &mut Slots) -> Option<()> {
-        // Its start may be that of another thread's wait, and so say nothing of this thread.
-        let (start, end) = (self.clock.at(hold.start), self.time(hold.end));
-        let (site, lock) =
-            self.resolve(slots, SlotsUsed { site: hold.site, file: hold.file, is_hold: true }, end)?;
-        self.image.lock_holders.note(&lock.path, end, None);
-        self.fold_or_push(site, lock, self.waited(start, end, UNKNOWN));
-        Some(())
-    }
-
-    fn holder(&mut self, holder: &record::Holder, slots: &mut Slots) -> Option<()> {
-        let (start, at) = (self.clock.at(holder.start), self.time(holder.at));
-        let (site, lock) =
-            self.resolve(slots, SlotsUsed { site: holder.site, file: holder.file, is_hold: true }, at)?;
-        let hold =
-            OpenHold { tid: holder.tid, is_foreign: holder.is_foreign != 0, site: site.clone(), start };
-        self.image.lock_holders.note(&lock.path, at, Some(hold));
-        Some(())
-    }
-
-    #[inline(always)]
     fn region(&mut self, source: Source, text: &[u8], depth: Option<u16>, at: Ticks) -> OpenRegion {
         let (label, start) = (self.names.label(text), self.time(at));
         OpenRegion { tid: self.thread.tid, source: self.names.source(source).clone(), label, depth, start }
@@ -275,23 +169,7 @@ impl Reading<'_> {
     #[inline(never)]
     fn other_event(&mut self, record: &Record, text: &[u8]) {
         match *record {
-            Record::Return(record::Return { site, errno, start, position, bytes, end }) => {
-                let outcome = Outcome {
-                    span: span(self.thread.tid, self.time(start), self.time(end), true),
-                    position,
-                    bytes,
-                    errno,
-                };
-                match self.thread.take_call((start.0, site)) {
-                    Some(call) => {
-                        let end = self.time(end);
-                        let outcome =
-                            Outcome { span: span(self.thread.tid, call.start, end, true), ..outcome };
-                        self.fold_or_push(&call.site, &File::new(call.path, self.selection), outcome);
-                    }
-                    None => self.thread.return_early((start.0, site), outcome),
-                }
-            }
+            Record::Return(record) => self.returned(&record),
             Record::RangeBegin(begin) => {
                 let region = self.region(begin.source, text, None, begin.at);
                 self.image.ranges.begin(begin.id, region, self.rows, &self.image.origin);
@@ -375,71 +253,5 @@ impl Reading<'_> {
             shift_ns: 0,
             args,
         });
-    }
-
-    /// The starts and ends of processes and threads.
-    #[inline(never)]
-    fn life_event(&mut self, record: &Record, text: &[u8]) {
-        let child = |pid| Pid { number: pid, ..self.image.pid };
-        match *record {
-            Record::ImageStart(start) => {
-                (self.image.start, self.image.parent_pid) = (Some(self.time(start.at)), start.parent_pid);
-                if start.forked_from != 0 {
-                    (self.image.birth, self.image.parent) = (Birth::Forked, Some(start.forked_from.into()));
-                }
-            }
-            Record::Command(_) => self.image.set_command(text),
-            Record::Exec(exec) => {
-                let at = self.time(exec.at);
-                self.census.cancel_launch(&mut self.image);
-                self.image.successor =
-                    Some(self.census.launched(self.image.pid, Birth::Executed, Some(self.number), text, at));
-            }
-            Record::ExecFailed(_) => self.census.cancel_launch(&mut self.image),
-            Record::Exit(exit) => {
-                self.image.exit = Some(Ending { status: i32::from(exit.code) << 8, at: self.time(exit.at) })
-            }
-            Record::Spawned(spawned) => {
-                let (pid, at) = (child(spawned.pid), self.time(spawned.at));
-                self.census.spawned(pid, self.number, text, at);
-            }
-            Record::Reaped(reaped) => {
-                let (pid, since) = (child(reaped.pid), self.time(reaped.since));
-                let ending = Ending { status: reaped.status as i32, at: self.time(reaped.at) };
-                self.census.reaped(pid, self.number, since, ending);
-            }
-            Record::Detached(detached) => {
-                let at = self.time(detached.at);
-                self.rows.diagnose(
-                    &self.image.origin,
-                    at,
-                    Diagnostic::NestedWakeline,
-                    Some(1),
-                    "The job runs Wakeline, which is not recorded",
-                );
-            }
-            Record::Holding(holding) => {
-                let held = &mut self.image.holds[holding.condition as usize];
-                *held = held.wrapping_add(holding.change as i32);
-            }
-            Record::ThreadStart(start) => {
-                let at = self.time(start.at);
-                self.thread.note_kernel_name(Text::escape(text), at);
-            }
-            Record::ThreadName(name) => {
-                let at = self.time(name.at);
-                if name.tid == self.thread.tid {
-                    self.thread.rename(Text::escape(text), at);
-                } else {
-                    self.image.thread_names.insert(name.tid, (Text::escape(text), at));
-                }
-            }
-            Record::ThreadEnd(end) => {
-                let at = self.time(end.at);
-                self.thread.end = Some(at);
-                self.thread.note_kernel_name(Text::escape(text), at);
-            }
-            _ => {}
-        }
     }
 }

@@ -1,0 +1,74 @@
+//! The records of the starts and ends of processes and threads.
+
+use super::Reading;
+use crate::decode::image::{Birth, Ending, Pid};
+use crate::diagnostics::Diagnostic;
+use wakeline_spool::record::Record;
+use wakeline_trace::Text;
+
+impl Reading<'_> {
+    #[inline(never)]
+    pub(super) fn life_event(&mut self, record: &Record, text: &[u8]) {
+        let child = |pid| Pid { number: pid, ..self.image.pid };
+        match *record {
+            Record::ImageStart(start) => {
+                (self.image.start, self.image.parent_pid) = (Some(self.time(start.at)), start.parent_pid);
+                if start.forked_from != 0 {
+                    (self.image.birth, self.image.parent) = (Birth::Forked, Some(start.forked_from.into()));
+                }
+            }
+            Record::Command(_) => self.image.set_command(text),
+            Record::Exec(exec) => {
+                let at = self.time(exec.at);
+                self.census.cancel_launch(&mut self.image);
+                self.image.successor =
+                    Some(self.census.launched(self.image.pid, Birth::Executed, Some(self.number), text, at));
+            }
+            Record::ExecFailed(_) => self.census.cancel_launch(&mut self.image),
+            Record::Exit(exit) => {
+                self.image.exit = Some(Ending { status: i32::from(exit.code) << 8, at: self.time(exit.at) })
+            }
+            Record::Spawned(spawned) => {
+                let (pid, at) = (child(spawned.pid), self.time(spawned.at));
+                self.census.spawned(pid, self.number, text, at);
+            }
+            Record::Reaped(reaped) => {
+                let (pid, since) = (child(reaped.pid), self.time(reaped.since));
+                let ending = Ending { status: reaped.status as i32, at: self.time(reaped.at) };
+                self.census.reaped(pid, self.number, since, ending);
+            }
+            Record::Detached(detached) => {
+                let at = self.time(detached.at);
+                self.rows.diagnose(
+                    &self.image.origin,
+                    at,
+                    Diagnostic::NestedWakeline,
+                    Some(1),
+                    "The job runs Wakeline, which is not recorded",
+                );
+            }
+            Record::Holding(holding) => {
+                let held = &mut self.image.holds[holding.condition as usize];
+                *held = held.wrapping_add(holding.change as i32);
+            }
+            Record::ThreadStart(start) => {
+                let at = self.time(start.at);
+                self.thread.note_kernel_name(Text::escape(text), at);
+            }
+            Record::ThreadName(name) => {
+                let at = self.time(name.at);
+                if name.tid == self.thread.tid {
+                    self.thread.rename(Text::escape(text), at);
+                } else {
+                    self.image.thread_names.insert(name.tid, (Text::escape(text), at));
+                }
+            }
+            Record::ThreadEnd(end) => {
+                let at = self.time(end.at);
+                self.thread.end = Some(at);
+                self.thread.note_kernel_name(Text::escape(text), at);
+            }
+            _ => {}
+        }
+    }
+}
