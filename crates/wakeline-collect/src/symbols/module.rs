@@ -100,7 +100,13 @@ impl Module {
         }
         // Every stack passes through the C library, whose lines take a tenth of a second to unpack.
         if elf.has_debug_symbols() && !is_c_library(self.file_name.as_bytes()) {
-            self.debug_info = DebugInfo::load(file.try_clone()?, path);
+            // Distributions move what several debug files share into one more.
+            let shared = elf
+                .gnu_debugaltlink()
+                .ok()
+                .flatten()
+                .map(|(name, _)| path.with_file_name(OsStr::from_bytes(name)));
+            self.debug_info = DebugInfo::load(file.try_clone()?, path, shared.filter(|path| path.is_file()));
         }
         Ok(elf.gnu_debuglink().ok().flatten().map(|(name, _)| OsStr::from_bytes(name).into()))
     }
@@ -142,7 +148,7 @@ impl Module {
 }
 
 impl DebugInfo {
-    fn load(file: File, path: &Path) -> Option<Self> {
+    fn load(file: File, path: &Path, shared: Option<PathBuf>) -> Option<Self> {
         let stamp = Stamp::of(&file.metadata().ok()?);
         // The loader looks for a package of split DWARF beside the path that it is given.
         let is_in_place = path.metadata().is_ok_and(|status| Stamp::of(&status) == stamp);
@@ -151,7 +157,7 @@ impl DebugInfo {
         } else {
             PathBuf::from(format!("/proc/self/fd/{}", file.as_raw_fd()))
         };
-        Some(Self { loader: Loader::new(path).ok()?, file, stamp })
+        Some(Self { loader: Loader::new_with_sup(path, shared).ok()?, file, stamp })
     }
 
     fn functions_at(&self, address: u64) -> Option<Vec<Site>> {
