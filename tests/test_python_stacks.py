@@ -93,3 +93,18 @@ def test_a_starved_trainer(method, tmp_path):
     waiting = f"tid = {trainer} and state = 'blocked' and stack like '%\nnext_batch (%'"
     assert trace.value(f"select count(*) from samples where {waiting}") > 0
     assert unaccounted_threads(trace) == []
+
+
+def test_a_burst_is_not_put_down_to_the_wait_after_it(tmp_path):
+    script = """
+import time
+def compute():
+    until = time.thread_time() + 0.001
+    while time.thread_time() < until: pass
+def idle():
+    time.sleep(0.001)
+for _ in range(400): compute(), idle()
+"""
+    trace = record(tmp_path, sys.executable, "-c", script, settings=["--sample-rate", "1000"])
+    either = "state = 'running' and (stack like '%compute (%' or stack like '%idle (%')"
+    assert share(trace, "stack like '%idle (%'", either) < 0.2

@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import signal
+from pathlib import Path
 
 import pytest
 from harness import (
@@ -17,6 +18,7 @@ from harness import (
     record,
     run,
     start,
+    state_of,
     wait_until,
     wakeline,
 )
@@ -53,7 +55,7 @@ def test_stacks_without_frame_pointers_are_whole(sampler, tmp_path):
         0.75, abs=2.2 / count**0.5
     )
     [(file, line)] = trace.sql("select mode(file), mode(line) from samples where function = 'spin'")
-    assert "x ^= x << 13" in open(file).readlines()[line - 1]  # noqa: SIM115
+    assert "x ^= x << 13" in Path(file).read_text().splitlines()[line - 1]
     assert "hot" in wakeline("report", trace.path).stdout
 
 
@@ -313,3 +315,37 @@ def test_records_that_the_kernel_drops_are_counted(tmp_path):
         wakeline("report", trace.path)
     assert trace.diagnostics()["samples_lost"] > 100
     assert unaccounted_threads(trace) == []
+
+
+def test_a_wait_that_is_rarely_caught_is_not_put_down_to_a_longer_one(tmp_path):
+    source = """
+    FRAME void rare(void) { usleep(8000); }
+    FRAME void tiny(void) { usleep(20); }
+    int main(void) { for (int i = 1; i <= 5000; i++) i % 250 ? tiny() : rare(); }"""
+    trace = record(tmp_path, burning(tmp_path, source), prefix=prefix("perf"))
+    true_ns = trace.value("select sum(dur_ns) from calls where site = 'rare'")
+    blocked = "select sum(weight_ns) from samples where state = 'blocked' and stack like '%rare%'"
+    assert 0 < trace.value(blocked) < 1.5 * true_ns
+
+
+def test_a_runtimes_wait_has_the_users_site(tmp_path):
+    source = """#include <thread>
+    FRAME void gather(std::thread &worker) { worker.join(); }
+    int main() { std::thread worker(usleep, 300000); gather(worker); }"""
+    trace = record(tmp_path, burning(tmp_path, source, "-pthread", name="program.cpp"))
+    assert trace.sql("select site from calls where name = 'pthread_join'") == [("gather(std::thread&)",)]
+
+
+def test_a_write_that_ptrace_has_cut_is_whole_though_the_collector_is_killed(tmp_path):
+    source = (
+        "static char zeros[100 << 20]; int main(void) { CHECK(write(1, zeros, 100 << 20) == 100 << 20); }"
+    )
+    trace = Trace(tmp_path / "trace")
+    launcher = [*prefix("ptrace"), WAKELINE, "run", "-qo", trace.path, *FAST]
+    with start(*launcher, "--", program(tmp_path, source), text=False) as job:
+        received = len(job.stdout.read(60 << 20))
+        children = Path(f"/proc/{job.pid}/task/{job.pid}/children").read_text().split()
+        wait_until(lambda: {state_of(child) for child in children} == {"S"}, "the pipe to fill")
+        job.kill()
+        assert received + len(job.stdout.read()) == 100 << 20
+    assert wakeline("collect", trace.path).returncode == 0

@@ -84,6 +84,8 @@ diagnostics! {
         "Its stacks show the interpreter's own functions. Use CPython 3.9 to 3.14."
     SamplesLost "samples_lost" warning
         "States and stacks around then are inexact. Lower --sample-rate, raise `ulimit -l`, or leave the collector a core."
+    CpuUnsampled "cpu_unsampled" warning
+        "Put the program that binds it before Wakeline, as in `numactl … wakeline run -- app`."
     SamplerUnavailable "sampler_unavailable" warning
         "Samples are missing. Check the limits on processes, open files and locked memory."
     NoLauncher "no_launcher" info
@@ -98,6 +100,7 @@ impl From<wakeline_sample::Trouble> for Diagnostic {
             Trouble::StacksRefused => Self::StacksRefused,
             Trouble::PythonUnsupported => Self::PythonUnsupported,
             Trouble::RecordsLost => Self::SamplesLost,
+            Trouble::Astray => Self::CpuUnsampled,
             Trouble::Unavailable => Self::SamplerUnavailable,
         }
     }

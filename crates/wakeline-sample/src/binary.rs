@@ -2,7 +2,7 @@
 
 use crate::unwind::CallFrames;
 use foldhash::HashMap;
-use object::{Object, ObjectSegment, ReadCache};
+use object::{Object, ObjectSegment, ObjectSymbol, ReadCache};
 use std::ffi::OsStr;
 use std::fs::{File, Metadata};
 use std::io::{self, Write};
@@ -32,6 +32,7 @@ pub struct Binary {
     /// `None` if it was gone before it could be opened.
     stamp: Option<Stamp>,
     headers: OnceLock<Headers>,
+    transfer_finisher: OnceLock<Option<Range<u64>>>,
     call_frames: OnceLock<Mutex<CallFrames>>,
 }
 
@@ -80,6 +81,23 @@ impl Binary {
 
     pub(crate) fn python(&self) -> Option<&Result<Runtime, Unsupported>> {
         self.headers().python.as_ref()
+    }
+
+    pub fn is_wakeline(&self) -> bool {
+        self.file_name().starts_with(b"libwakeline-")
+    }
+
+    /// Where the preloaded library has its code that finishes a transfer.
+    pub(crate) fn transfer_finisher(&self) -> Option<Range<u64>> {
+        let find = || {
+            let data = ReadCache::new(self.open().ok().filter(|_| self.is_wakeline())?);
+            let elf = object::File::parse(&data).ok()?;
+            let symbol = elf
+                .dynamic_symbols()
+                .find(|symbol| symbol.name() == Ok("wakeline_internal_finish_transfer"))?;
+            Some(symbol.address()..symbol.address() + symbol.size())
+        };
+        self.transfer_finisher.get_or_init(find).clone()
     }
 
     pub fn is_interpreter(&self) -> bool {
@@ -141,6 +159,7 @@ impl Binaries {
             stamp: file.as_ref().and_then(|file| file.metadata().ok()).as_ref().map(Stamp::of),
             held: file.filter(|file| self.known.len() < self.most_held && !is_on_nfs(file)),
             headers: OnceLock::new(),
+            transfer_finisher: OnceLock::new(),
             call_frames: OnceLock::new(),
         });
         self.known.insert(key, (binary.clone(), true));

@@ -3,6 +3,7 @@
 use crate::address_space::{AddressSpace, parse_maps};
 use crate::binary::{Binaries, Binary};
 use crate::stack::Stack;
+use std::ops::Range;
 use std::sync::Arc;
 use wakeline_cpython::{Error, Interpreter, Stack as Extent};
 use wakeline_proc::{Task, own_namespace};
@@ -62,6 +63,12 @@ impl Process {
             (_, Some(binary)) => self.adopt_interpreter(&binary),
             _ => {}
         }
+    }
+
+    pub fn transfer_finisher(&self) -> Option<Range<u64>> {
+        let (binary, bias) = self.space.find(|binary| binary.transfer_finisher().is_some())?;
+        let code = binary.transfer_finisher()?;
+        Some(code.start + bias..code.end + bias)
     }
 
     pub fn has_python(&self) -> bool {

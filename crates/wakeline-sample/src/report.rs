@@ -17,7 +17,7 @@ pub struct ThreadId {
 
 pub enum Report {
     Share(Arc<ThreadId>, Share),
-    /// The thread had this Python stack at some time within the range. It comes well before its share.
+    /// The thread had this stack at some time within the range. It comes well before its share.
     Sighting(Arc<ThreadId>, Range<u64>, Arc<Stack>),
     /// From the thread's birth or `exec` to its death or `exec`, where those were seen.
     Life(Arc<ThreadId>, Range<u64>),
@@ -31,5 +31,6 @@ pub enum Trouble {
     StacksRefused,
     PythonUnsupported,
     RecordsLost,
+    Astray,
     Unavailable,
 }

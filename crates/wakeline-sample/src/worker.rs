@@ -58,6 +58,7 @@ pub struct Worker {
 
 impl Worker {
     pub fn run(&mut self, shared: &Shared) {
+        ask_for_short_slices();
         let (dice, mut next_look) = (RandomState::new(), 0);
         loop {
             let Mail { wants_all, wants_stop, .. } = *shared.mail();
@@ -72,7 +73,7 @@ impl Worker {
                     }
                     self.job.pair_with_python();
                 }
-                Source::Polling(polling) if wants_stop => polling.release(),
+                Source::Polling(polling) if wants_stop => polling.release(&mut self.job),
                 Source::Polling(polling) if is_due => {
                     let roots = std::mem::take(&mut shared.mail().roots);
                     polling.poll(&mut self.job, roots);
@@ -135,6 +136,19 @@ impl Worker {
         let _ = poll(&mut watched, Some(&Timespec { tv_sec: 0, tv_nsec: nanoseconds as _ }));
         if !watched[0].revents().is_empty() {
             let _ = rustix::io::read(&shared.bell, &mut [0; 8]);
+        }
+    }
+}
+
+/// From Linux 6.12, such a thread takes a busy CPU as soon as it wakes, and gets no more of it.
+fn ask_for_short_slices() {
+    const SLICE_NS: u64 = 100_000;
+    // SAFETY: it holds only integers, and both calls are given its size.
+    unsafe {
+        let (mut attributes, size) = (std::mem::zeroed::<libc::sched_attr>(), size_of::<libc::sched_attr>());
+        if libc::syscall(libc::SYS_sched_getattr, 0, &raw mut attributes, size, 0) == 0 {
+            attributes.sched_runtime = SLICE_NS;
+            libc::syscall(libc::SYS_sched_setattr, 0, &raw const attributes, 0);
         }
     }
 }

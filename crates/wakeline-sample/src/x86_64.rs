@@ -16,6 +16,21 @@ pub const RED_ZONE: u64 = 128;
 
 pub const PROLOGUE_BYTES: usize = 48;
 
+/// The most that a function saves between its frame record and its locals.
+pub const SAVED_REGISTER_BYTES: u64 = 48;
+
+/// Where `call` goes, if it is a direct one that returns to `next`.
+pub fn direct_target(call: [u8; 5], next: u64) -> Option<u64> {
+    let [0xe8, offset @ ..] = call else { return None };
+    Some(next.wrapping_add_signed(i32::from_le_bytes(offset).into()))
+}
+
+/// Whether it only jumps through a pointer, as an entry of the PLT does.
+pub fn is_stub(code: [u8; 8]) -> bool {
+    let after_mark = code.strip_prefix(&[0xf3, 0x0f, 0x1e, 0xfa]).unwrap_or(&code);
+    matches!(after_mark, [0xff, 0x25, ..] | [0xf2, 0xff, 0x25, ..])
+}
+
 /// What the first `sub rsp, N` of a function sets aside.
 pub fn local_bytes(prologue: &[u8]) -> u64 {
     let subtracted = (0..prologue.len()).find_map(|at| match prologue[at..] {
@@ -82,12 +97,18 @@ impl Stopped {
         self
     }
 
-    /// Back at its `syscall` instruction, to make the call again with other arguments.
-    pub fn repeating(mut self, arguments: [u64; 3]) -> Self {
+    /// Sent to the preloaded library's `wakeline_internal_finish_transfer`, which lies at `code`.
+    pub fn finishing_in(mut self, code: std::ops::Range<u64>) -> Self {
         let registers = &mut self.0;
-        [registers.rdi, registers.rsi, registers.rdx] = arguments;
-        (registers.rip, registers.rax, registers.orig_rax) =
-            (registers.rip - 2, registers.orig_rax, u64::MAX);
+        match code.contains(&registers.rip) {
+            true => registers.r11 = 0,
+            false => {
+                (registers.rcx, registers.r11, registers.rip) =
+                    (registers.rip, registers.orig_rax, code.start)
+            }
+        }
+        // Should it be stopped again before it has run, it is in no call that needs repair.
+        registers.orig_rax = u64::MAX;
         self
     }
 }

@@ -65,18 +65,18 @@ impl Collector {
             let (clock, census) = (&self.state.clock, &mut self.state.census);
             let at = |time| clock.at_monotonic(MonotonicNs(time));
             let during = |times: Range<u64>| at(times.start)..at(times.end);
+            let complain = &mut |cause: String| {
+                self.rows.diagnose(
+                    &self.job.origin(),
+                    clock.now(),
+                    Diagnostic::SymbolsUnreadable,
+                    Some(1),
+                    &cause,
+                )
+            };
             match report {
                 Report::Share(thread, share) => {
                     let (time, weight_ns) = (at(share.time_ns), share.weight_ns as i64);
-                    let complain = &mut |cause: String| {
-                        self.rows.diagnose(
-                            &self.job.origin(),
-                            time,
-                            Diagnostic::SymbolsUnreadable,
-                            Some(1),
-                            &cause,
-                        )
-                    };
                     let named = share
                         .stack
                         .map(|stack| self.stacks.name(&stack, &mut self.decoder.symbols, complain));
@@ -88,7 +88,9 @@ impl Collector {
                 }
                 Report::Life(thread, life) => census.sampled(thread, Sampled::Life(during(life))),
                 Report::Sighting(thread, times, stack) => {
-                    self.decoder.sightings.note(&thread, during(times), &stack)
+                    if let Some(site) = samples::own_function(&stack, &mut self.decoder.symbols, complain) {
+                        self.decoder.sightings.note(&thread, during(times), site);
+                    }
                 }
                 Report::Trouble(trouble, count, cause) => {
                     self.diagnose_count(trouble.into(), count.or(Some(1)), &cause)

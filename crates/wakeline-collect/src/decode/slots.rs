@@ -3,6 +3,7 @@
 use super::names::{Label, Names, path_text};
 use super::objects::object_text;
 use super::selection::Selection;
+use crate::samples::{is_runtime_function, is_runtime_library};
 use crate::symbols::{Identity as Module, Symbolizer};
 use serde::{Deserialize, Serialize};
 use std::hash::{BuildHasher, Hash};
@@ -19,8 +20,8 @@ pub struct CallSite {
     pub is_wait: bool,
     /// A wait in one of the libraries that we load into the program.
     pub is_ours: bool,
-    /// A sample may show the Python function that it stands for.
-    pub is_interpreter: bool,
+    /// A sample may show the user's function that it calls for.
+    pub is_runtime: bool,
     pub family: Text,
     pub name: Text,
     pub op: Text,
@@ -63,13 +64,6 @@ fn hash_for_folding(selection: &Selection, value: impl Hash) -> u64 {
 
 fn file_name((text, _): Module<'_>) -> &[u8] {
     text.rsplit(|byte| *byte == b'/').next().unwrap_or_default()
-}
-
-/// CPython, or one of the extension modules that come with it.
-fn is_interpreter(module: Module) -> bool {
-    let name = file_name(module);
-    let folder = &module.0[..module.0.len() - name.len()];
-    name.starts_with(b"python") || name.starts_with(b"libpython") || folder.ends_with(b"/lib-dynload/")
 }
 
 struct SiteSlot<'a> {
@@ -170,7 +164,8 @@ impl<'a> Slots<'a> {
                 is_wait: family.is_wait(),
                 is_ours: family.is_wait()
                     && slot.module.is_some_and(|module| file_name(module).starts_with(b"libwakeline-")),
-                is_interpreter: slot.module.is_some_and(is_interpreter),
+                is_runtime: slot.module.is_some_and(|(text, _)| is_runtime_library(text))
+                    || is_runtime_function(&site),
                 family: names.family(family).clone(),
                 name: names.label(slot.name).name,
                 op: names.op(op).clone(),

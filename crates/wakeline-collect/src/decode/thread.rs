@@ -89,13 +89,13 @@ pub struct OpenCall {
     pub position: i64,
     /// When the thread began another call. One that it has jumped out of lasted no longer.
     pub left_by: Option<EpochNs>,
-    pub python_site: Option<Site>,
+    pub sampled_site: Option<Site>,
 }
 
 impl OpenCall {
     fn push_unfinished(&self, rows: &mut Rows, origin: &Origin, tid: u32, end: EpochNs) {
         let span = span(tid, self.start, self.left_by.unwrap_or(end), false);
-        let site = self.python_site.clone().unwrap_or_else(|| self.site.site.clone());
+        let site = self.sampled_site.clone().unwrap_or_else(|| self.site.site.clone());
         push_call(
             rows,
             origin,
@@ -221,12 +221,10 @@ impl Thread {
         self.calls.iter().filter(|call| call.site.is_wait).map(|call| &call.path)
     }
 
-    /// For the interpreter's calls that never return. `seen_since` gives where the thread next was.
-    pub fn note_python_sites(&mut self, seen_since: impl Fn(EpochNs) -> Option<Site>) {
-        for call in
-            self.calls.iter_mut().filter(|call| call.site.is_interpreter && call.python_site.is_none())
-        {
-            call.python_site = seen_since(call.start);
+    /// For a runtime's calls that never return. `seen_since` gives where the thread next was.
+    pub fn note_sampled_sites(&mut self, seen_since: impl Fn(EpochNs) -> Option<Site>) {
+        for call in self.calls.iter_mut().filter(|call| call.site.is_runtime && call.sampled_site.is_none()) {
+            call.sampled_site = seen_since(call.start);
         }
     }
 

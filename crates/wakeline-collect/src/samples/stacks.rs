@@ -1,6 +1,6 @@
 //! From a stack's addresses and Python frames to its text.
 
-use super::sightings::python_site;
+use super::callers::{is_runtime_library, python_site};
 use crate::symbols::{Symbolizer, is_c_library};
 use foldhash::HashSet;
 use std::fmt::Write;
@@ -87,16 +87,23 @@ impl StackNames {
 
 fn name_frame(frame: &NativeFrame, symbols: &mut Symbolizer, complain: &mut dyn FnMut(String)) -> Native {
     let Some(binary) = &frame.binary else { return Native::pseudo("[generated code]") };
-    let owner = match binary.file_name() {
-        _ if frame.is_signal_frame => return Native::pseudo("[signal]"),
-        _ if binary.is_interpreter() => Owner::Interpreter,
-        name if is_c_library(name) => Owner::CLibrary,
-        name if name.starts_with(b"libwakeline-") => {
-            return Native { owner: Owner::Wakeline, functions: [].into() };
-        }
-        _ => Owner::Program,
-    };
-    Native { owner, functions: symbols.functions_at(binary, frame.address, frame.function, complain) }
+    if frame.is_signal_frame {
+        return Native::pseudo("[signal]");
+    }
+    if binary.is_wakeline() {
+        return Native { owner: Owner::Wakeline, functions: [].into() };
+    }
+    let functions = symbols.functions_at(binary, frame.address, frame.function, complain);
+    let mut native = Native { owner: Owner::Program, functions };
+    // A program may have the interpreter linked into it.
+    let is_python = is_runtime_library(binary.file_name())
+        || ["Py", "_Py", "take_gil", "drop_gil"].iter().any(|prefix| native.name().starts_with(prefix));
+    if binary.is_interpreter() && is_python {
+        native.owner = Owner::Interpreter;
+    } else if is_c_library(binary.file_name()) {
+        native.owner = Owner::CLibrary;
+    }
+    native
 }
 
 /// A hook shows only where the time is its own.

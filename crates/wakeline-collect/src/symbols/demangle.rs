@@ -24,6 +24,10 @@ pub fn function_name(symbol: &[u8], is_fortran: bool) -> Text {
     for suffix in CLONES.into_iter().chain(["@GLIBC", "@@"]) {
         symbol = symbol.split_once(suffix).map_or(symbol, |(whole, _)| whole).trim_end_matches('@');
     }
+    // GCC numbers nested functions and static variables.
+    let numbered =
+        symbol.rsplit_once('.').filter(|(name, number)| !name.contains('.') && number.parse::<u32>().is_ok());
+    symbol = numbered.map_or(symbol, |(name, _)| name);
     // Outside a module, a procedure only gains an underscore.
     let plain = symbol
         .strip_suffix('_')
@@ -56,6 +60,7 @@ mod tests {
             ("_QMgridPrelax", false, "grid::relax"),
             ("relax_", true, "relax"),
             ("relax_", false, "relax_"),
+            ("inner.0", true, "inner"),
             ("MAIN__", true, "MAIN__"),
             ("main._omp_fn.0", false, "main._omp_fn.0"),
             ("f@@GLIBC_2.34", false, "f"),

@@ -43,7 +43,7 @@ impl Symbolizer {
         let functions =
             &functions[..functions.len().min(if module.is_entry(address) { 1 } else { usize::MAX })];
         // A wrapper that is inlined from a system header is not the caller that anyone looks for.
-        let is_own = |site: &&Site| !site.site_file.get().is_some_and(|file| file.contains("/usr/include/"));
+        let is_own = |site: &&Site| !crate::samples::is_runtime_function(site);
         functions
             .iter()
             .rfind(is_own)

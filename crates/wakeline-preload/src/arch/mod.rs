@@ -10,6 +10,8 @@ pub use x86_64::*;
 mod x86_64_foreign;
 #[cfg(target_arch = "x86_64")]
 pub use x86_64_foreign::*;
+#[cfg(target_arch = "x86_64")]
+mod x86_64_transfer;
 
 #[cfg(not(all(target_arch = "x86_64", target_os = "linux", target_env = "gnu")))]
 compile_error!("Wakeline records on x86-64 Linux with glibc only");

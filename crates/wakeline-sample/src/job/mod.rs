@@ -3,6 +3,7 @@
 mod stacks;
 
 pub use stacks::Access;
+use stacks::Paired;
 
 use crate::binary::{Binaries, Mapped};
 use crate::ledger::{Ledger, Method, Phase, State, Usage};
@@ -26,6 +27,8 @@ pub struct Thread {
     id: Arc<ThreadId>,
     /// Samples that wait for their Python frames.
     unpaired: Vec<(u64, State, Stack)>,
+    /// Those that have them, until the next switches show whether the thread ran on meanwhile.
+    paired: Vec<Paired>,
     last_sample: u64,
     born: u64,
     /// By [`Access`].
@@ -103,6 +106,7 @@ impl Job {
                 ledger,
                 id,
                 unpaired: Vec::new(),
+                paired: Vec::new(),
                 last_sample: at,
                 born: at,
                 refusals: [0; 3],
@@ -159,7 +163,15 @@ impl Job {
     pub fn switched(&mut self, pid: u32, tid: u32, phase: Phase, at: u64) {
         match self.threads.get_mut(&tid) {
             Some(thread) if thread.ledger.phase() == Phase::OnCpu && phase == Phase::OnCpu => {}
-            Some(thread) => thread.ledger.enter(phase, at, &self.windows),
+            Some(thread) => {
+                thread.confirm_samples(at);
+                if phase == Phase::Blocked {
+                    // Python frames that are read from here on are those of the wait.
+                    thread.unpaired.clear();
+                    thread.paired.clear();
+                }
+                thread.ledger.enter(phase, at, &self.windows);
+            }
             None if self.has_lost => self.found(pid, tid, at),
             None => {}
         }
@@ -216,7 +228,7 @@ impl Job {
 
     /// Reports the shares of the threads that are due, or of `all`.
     pub fn settle(&mut self, now: u64, all: bool) {
-        let [least, most] = IDLE_SETTLE_NS;
+        let ([least, most], mut is_astray) = (IDLE_SETTLE_NS, false);
         for thread in self.threads.values_mut() {
             let (ledger, is_idle) = (&thread.ledger, thread.ledger.is_idle());
             let interval = match is_idle {
@@ -224,9 +236,21 @@ impl Job {
                 false => SETTLE_NS.max(2 * self.method.period_ns),
             };
             if all || now >= ledger.settled() + interval {
-                let usage = if is_idle { Some(ledger.usage()) } else { usage_of(thread.task, self.method) };
-                thread.settle(now, usage, false, &self.windows, &mut self.reports);
+                thread.settle(
+                    now,
+                    usage_of(thread.task, self.method),
+                    false,
+                    &self.windows,
+                    &mut self.reports,
+                );
+                is_astray |= thread.ledger.is_astray;
             }
+        }
+        if is_astray && !self.has_lost {
+            self.complain(
+                Trouble::Astray,
+                "A thread ran on a CPU that is not sampled, and has no stacks there".into(),
+            );
         }
         if now >= self.swept + SWEEP_NS {
             self.swept = now;
@@ -249,6 +273,7 @@ impl Thread {
     ) {
         // Their Python frames can no longer be read.
         self.unpaired.clear();
+        self.confirm_samples(now);
         let shares = self.ledger.settle(now, usage, is_last, windows);
         reports.extend(shares.into_iter().map(|share| Report::Share(self.id.clone(), share)));
     }
@@ -260,6 +285,7 @@ pub fn is_dead(state: u8) -> bool {
 
 fn usage_of(task: Task, method: Method) -> Option<Usage> {
     let kernel_ns = if method.samples_kernel { 0 } else { task.stat()?.nanoseconds(Field::KernelTicks)? };
-    let delay_ns = numbers(&task.read_line("schedstat").unwrap_or_default()).nth(1).unwrap_or(0);
-    Some(Usage { kernel_ns, delay_ns })
+    let line = task.read_line("schedstat").unwrap_or_default();
+    let mut totals = numbers(&line);
+    Some(Usage { run_ns: totals.next().unwrap_or(0), kernel_ns, delay_ns: totals.next().unwrap_or(0) })
 }

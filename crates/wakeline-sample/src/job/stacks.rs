@@ -1,6 +1,6 @@
 //! Getting the stacks of the job's threads: running or blocked, native and Python.
 
-use super::Job;
+use super::{Job, Thread};
 use crate::ledger::{Phase, State};
 use crate::report::{Report, Trouble};
 use crate::stack::Stack;
@@ -25,6 +25,22 @@ pub enum Access {
     Stopping,
     Registers,
     Memory,
+}
+
+pub struct Paired {
+    time: u64,
+    state: State,
+    stack: Arc<Stack>,
+    read_by: u64,
+}
+
+impl Thread {
+    /// The switches up to `horizon` are known.
+    pub(super) fn confirm_samples(&mut self, horizon: u64) {
+        for sample in self.paired.extract_if(.., |sample| sample.read_by <= horizon) {
+            self.ledger.saw_on_cpu(sample.time, sample.state, Some(sample.stack));
+        }
+    }
 }
 
 impl Job {
@@ -102,29 +118,26 @@ impl Job {
     /// the sample as we wake.
     pub fn pair_with_python(&mut self) {
         let waiting = self.threads.iter_mut().filter(|(_, thread)| !thread.unpaired.is_empty());
-        let waiting: Vec<_> = waiting
-            .map(|(tid, thread)| (*tid, thread.ledger.phase(), std::mem::take(&mut thread.unpaired)))
-            .collect();
-        for (tid, phase, samples) in waiting {
+        let waiting: Vec<_> =
+            waiting.map(|(tid, thread)| (*tid, std::mem::take(&mut thread.unpaired))).collect();
+        for (tid, samples) in waiting {
             for (time, state, mut stack) in samples {
-                let is_stale = now() > time + FRESH_NS;
-                if is_stale && phase == Phase::Blocked {
-                    continue;
-                }
-                stack.is_leaf_stale = is_stale;
-                if let Some((stack, thread)) = self.add_python(tid, stack).zip(self.threads.get_mut(&tid)) {
-                    thread.ledger.saw_on_cpu(time, state, Some(stack));
-                }
+                stack.is_leaf_stale = now() > time + FRESH_NS;
+                self.pair(tid, time, state, stack);
             }
         }
     }
 
+    fn pair(&mut self, tid: u32, time: u64, state: State, stack: Stack) -> Option<()> {
+        let stack =
+            self.add_python(tid, stack).filter(|stack| stack.native.len() + stack.python.len() > 0)?;
+        self.threads.get_mut(&tid)?.paired.push(Paired { time, state, stack, read_by: now() });
+        Some(())
+    }
+
     /// For a running thread whose registers are out of reach.
     pub fn sample_python_alone(&mut self, tid: u32, time: u64, state: State) {
-        let stack = self.add_python(tid, Stack::default()).filter(|stack| !stack.python.is_empty());
-        if let Some((stack, thread)) = stack.zip(self.threads.get_mut(&tid)) {
-            thread.ledger.saw_on_cpu(time, state, Some(stack));
-        }
+        self.pair(tid, time, state, Stack::default());
     }
 
     /// Looks at the threads that no sample will show: those that are blocked, and those in the kernel.
@@ -149,6 +162,7 @@ impl Job {
     }
 
     fn look_at_blocked(&mut self, tid: u32) -> Option<()> {
+        let began = now();
         let registers = match blocked_registers(self.threads.get(&tid)?.task) {
             Err(error) if is_refusal(&error) => {
                 self.refused(tid, Access::Registers);
@@ -159,7 +173,11 @@ impl Job {
         let stack = self.native_stack(tid, registers, &[])?;
         let is_in_python = self.processes.get_mut(&self.threads.get(&tid)?.pid)?.is_in_python(&stack);
         let stack = if is_in_python { self.add_python(tid, stack)? } else { Arc::new(stack) };
-        self.threads.get_mut(&tid)?.ledger.saw_blocked(stack, now());
+        let thread = self.threads.get_mut(&tid)?;
+        if !is_in_python {
+            self.reports.push(Report::Sighting(thread.id.clone(), began..now(), stack.clone()));
+        }
+        thread.ledger.saw_blocked(stack, now());
         Some(())
     }
 }

@@ -23,6 +23,8 @@ const ALL_RINGS_BYTES: usize = 64 << 20;
 /// Any user may lock the second for each CPU, though only once.
 const RING_BYTES: [usize; 3] = [32 << 10, 512 << 10, 4 << 20];
 
+const FEW_CPUS: u32 = 16;
+
 pub struct Perf {
     events: Vec<OwnedFd>,
     rings: Vec<Ring>,
@@ -134,17 +136,20 @@ fn open_event(mut attributes: perf::perf_event_attr, cpu: usize) -> io::Result<O
     }
 }
 
-/// Those that the command starts on, or if it `may_move`, all that it could choose.
+/// All that the command could choose; or if those are many and not `may_move`, those that it starts on.
 fn usable_cpus(may_move: bool) -> io::Result<Vec<usize>> {
     let (given, mut all) = (sched_getaffinity(None)?, CpuSet::new());
     (0..CpuSet::MAX_CPU).for_each(|cpu| all.set(cpu));
     let mut usable = given;
-    if may_move && sched_setaffinity(None, &all).is_ok() {
+    if sched_setaffinity(None, &all).is_ok() {
         usable = sched_getaffinity(None).unwrap_or(given);
         // Setting the same again would stop the job from following a cpuset that grows.
         if usable != given {
             sched_setaffinity(None, &given)?;
         }
+    }
+    if !may_move && usable.count() > FEW_CPUS {
+        usable = given;
     }
     Ok((0..CpuSet::MAX_CPU).filter(|cpu| usable.is_set(*cpu)).collect())
 }

@@ -6,12 +6,15 @@ mod system_calls;
 
 use crate::job::{Access, Job, is_dead};
 use crate::ledger::{Phase, State};
+use crate::unwind::Registers;
 use crate::{is_refusal, now};
 use foldhash::HashMap;
 use interrupt::Interrupts;
+use system_calls::repair;
 use wakeline_proc::{Task, numbers};
 
 const SEARCH_NS: u64 = 20_000_000;
+const RELEASE_NS: u64 = 1_000_000_000;
 
 pub struct Polling {
     interrupts: Interrupts,
@@ -38,8 +41,8 @@ impl Polling {
             running.extend(self.update(job, tid).filter(|_| job.windows.contains(now())));
         }
         job.look_at_the_rest(now());
-        for tid in running {
-            match self.interrupts.begin(tid) {
+        for (pid, tid) in running {
+            match self.interrupts.begin(pid, tid) {
                 Err(error) if is_refusal(&error) => {
                     job.refused(tid, Access::Stopping);
                     job.sample_python_alone(tid, now(), State::Running);
@@ -47,14 +50,24 @@ impl Polling {
                 _ => {}
             }
         }
-        self.interrupts.attend(now() + job.method.period_ns, |tid, state, registers| {
-            job.sampled(tid, now(), state, Some((registers, &[])));
+        self.attend(job, job.method.period_ns);
+    }
+
+    fn attend(&mut self, job: &mut Job, patience_ns: u64) {
+        self.interrupts.attend(now() + patience_ns, |tid, registers| {
+            let state = if registers.system_call().is_some() { State::Kernel } else { State::Running };
+            job.sampled(tid, now(), state, Some((Registers::all(registers.by_dwarf_number()), &[])));
             job.pair_with_python();
+            repair(tid, registers, || {
+                let process = job.processes.get_mut(&job.threads.get(&tid)?.pid)?;
+                process.read_maps(tid, &mut job.binaries, now());
+                process.transfer_finisher()
+            })
         });
     }
 
     /// Gives the thread back if it is running or runnable.
-    fn update(&mut self, job: &mut Job, tid: u32) -> Option<u32> {
+    fn update(&mut self, job: &mut Job, tid: u32) -> Option<(u32, u32)> {
         let thread = job.threads.get_mut(&tid)?;
         let schedule = thread.task.read_line("schedstat").unwrap_or_default();
         let has_run =
@@ -72,9 +85,10 @@ impl Polling {
         if phase != thread.ledger.phase() || phase == Phase::Blocked && has_run {
             thread.ledger.enter(phase, now(), &job.windows);
         }
+        let pid = thread.pid;
         job.named(tid, stat.name());
         self.sleepers.extend((phase == Phase::Blocked).then_some((tid, schedule)));
-        (phase == Phase::OnCpu).then_some(tid)
+        (phase == Phase::OnCpu).then_some((pid, tid))
     }
 
     fn search(&mut self, job: &mut Job, mut queue: Vec<u32>) {
@@ -93,7 +107,7 @@ impl Polling {
     }
 
     /// Lets go of every thread.
-    pub fn release(&mut self) {
-        self.interrupts.release();
+    pub fn release(&mut self, job: &mut Job) {
+        self.attend(job, RELEASE_NS);
     }
 }

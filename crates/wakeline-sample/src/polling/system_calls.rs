@@ -3,7 +3,8 @@
 //! The kernel restarts most calls by itself. Some fail with EINTR, and some return what they have
 //! moved so far.
 
-use crate::x86_64::SystemCall;
+use crate::x86_64::{Stopped, SystemCall};
+use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
 use wakeline_proc::Task;
 
@@ -12,27 +13,25 @@ const ERESTARTNOHAND: i64 = 514;
 /// The most that one call ever moves.
 const MAX_TRANSFER: i64 = 0x7fff_f000;
 
-pub enum Repair {
-    Return(i64),
-    /// The same call with these arguments moves the rest.
-    Continue([u64; 3]),
-}
-
-pub fn repair(tid: u32, call: &SystemCall) -> Option<Repair> {
-    let SystemCall { number, mut arguments, result } = *call;
-    if result == -i64::from(libc::EINTR) && number != libc::SYS_close {
-        return Some(Repair::Return(-ERESTARTNOHAND));
-    }
-    let buffer = match number {
+/// The registers to go on with, if they must change. `finisher` finds the preloaded library's code
+/// that moves the rest of a transfer.
+pub fn repair(
+    tid: u32,
+    registers: Stopped,
+    finisher: impl FnOnce() -> Option<Range<u64>>,
+) -> Option<Stopped> {
+    let SystemCall { number, arguments, result } = registers.system_call()?;
+    let length = match number {
+        _ if result == -i64::from(libc::EINTR) && number != libc::SYS_close => {
+            return Some(registers.returning(-ERESTARTNOHAND));
+        }
         _ if !(1..MAX_TRANSFER).contains(&result) => return None,
-        libc::SYS_write | libc::SYS_sendto => 1,
-        libc::SYS_read if is_endless(tid, arguments[0]) => 1,
-        libc::SYS_getrandom => 0,
+        libc::SYS_write | libc::SYS_sendto => arguments[2],
+        libc::SYS_read if is_endless(tid, arguments[0]) => arguments[2],
+        libc::SYS_getrandom => arguments[1],
         _ => return None,
     };
-    arguments[buffer] += result as u64;
-    arguments[buffer + 1] = arguments[buffer + 1].checked_sub(result as u64).filter(|rest| *rest > 0)?;
-    Some(Repair::Continue(arguments))
+    ((result as u64) < length).then(finisher)?.map(|finisher| registers.finishing_in(finisher))
 }
 
 /// /dev/zero and /dev/urandom, from which no read is otherwise short.

@@ -76,12 +76,15 @@ enum Step {
 }
 
 impl Walk<'_, '_> {
+    /// Within a search, only a function that says so is a root.
     fn reaches_root(&mut self, mut registers: Registers, mut is_interrupted: bool, may_search: bool) -> bool {
         while self.frames.len() < MAX_FRAMES {
             let Some(pointer) = registers.get(INSTRUCTION_POINTER) else { return false };
             // A return address may be the first of the next function.
             let address = pointer.wrapping_sub((!is_interrupted).into());
-            let Some((frame, step)) = self.step(address, &registers) else { return pointer == 0 };
+            let Some((frame, step)) = self.step(address, &registers) else {
+                return pointer == 0 && may_search;
+            };
             let entry = frame.function.map(|function| address.wrapping_sub(frame.address - function));
             self.frames.push(frame);
             match step {
@@ -147,7 +150,11 @@ impl Walk<'_, '_> {
             let Some(return_address) = self.memory.word(place + 8).filter(|_| tries < SEARCH_TRIES) else {
                 break;
             };
-            if self.space.at(return_address).is_some() {
+            // Where the frame is larger than its prologue says, old frames may lie in it.
+            let is_just_past_locals = place - first <= x86_64::SAVED_REGISTER_BYTES;
+            if self.space.at(return_address).is_some()
+                && (is_just_past_locals || self.may_have_called(return_address, entry))
+            {
                 registers.set(FRAME_POINTER, Some(place));
                 let is_whole = self.reaches_root(registers, is_interrupted, false);
                 if is_whole || self.frames.len() == MAX_FRAMES {
@@ -159,6 +166,16 @@ impl Walk<'_, '_> {
         }
         self.frames.extend(stuck);
         false
+    }
+
+    /// False if the instruction before `return_address` calls another function than that at `entry`.
+    fn may_have_called(&mut self, return_address: u64, entry: Option<u64>) -> bool {
+        let call = self.memory.bytes(return_address.wrapping_sub(5));
+        let target =
+            call.and_then(|call| x86_64::direct_target(call, return_address)).filter(|_| entry.is_some());
+        target.is_none_or(|target| {
+            Some(target) == entry || self.memory.bytes(target).is_some_and(x86_64::is_stub)
+        })
     }
 }
 

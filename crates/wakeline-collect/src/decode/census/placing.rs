@@ -166,7 +166,7 @@ impl Image {
             thread.saw(end);
             // The first thread may go on through an exec, and those that are killed end with their process.
             let is_killed = process_end.is_some_and(|process_end| process_end.since(end) < KILL_NS);
-            if thread.end.is_some() || id.tid != id.pid && !is_killed {
+            if thread.end.is_some() || (id.tid != id.pid || !self.is_recorded) && !is_killed {
                 thread.end = thread.end.max(Some(end));
             }
         }

@@ -25,7 +25,7 @@ impl Reading<'_> {
         let Some(end) = end else {
             let (key, site, path) = ((call.start.0, call.site), site.clone(), file.path.clone());
             self.thread.open_call(
-                OpenCall { key, site, path, start, position, left_by: None, python_site: None },
+                OpenCall { key, site, path, start, position, left_by: None, sampled_site: None },
                 rows,
                 origin,
             );
@@ -53,8 +53,8 @@ impl Reading<'_> {
 
     #[inline(always)]
     fn fold_or_push(&mut self, site: &CallSite, file: &File, outcome: Outcome) {
-        let from_python = if site.is_interpreter { self.in_python(site, &outcome) } else { None };
-        let site = from_python.as_deref().unwrap_or(site);
+        let as_sampled = if site.is_runtime { self.as_sampled(site, &outcome) } else { None };
+        let site = as_sampled.as_deref().unwrap_or(site);
         let (rows, origin) = (&mut *self.rows, &self.image.origin);
         // Folding a launch would part it from its work on the device.
         if outcome.span.dur_ns < self.selection.fold_under_ns
@@ -68,7 +68,7 @@ impl Reading<'_> {
     }
 
     #[inline(never)]
-    fn in_python(&self, call: &CallSite, Outcome { span, .. }: &Outcome) -> Option<Box<CallSite>> {
+    fn as_sampled(&self, call: &CallSite, Outcome { span, .. }: &Outcome) -> Option<Box<CallSite>> {
         let during = EpochNs(span.start_ns)..EpochNs(span.start_ns.saturating_add(span.dur_ns));
         let site = self.sightings.during((self.image.pid.namespace, self.thread.tid), during)?;
         Some(call.called_from(site, self.selection).into())

@@ -83,7 +83,7 @@ impl Decoder {
         };
         let result = reading.read(bytes, new_from);
         let Reading { mut image, mut thread, .. } = reading;
-        thread.note_python_sites(|since| {
+        thread.note_sampled_sites(|since| {
             sightings.during((owner.namespace, owner.tid), since..EpochNs(i64::MAX))
         });
         image.threads.insert(owner.thread, thread);

@@ -3,14 +3,21 @@
 //! How long the thread was on a CPU, waiting for one and blocked is known from its switches, and
 //! samples only say where. So the weights add up to its life, however few samples there are.
 
+mod missed_waits;
+
 use crate::stack::Stack;
 use crate::windows::Windows;
+use missed_waits::MissedWaits;
 use std::cmp::Reverse;
 use std::sync::Arc;
 pub use wakeline_trace::stack::State;
 
 /// Time that waits this many periods for a stack is written without one.
 const PATIENCE_PERIODS: u64 = 20;
+/// How far the kernel's total of a thread's running may be from ours for no reason but timing.
+const SLACK_NS: u64 = 50_000_000;
+/// The kernel counts a switch as running, and its record falls in the middle.
+const SWITCH_NS: u64 = 50_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Phase {
@@ -30,6 +37,7 @@ pub struct Share {
 /// The kernel's own totals for a thread.
 #[derive(Clone, Copy, Default)]
 pub struct Usage {
+    pub run_ns: u64,
     pub kernel_ns: u64,
     /// Runnable, whether preempted or just woken.
     pub delay_ns: u64,
@@ -61,10 +69,14 @@ pub struct Ledger {
     /// Time that is in no share yet.
     on_cpu: u64,
     runnable: u64,
-    blocked_unseen: u64,
+    missed: MissedWaits,
     kernel: u64,
     /// The kernel's totals, as far as they are accounted for.
     usage: Usage,
+    /// Since it was last settled.
+    switches: u64,
+    /// It has run without a switch being seen.
+    pub is_astray: bool,
 }
 
 impl Ledger {
@@ -80,9 +92,11 @@ impl Ledger {
             shares: Vec::new(),
             on_cpu: 0,
             runnable: 0,
-            blocked_unseen: 0,
+            missed: MissedWaits::new(4 * method.period_ns),
             kernel: 0,
             usage: Usage::default(),
+            switches: 0,
+            is_astray: false,
         }
     }
 
@@ -98,13 +112,9 @@ impl Ledger {
         self.settled
     }
 
-    pub fn usage(&self) -> Usage {
-        self.usage
-    }
-
     /// Whether it has been blocked ever since it was last settled.
     pub fn is_idle(&self) -> bool {
-        self.phase == Phase::Blocked && self.since <= self.settled
+        self.phase == Phase::Blocked && self.since <= self.settled && !self.is_astray
     }
 
     pub fn wants_blocked_stack(&self) -> bool {
@@ -124,6 +134,7 @@ impl Ledger {
         // It woke while its stack was being read.
         self.blocked_in.take_if(|(_, read_by)| at < *read_by);
         self.book(at, true, windows);
+        self.switches += 1;
         (self.phase, self.since, self.blocked_in) = (phase, self.booked, None);
     }
 
@@ -132,7 +143,9 @@ impl Ledger {
         let (time_ns, open) = windows.overlap(from..until);
         self.booked = until;
         match (self.phase, &self.blocked_in) {
-            (Phase::OnCpu, _) => self.on_cpu += open,
+            (Phase::OnCpu, _) => {
+                (self.on_cpu, self.usage.run_ns) = (self.on_cpu + open, self.usage.run_ns + until - from)
+            }
             (Phase::Preempted, _) => {
                 self.usage.delay_ns += until - from;
                 self.runnable += open;
@@ -141,17 +154,18 @@ impl Ledger {
                 }
             }
             (Phase::Blocked, Some((stack, _))) if open > 0 => {
-                // Only some short stretches are caught, and those stand for the rest.
-                let is_short = is_over && until - self.since < 2 * period;
-                let weight_ns = open + if is_short { std::mem::take(&mut self.blocked_unseen) } else { 0 };
-                let share = Share { time_ns, weight_ns, state: State::Blocked, stack: Some(stack.clone()) };
+                if is_over {
+                    self.missed.caught(until - self.since, stack, until);
+                }
+                let share =
+                    Share { time_ns, weight_ns: open, state: State::Blocked, stack: Some(stack.clone()) };
                 self.shares.push((share, is_over));
             }
-            (Phase::Blocked, _) if open >= 4 * period => {
+            (Phase::Blocked, _) if open >= self.missed.longest_ns => {
                 self.shares
                     .push((Share { time_ns, weight_ns: open, state: State::Blocked, stack: None }, is_over));
             }
-            (Phase::Blocked, _) => self.blocked_unseen += open,
+            (Phase::Blocked, _) => self.missed.missed(until - self.since, open),
         }
     }
 
@@ -169,9 +183,17 @@ impl Ledger {
         let while_open = |ns: u64| (u128::from(ns) * u128::from(open) / u128::from(whole.max(1))) as u64;
         if let Some(usage) = usage {
             self.kernel += while_open(usage.kernel_ns.saturating_sub(self.usage.kernel_ns));
-            self.move_to_runnable(while_open(usage.delay_ns.saturating_sub(self.usage.delay_ns)));
-            self.usage =
-                Usage { kernel_ns: usage.kernel_ns, delay_ns: usage.delay_ns.max(self.usage.delay_ns) };
+            let delay = usage.delay_ns.saturating_sub(self.usage.delay_ns);
+            (self.usage.kernel_ns, self.usage.delay_ns) = (usage.kernel_ns, self.usage.delay_ns + delay);
+            if self.method.sees_switches {
+                // Switches do not show when a thread is woken, only when it then gets a CPU.
+                self.runnable += self.take_from_blocked(while_open(delay), true);
+            } else {
+                let waited = while_open(delay).min(self.on_cpu);
+                (self.on_cpu, self.runnable) = (self.on_cpu - waited, self.runnable + waited);
+                self.usage.run_ns = self.usage.run_ns.saturating_sub(delay);
+            }
+            self.reconcile(usage.run_ns, while_open);
         }
         let mut shares: Vec<Share> = self.shares.drain(..).map(|(share, _)| share).collect();
         let mut unplaced = self.weigh_samples(&mut shares, usage.is_some(), is_last);
@@ -179,9 +201,9 @@ impl Ledger {
         if is_last || self.runnable >= period || open == 0 {
             unplaced.push((State::Runnable, std::mem::take(&mut self.runnable), self.last_stack.clone()));
         }
-        if is_last || self.blocked_unseen >= PATIENCE_PERIODS * period {
-            unplaced.push((State::Blocked, std::mem::take(&mut self.blocked_unseen), None));
-        }
+        let missed =
+            self.missed.take(now, if is_last { [0; 2] } else { [period, 10 * PATIENCE_PERIODS * period] });
+        unplaced.extend(missed.map(|(weight, stack)| (State::Blocked, weight, stack)));
         shares.retain(|share| share.weight_ns > 0);
         for (state, weight_ns, stack) in unplaced.into_iter().filter(|(_, weight, _)| *weight > 0) {
             let time_ns = widest_gap(&mut shares, first_open, self.booked);
@@ -191,21 +213,39 @@ impl Ledger {
         shares
     }
 
-    /// Switches do not show when a thread is woken, only when it then gets a CPU.
-    fn move_to_runnable(&mut self, delay: u64) {
-        let woken = self.shares.iter_mut().filter(|(_, is_woken)| *is_woken);
-        let mut sources: Vec<&mut u64> = match self.method.sees_switches {
-            true => woken.map(|(share, _)| &mut share.weight_ns).chain([&mut self.blocked_unseen]).collect(),
-            false => vec![&mut self.on_cpu],
-        };
-        // Equal parts, as far as each has that much.
+    /// Believes the kernel where it has the thread running for much longer or shorter than we saw.
+    fn reconcile(&mut self, run_ns: u64, while_open: impl Fn(u64) -> u64) {
+        let (seen, switching) = (self.usage.run_ns, std::mem::take(&mut self.switches) * SWITCH_NS);
+        if run_ns > seen + SLACK_NS + switching || self.is_astray && run_ns > seen {
+            self.on_cpu += self.take_from_blocked(while_open(run_ns - seen), false);
+            (self.usage.run_ns, self.is_astray) = (run_ns, self.method.sees_switches);
+        } else if run_ns > 0 && seen > run_ns + SLACK_NS && !self.method.sees_switches {
+            // It was stopped, and so were we.
+            let weight_ns = while_open(seen - run_ns).min(self.on_cpu);
+            self.shares.push((
+                Share { time_ns: self.settled, weight_ns, state: State::Blocked, stack: None },
+                false,
+            ));
+            (self.on_cpu, self.usage.run_ns) = (self.on_cpu - weight_ns, run_ns);
+        } else if self.method.sees_switches {
+            self.usage.run_ns = run_ns;
+        }
+    }
+
+    /// Takes equal parts from the waits, as far as each has that much, and says how much that was.
+    fn take_from_blocked(&mut self, wanted: u64, only_ended: bool) -> u64 {
+        let is_source =
+            |share: &Share, is_woken: bool| is_woken || !only_ended && share.state != State::Running;
+        let waits = self.shares.iter_mut().filter(|(share, is_woken)| is_source(share, *is_woken));
+        let mut sources: Vec<&mut u64> =
+            waits.map(|(share, _)| &mut share.weight_ns).chain(self.missed.times()).collect();
         sources.sort_unstable();
-        let mut left = delay;
+        let mut left = wanted;
         for (others, source) in (1..=sources.len() as u64).rev().zip(sources) {
             let taken = (left / others).min(*source);
             (*source, left) = (*source - taken, left - taken);
         }
-        self.runnable += delay - left;
+        wanted - left
     }
 
     /// Shares the time on a CPU among the samples, and gives what is left without one.
@@ -282,7 +322,7 @@ mod tests {
         ledger.enter(Phase::Blocked, 50 * MS, &windows);
         ledger.saw_blocked(Arc::default(), 51 * MS);
         ledger.enter(Phase::OnCpu, 100 * MS, &windows);
-        let usage = Usage { kernel_ns: 30 * MS, delay_ns: 18 * MS };
+        let usage = Usage { run_ns: 40 * MS, kernel_ns: 30 * MS, delay_ns: 18 * MS };
         assert_eq!(
             totals(&ledger.settle(100 * MS, Some(usage), true, &windows)),
             [10, 30, 18, 42].map(|ms| ms * MS)
@@ -290,21 +330,27 @@ mod tests {
     }
 
     #[test]
-    fn missed_short_waits_go_to_a_short_one_and_a_torn_stack_to_none() {
+    fn missed_waits_go_to_one_of_their_length_and_a_torn_stack_to_none() {
         let (windows, mut ledger) = (open_from(0), Ledger::new(METHOD, Phase::OnCpu, 0));
         let stacks: [Arc<Stack>; 3] = Default::default();
-        for (start, end, seen) in
-            [(0, 2, None), (2, 4, Some((0, 5))), (4, 90, Some((1, 9))), (90, 91, Some((2, 90)))]
-        {
+        for (start, end, seen) in [
+            (0, 2, None),
+            (2, 4, Some((0, 5))),
+            (4, 90, Some((1, 9))),
+            (90, 92, Some((2, 90))),
+            (92, 93, None),
+        ] {
             ledger.enter(Phase::Blocked, start * MS, &windows);
             seen.into_iter().for_each(|(stack, at)| ledger.saw_blocked(stacks[stack].clone(), at * MS));
             ledger.enter(Phase::OnCpu, end * MS, &windows);
         }
-        let shares = ledger.settle(91 * MS, None, true, &windows);
-        let which =
-            |share: &Share| stacks.iter().position(|stack| Arc::ptr_eq(stack, share.stack.as_ref().unwrap()));
-        let weights: Vec<_> = shares.iter().map(|share| (which(share), share.weight_ns / MS)).collect();
-        assert_eq!(weights, [(Some(1), 86), (Some(2), 5)]);
+        let shares = ledger.settle(93 * MS, None, true, &windows);
+        let which = |share: &Share| {
+            stacks.iter().position(|stack| share.stack.as_ref().is_some_and(|seen| Arc::ptr_eq(stack, seen)))
+        };
+        let mut weights: Vec<_> = shares.iter().map(|share| (which(share), share.weight_ns / MS)).collect();
+        weights.sort();
+        assert_eq!(weights, [(None, 1), (Some(1), 86), (Some(2), 2), (Some(2), 4)]);
     }
 
     proptest! {
@@ -323,7 +369,7 @@ mod tests {
                     3 | 4 => ledger.saw_on_cpu(now, State::ALL[kind as usize - 3], None),
                     5 => ledger.saw_blocked(Arc::default(), now),
                     _ => {
-                        let usage = Usage { kernel_ns: now / 7, delay_ns: now / 3 };
+                        let usage = Usage { run_ns: now / 4, kernel_ns: now / 7, delay_ns: now / 3 };
                         shares.extend(ledger.settle(now, Some(usage), false, &windows));
                     }
                 }

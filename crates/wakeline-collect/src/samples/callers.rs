@@ -1,0 +1,60 @@
+//! Telling the user's own function from those of the runtime beneath it.
+
+use crate::symbols::{Symbolizer, is_c_library};
+use wakeline_sample::{PythonFrame, Stack};
+use wakeline_trace::Text;
+use wakeline_trace::tables::Site;
+
+/// Whether a library only makes calls for others: a language's runtime, or CPython.
+pub fn is_runtime_library(path: &[u8]) -> bool {
+    let name = path.rsplit(|byte| *byte == b'/').next().unwrap_or_default();
+    let prefixes = ["python", "libpython", "libstdc++", "libc++", "libgfortran", "libstd-"];
+    prefixes.iter().any(|prefix| name.starts_with(prefix.as_bytes()))
+        || path[..path.len() - name.len()].ends_with(b"/lib-dynload/")
+}
+
+/// Whether a function is of C++'s or Rust's standard library, and has been built into the program.
+pub fn is_runtime_function(site: &Site) -> bool {
+    let name = site.site.get().unwrap_or_default().trim_start_matches('<');
+    ["std::", "core::", "alloc::", "__gthread_"].iter().any(|prefix| name.starts_with(prefix))
+        || site
+            .site_file
+            .get()
+            .is_some_and(|file| file.contains("/usr/include/") || file.starts_with("/rustc/"))
+}
+
+pub fn own_function(
+    stack: &Stack,
+    symbols: &mut Symbolizer,
+    complain: &mut dyn FnMut(String),
+) -> Option<Site> {
+    // Of equals, this takes the innermost.
+    if let Some(frame) = stack.python.iter().max_by_key(|frame| nearness(frame.function.file())) {
+        return Some(python_site(frame));
+    }
+    stack.native.iter().rev().find_map(|frame| {
+        let binary = frame.binary.as_ref()?;
+        let (path, name) = (binary.path.as_os_str().as_encoded_bytes(), binary.file_name());
+        (!is_runtime_library(path) && !is_c_library(name) && !binary.is_wakeline()).then_some(())?;
+        let functions = symbols.functions_at(binary, frame.address, frame.function, &mut *complain);
+        functions.iter().rfind(|function| !is_runtime_function(function)).cloned()
+    })
+}
+
+/// The user's own code is nearest, then installed packages, and then the standard library.
+fn nearness(file: &str) -> u8 {
+    match () {
+        _ if file.contains("/site-packages/") || file.contains("/dist-packages/") => 1,
+        _ if ["/lib/python3", "/lib64/python3"].iter().any(|folder| file.contains(folder)) => 0,
+        _ if file.starts_with("<frozen ") => 0,
+        _ => 2,
+    }
+}
+
+pub fn python_site(frame: &PythonFrame) -> Site {
+    Site {
+        site: Text::escape(frame.function.name().as_bytes()),
+        site_file: Text::escape(frame.function.file().as_bytes()),
+        site_line: frame.line.map(i64::from),
+    }
+}
