@@ -190,7 +190,7 @@ def test_the_flame_graph_is_in_proportion_to_cpu_time(tmp_path):
     assert stacks == {
         ("main", "hot"): 30,
         ("main", "cold"): 10,
-        ("[unknown]",): 20,
+        ("[kernel]",): 20,
         ("main", "decode (a.py:3)"): 1,
     }
     assert threads == [(0, "user", 1), (1, "kernel", 20), (1, "user", 40)]

@@ -77,7 +77,8 @@ def pprof(trace, *flags):
 def assert_formats_agree_with_duckdb(trace, window="0, 1::bigint << 62", *flags):
     def expected(condition, leaf="''"):
         rows = trace.sql(
-            f"""select replace(ifnull(stack, '[unknown]'), chr(10), ';') || {leaf}, sum(inside)
+            f"""select replace(ifnull(stack, if(state = 'kernel', '[kernel]', '[unknown]')), chr(10), ';')
+                       || {leaf}, sum(inside)
                 from (select *, least(time_ns + weight_ns, last) - greatest(time_ns, first) as inside
                       from samples, (values ({window})) as edges(first, last))
                 where device is null and inside > 0 and {condition} group by 1"""
@@ -87,7 +88,7 @@ def assert_formats_agree_with_duckdb(trace, window="0, 1::bigint << 62", *flags)
 
     on_cpu = expected("state in ('running', 'kernel')")
     assert folded(trace, "folded", *flags) == on_cpu
-    leaf = "if(state = 'running', '', ';[' || state || ']')"
+    leaf = "if(state = 'running' or state = 'kernel' and stack is null, '', ';[' || state || ']')"
     assert folded(trace, "folded-wall", *flags) == expected("true", leaf)
     cpu, wall = Counter(), Counter()
     for frames, _, cpu_ns, wall_ns in pprof(trace, *flags):

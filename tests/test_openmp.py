@@ -102,8 +102,8 @@ def test_contended_locks(runtime, tmp_path):
     source = """static _Atomic int held, asked;
     static void hold(int turn) { for (held = turn; asked != turn;) usleep(100); usleep(100000); }
     static void ask(int turn) { while (held != turn) usleep(100); asked = turn; }
+    omp_lock_t lock;
     int main(void) {
-        omp_lock_t lock;
         omp_init_lock(&lock);
         #pragma omp parallel num_threads(2)
         {
@@ -120,10 +120,10 @@ def test_contended_locks(runtime, tmp_path):
     }"""
     trace = record(tmp_path, openmp_program(tmp_path, source), env=environment(runtime))
     locks = "from calls where api = 'openmp' and name in ('critical', 'lock') and tid != pid"
-    assert trace.sql(f"select distinct name, object like '0x%', site like 'main%' {locks} order by 1") == [
-        ("critical", True, True),
-        ("lock", True, True),
-    ]
+    critical, lock = trace.sql(f"select distinct name, site like 'main%', object {locks} order by 1")
+    assert (critical[:2], lock) == (("critical", True), ("lock", True, "lock"))
+    # LLVM's runtime keeps the lock of a critical section on its heap.
+    assert critical[2].startswith("private:[" if runtime else ".gomp_critical_user_named")
     assert trace.value(f"select count(*) {locks}") < 500
 
 

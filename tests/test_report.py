@@ -157,7 +157,9 @@ def test_samples_agree_with_duckdb(tmp_path):
     expected = trace.sql(
         """select name, ifnull(sum(weight_ns) filter (name = frames[-1]), 0), sum(weight_ns)
            from (select *, unnest(list_distinct(frames)) as name
-                 from (select *, string_split(ifnull(stack, '[unknown]'), chr(10)) as frames from samples))
+                 from (select *, string_split(text, chr(10)) as frames
+                       from (select *, ifnull(stack, if(state = 'kernel', '[kernel]', '[unknown]')) as text
+                             from samples)))
            where device is null and state in ('running', 'kernel') group by 1"""
     )
     assert functions(found) == {(name, None): (own, total) for name, own, total in expected}
@@ -233,8 +235,45 @@ def test_a_hold_names_the_holder_and_is_neither_a_wait_nor_a_call(tmp_path):
     assert "by fetch (s.c:42)" in wakeline("report", trace.path).stdout
 
 
+def short_form(tmp_path, **parts):
+    """The job copies parts into its own trace, whose times should dwarf those of its own rows."""
+    for table, rows in parts.items():
+        write_part(tmp_path / table, rows)
+    copy = f"for t in {' '.join(parts)}; do mkdir -p trace0/$t && cp $t trace0/$t/extra.parquet; done"
+    return record(tmp_path, "sh", "-c", copy).result.stderr.splitlines()
+
+
+def test_openmp_locks_and_the_gil_are_listed_without_a_holder(tmp_path):
+    rows = [
+        span(0, 10**14, api="openmp", name="lock", op="wait", object="grid_lock"),
+        span(0, 70, api="openmp", name="barrier", op="wait"),
+        span(0, 50, api="pthread", name="pthread_cond_timedwait", op="wait", object="GIL"),
+        span(0, 1, api="pthread", name="pthread_mutex_lock", op="hold", object="GIL", site="take_gil"),
+    ]
+    locks = report(write_trace(tmp_path / "written", calls=rows))["locks"]
+    assert listed(locks, "object") == {("grid_lock", 1, 10**14), ("GIL", 1, 50)}
+    assert [lock["holders"] for lock in locks["top"]] == [[], []]
+    assert "  Locks    100,000 s waiting for grid_lock" in short_form(tmp_path, calls=rows)
+
+
+@pytest.mark.parametrize(("state", "is_noted"), [("running", True), ("kernel", False)])
+def test_much_running_time_without_a_stack_is_noted(tmp_path, state, is_noted):
+    rows = [sample(0, 10**14, "running", "main"), sample(0, 3 * 10**14, state)]
+    note = "note: 75% of the running time has no stack; if threads are short-lived, raise --sample-rate"
+    text = wakeline("report", write_trace(tmp_path / "written", samples=rows).path).stdout
+    assert (note in text, note in short_form(tmp_path, samples=rows)) == (is_noted, is_noted)
+
+
+def test_a_killed_job_says_so_and_counts_the_waits_that_never_ended(tmp_path):
+    calls = [span(0, 5, op=op, finished=False) for op in ["wait", "wait", "hold"]] + [span(0, 5, op="wait")]
+    processes = [image(0, 9, signal=14), image(0, 9, process=2, pid=101, exit_code=0)]
+    text = wakeline("report", write_trace(tmp_path / "killed", calls=calls, processes=processes).path).stdout
+    assert "Signal 14 (SIGALRM) killed 1 process.\n2 waits never ended" in text
+    text = wakeline("report", write_trace(tmp_path / "ended", calls=calls[3:]).path).stdout
+    assert "Signal" not in text and "never ended" not in text
+
+
 def test_the_short_form_says_where_threads_ran_and_waited(tmp_path):
-    """The job copies parts into its own trace, with times that dwarf those of its own rows."""
     unit = 10**14
     weights = {("running", "hot"): 45, ("running", "cold"): 15, ("kernel",): 15, ("blocked", "read"): 25}
     lock = {"object": "table_lock", "site_file": "/s.c", "site_line": 4}
@@ -243,12 +282,9 @@ def test_the_short_form_says_where_threads_ran_and_waited(tmp_path):
         "calls": [span(0, unit, **lock, op="wait", site="add"), span(0, 9, **lock, op="hold", site="fetch")],
         "regions": [span(0, 7, source="kokkos", name="axpy"), span(0, 9, source="function", name="fib")],
     }
-    for table, rows in parts.items():
-        write_part(tmp_path / table, rows)
-    copy = f"for t in {' '.join(parts)}; do mkdir -p trace0/$t && cp $t trace0/$t/extra.parquet; done"
-    assert set(record(tmp_path, "sh", "-c", copy).result.stderr.splitlines()) >= {
+    assert set(short_form(tmp_path, **parts)) >= {
         "  Threads  60% running, 15% kernel, 0% runnable, 25% blocked",
-        "  CPU      7,500,000 s; hot 60%, cold 20%",
+        "  CPU      7,500,000 s; hot 60%, [kernel] 20%, cold 20%",
         "  Locks    100,000 s waiting for table_lock, held most by fetch (s.c:4)",
         "  Regions  axpy 7 ns (×1)",
     }

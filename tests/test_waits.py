@@ -468,7 +468,19 @@ def test_python_has_its_gil_and_shares_its_semaphores(tmp_path):
     )
     assert (waits, wakes, waiter) == ("sem_wait", "sem_post", int(trace.result.stdout))
     assert waiter != waker and waited == woken
-    assert set(rows(trace, "op", "object = 'GIL'")) == {("wait",), ("wake",)}
+    assert set(rows(trace, "op", "object = 'GIL'")) >= {("wait",), ("wake",)}
+
+
+def test_a_mutex_in_pythons_runtime_is_the_gil(tmp_path):
+    source = """#include <pthread.h>
+    #include <time.h>
+    struct { long before; pthread_mutex_t mutex; } _PyRuntime;
+    int main(void) {
+        pthread_mutex_lock(&_PyRuntime.mutex);
+        return !pthread_mutex_timedlock(&_PyRuntime.mutex, &(struct timespec){0});
+    }"""
+    trace = record(tmp_path, program(tmp_path, source, "-pthread"))
+    assert rows(trace, "object", "op = 'wait'") == [("GIL",)]
 
 
 @needs("mpicc", "mpirun")

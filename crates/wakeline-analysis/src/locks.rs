@@ -4,6 +4,7 @@ use crate::groups::{Lock, Site, owned, site_group, site_of, with_op};
 use crate::tally::{Ranking, Tally, Totals};
 use foldhash::HashMap;
 use wakeline_trace::read::Rows;
+use wakeline_trace::waits::GIL;
 
 /// Listed for each lock.
 const HOLDERS: usize = 10;
@@ -11,40 +12,47 @@ const HOLDERS: usize = 10;
 pub struct Locks {
     /// By the time that threads waited.
     pub waits: Ranking<Lock>,
-    /// For each of `waits.top`, the sites that held it longest.
+    /// For each of `waits.top`, the sites that held it longest, if any is known.
     pub holders: Vec<Vec<(Site, Totals)>>,
 }
 
 pub(crate) struct LockTally {
     waits: Tally<Lock>,
     holds: Tally<(Lock, Site)>,
+    /// The waits for what is known to be a lock, though no row says who held it.
+    without_holder: Tally<Lock>,
 }
 
 impl LockTally {
     pub fn new() -> Self {
-        Self { waits: Tally::new(), holds: Tally::new() }
+        Self { waits: Tally::new(), holds: Tally::new(), without_holder: Tally::new() }
     }
 
     pub fn add(&mut self, rows: &Rows) {
         let object = rows.texts("object");
         let named = |op| with_op(rows, op).filter(|&row| object.get(row).is_some());
         let (lock, site_group) = (|row| Lock { object: owned(object, row) }, site_group(rows));
-        self.waits.add(rows, named("wait"), |row| [object.key(row)], lock);
+        let api = rows.texts("api");
+        // Whoever holds the GIL's mutex is only passing the GIL on.
+        let hides_holder = |&row: &usize| api.get(row) == Some("openmp") || object.get(row) == Some(GIL);
+        let ordinary = |op| named(op).filter(|row| !hides_holder(row));
+        self.waits.add(rows, ordinary("wait"), |row| [object.key(row)], lock);
+        self.without_holder.add(rows, named("wait").filter(hides_holder), |row| [object.key(row)], lock);
         let holder = |row| {
             let [function, file, line] = site_group(row);
             [object.key(row), function, file, line]
         };
-        self.holds.add(rows, named("hold"), holder, |row| (lock(row), site_of(rows, row)));
+        self.holds.add(rows, ordinary("hold"), holder, |row| (lock(row), site_of(rows, row)));
     }
 
-    /// Of all that threads wait for, a lock is what somebody held.
+    /// Of all else that threads wait for, a lock is what somebody held.
     pub fn finish(self) -> Locks {
-        let exact = self.waits.is_exact() && self.holds.is_exact();
+        let exact = self.waits.is_exact() && self.holds.is_exact() && self.without_holder.is_exact();
         let mut holders: HashMap<Lock, Vec<_>> = HashMap::default();
         for ((lock, site), totals) in self.holds.into_sorted() {
             holders.entry(lock).or_default().push((site, totals));
         }
-        let mut contended = Tally::new();
+        let mut contended = self.without_holder;
         holders.keys().for_each(|lock| contended.add_one(lock.clone(), self.waits.get(lock)));
         let waits = Ranking { exact, ..contended.finish() };
         let longest =

@@ -5,21 +5,24 @@ use crate::runtime::Owner;
 use crate::tally::{Ranking, Tally, Totals};
 use foldhash::HashMap;
 use wakeline_trace::read::Rows;
-use wakeline_trace::stack::{self, Frame, State, UNKNOWN};
+use wakeline_trace::stack::{self, Frame, State};
 use wakeline_trace::{Result, Table, Trace};
 
 /// The threads' time in each state.
 #[derive(Clone, Copy, Default)]
-pub struct States([i64; State::ALL.len()]);
+pub struct States {
+    times_ns: [i64; State::ALL.len()],
+    pub running_without_stack_ns: i64,
+}
 
 impl States {
     pub fn time_ns(&self, state: State) -> i64 {
-        self.0[state as usize]
+        self.times_ns[state as usize]
     }
 
     /// `None` if no thread was sampled.
     pub fn all_ns(&self) -> Option<i64> {
-        Some(self.0.into_iter().fold(0, i64::saturating_add)).filter(|&all| all > 0)
+        Some(self.times_ns.into_iter().fold(0, i64::saturating_add)).filter(|&all| all > 0)
     }
 }
 
@@ -42,8 +45,8 @@ impl Profile {
         let (mut states, mut functions) = (States::default(), Tally::new());
         for rows in trace.scan(Table::Samples, &["weight_ns", "state", "function", "device"]) {
             let rows = rows?;
-            for Sum { row, weight_ns, .. } in sum(&rows, &mut states).filter(|sum| sum.state.is_on_cpu()) {
-                let name = owned(rows.texts("function"), row).unwrap_or(UNKNOWN.into());
+            for Sum { row, state, weight_ns } in sum(&rows, &mut states).filter(|sum| sum.state.is_on_cpu()) {
+                let name = owned(rows.texts("function"), row).unwrap_or(state.missing_stack().into());
                 functions.add_one(Function { name, file: None }, Totals::of_time(weight_ns));
             }
         }
@@ -58,7 +61,9 @@ impl Profile {
             let (stacks, leaves) = (rows.texts("stack"), rows.texts("function"));
             let (mut functions, mut owners) = (Functions::default(), HashMap::default());
             for Sum { row, state, weight_ns } in sum(&rows, &mut states) {
-                let frames = stack::lines(stacks.get(row).or(leaves.get(row))).map(Frame::parse);
+                let frames =
+                    stack::lines(stacks.get(row).or(leaves.get(row)).unwrap_or(state.missing_stack()))
+                        .map(Frame::parse);
                 if state.is_on_cpu() {
                     functions.add(row, frames, weight_ns);
                 } else if state == State::Blocked {
@@ -97,10 +102,14 @@ fn sum(rows: &Rows, states: &mut States) -> impl Iterator<Item = Sum> + use<> {
     for row in rows.indices() {
         let Some(state) = State::of_thread(state.get(row), device.get(row)) else { continue };
         let Some(weight_ns @ 1..) = weight.get(row) else { continue };
+        if state == State::Running && function.get(row).is_none() {
+            states.running_without_stack_ns = states.running_without_stack_ns.saturating_add(weight_ns);
+        }
         let sum = sums.entry((state, function.key(row), stack.key(row)));
-        for total in
-            [&mut sum.or_insert(Sum { row, state, weight_ns: 0 }).weight_ns, &mut states.0[state as usize]]
-        {
+        for total in [
+            &mut sum.or_insert(Sum { row, state, weight_ns: 0 }).weight_ns,
+            &mut states.times_ns[state as usize],
+        ] {
             *total = total.saturating_add(weight_ns);
         }
     }

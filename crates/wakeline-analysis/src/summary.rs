@@ -2,6 +2,7 @@
 
 use crate::devices::{Device, devices};
 use crate::diagnostics::{Diagnostic, diagnostics};
+use crate::ending::Ending;
 use crate::groups::{Call, File, Kernel, Region, Site, Wait};
 use crate::job::Job;
 use crate::locks::{LockTally, Locks};
@@ -31,7 +32,9 @@ impl Overview {
         let is_folded = trace.manifest.settings.get("fold-under").is_some_and(|limit| !limit.is_null());
         let io_columns = &["path", "dur_ns", "bytes", "count"][..3 + usize::from(is_folded)];
         let mut locks = LockTally::new();
-        for rows in trace.scan(Table::Calls, &["dur_ns", "site", "site_file", "site_line", "op", "object"]) {
+        for rows in
+            trace.scan(Table::Calls, &["dur_ns", "site", "site_file", "site_line", "api", "op", "object"])
+        {
             locks.add(&rows?);
         }
         Self::with(
@@ -68,6 +71,7 @@ impl Overview {
 
 pub struct Summary {
     pub overview: Overview,
+    pub ending: Ending,
     pub calls: Ranking<Call>,
     pub sites: Ranking<Site>,
     pub waits: Ranking<Wait>,
@@ -111,7 +115,15 @@ impl Summary {
         regions.top = listed.into_iter().map(|(region, _)| region).collect();
         let (profile, stacks) = Profile::with_stacks(trace)?;
         let overview = Overview::with(trace, profile, locks.finish(), files, regions, kernels)?;
-        Ok(Self { overview, calls, sites, waits: waits.finish(), stacks, region_self_ns })
+        Ok(Self {
+            overview,
+            ending: Ending::of(trace)?,
+            calls,
+            sites,
+            waits: waits.finish(),
+            stacks,
+            region_self_ns,
+        })
     }
 }
 

@@ -33,9 +33,9 @@ pub fn export(trace: &Trace, window: Window, clock: Clock, out: &mut dyn Write) 
 
 /// The format has no escapes, so what it would misread is replaced.
 fn fold(stack: &Stack, clock: Clock) -> String {
-    let frames = stack::lines(stack.text.as_deref()).map(|frame| printable(frame).replace(';', ":"));
-    let state =
-        (clock == Clock::Wall && stack.state != State::Running).then(|| format!("[{}]", stack.state.name()));
+    let frames = stack::lines(&stack.text).map(|frame| printable(frame).replace(';', ":"));
+    let shows_state = clock == Clock::Wall && stack.state != State::Running && stack.text != stack::KERNEL;
+    let state = shows_state.then(|| format!("[{}]", stack.state.name()));
     let mut line = frames.chain(state).collect::<Vec<_>>().join(";");
     // Two numbers at the end of a line are the two weights of a differential graph.
     let before_number = line.trim_end().trim_end_matches(|last: char| last.is_ascii_digit() || last == '.');

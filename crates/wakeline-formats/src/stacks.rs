@@ -12,7 +12,7 @@ const ENTRY_BYTES: usize = 256;
 /// The fields after `state` are `None` unless their columns were asked for.
 #[derive(PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Stack {
-    pub text: Option<String>,
+    pub text: String,
     pub state: State,
     pub file: Option<String>,
     pub line: Option<i64>,
@@ -52,11 +52,11 @@ pub fn sum_stacks(
             *sum = sum.saturating_add(inside.end - inside.start);
         }
         for ((state, _, [line, rank, pid]), (row, weight_ns)) in groups {
-            let (text, file) = (stack.get(row).or(function.get(row)), file.get(row));
-            let key =
-                Stack { text: text.map(String::from), state, file: file.map(String::from), line, rank, pid };
+            let (text, file) =
+                (stack.get(row).or(function.get(row)).unwrap_or(state.missing_stack()), file.get(row));
+            let key = Stack { text: text.into(), state, file: file.map(String::from), line, rank, pid };
             let sum = sums.entry(key).or_insert_with(|| {
-                bytes += ENTRY_BYTES + text.map_or(0, str::len) + file.map_or(0, str::len);
+                bytes += ENTRY_BYTES + text.len() + file.map_or(0, str::len);
                 0i64
             });
             *sum = sum.saturating_add(weight_ns);

@@ -1,9 +1,16 @@
 //! The sentences that the long and the short report share.
 
 use crate::names;
-use crate::units::{count, counted, time};
-use wakeline_analysis::{Diagnostic, Overview};
+use crate::threads::{LEAST_SAMPLED_NS, share};
+use crate::units::{count, counted, percent, time};
+use wakeline_analysis::{Diagnostic, Ending, Overview, States};
 use wakeline_trace::Trace;
+use wakeline_trace::stack::State;
+
+/// From this share of the running time without a stack, the list of functions misleads.
+const LARGE_SHARE: f64 = 0.25;
+/// Linux's first signals, from 1.
+const SIGNALS: &str = "HUP INT QUIT ILL TRAP ABRT BUS FPE KILL USR1 SEGV USR2 PIPE ALRM TERM";
 
 /// What to tell anyone who reads a trace that is not complete.
 pub fn incomplete_note(trace: &Trace) -> Option<String> {
@@ -48,6 +55,35 @@ pub fn headline(trace: &Trace, overview: &Overview) -> String {
         counted(job.threads, "thread", "threads"),
         counted(job.events, "event", "events"),
     )
+}
+
+/// Whole lines, or none.
+pub fn ending(trace: &Trace, ending: &Ending) -> String {
+    let mut text = String::new();
+    for (&signal, &processes) in &ending.signals {
+        let name = (1..).zip(SIGNALS.split(' ')).find(|&(number, _)| number == signal);
+        let name = name.map(|(_, name)| format!(" (SIG{name})")).unwrap_or_default();
+        text += &format!("Signal {signal}{name} killed {}.\n", counted(processes, "process", "processes"));
+    }
+    if ending.unfinished_waits > 0 {
+        text += &format!(
+            "{} {}: see the rows of `calls` that are not `finished`.\n",
+            counted(ending.unfinished_waits, "wait", "waits"),
+            if trace.is_complete() { "never ended" } else { "had not ended yet" },
+        );
+    }
+    text
+}
+
+pub fn missing_stacks(states: &States) -> Option<String> {
+    let running_ns = states.time_ns(State::Running);
+    let missing = share(states.running_without_stack_ns, running_ns);
+    (running_ns >= LEAST_SAMPLED_NS && missing >= LARGE_SHARE).then(|| {
+        format!(
+            "note: {} of the running time has no stack; if threads are short-lived, raise --sample-rate\n",
+            percent(missing)
+        )
+    })
 }
 
 pub fn diagnostic(kind: &Diagnostic) -> String {

@@ -1,7 +1,7 @@
 //! The few lines that `wakeline run` prints after a job.
 
 use crate::text::site;
-use crate::threads::share;
+use crate::threads::{LEAST_SAMPLED_NS, share};
 use crate::units::{bytes, count, counted, percent, time};
 use crate::{names, notes};
 use std::path::Path;
@@ -12,8 +12,6 @@ use wakeline_trace::{Result, Trace};
 const REGIONS: usize = 3;
 const FUNCTIONS: usize = 3;
 const DIAGNOSTICS: usize = 3;
-/// Less time than this is a handful of samples, whose shares are noise.
-const LEAST_SAMPLED_NS: i64 = 100_000_000;
 /// A function or lock with less than this share of the time earns no mention.
 const LEAST_SHARE: f64 = 0.01;
 
@@ -27,6 +25,7 @@ fn describe(path: &Path) -> Result<String> {
     let overview = Overview::quick(&trace)?;
     let mut text = notes::headline(&trace, &overview);
     text.extend([states, cpu, locks, io, regions, gpu].into_iter().filter_map(|line| line(&overview)));
+    text.extend(notes::missing_stacks(&overview.profile.states));
     let notable = overview.diagnostics.iter().filter(|kind| !kind.is_info());
     text.extend(notable.clone().take(DIAGNOSTICS).map(notes::diagnostic));
     if let more @ 1.. = notable.skip(DIAGNOSTICS).count() {
@@ -58,11 +57,12 @@ fn cpu(Overview { profile, .. }: &Overview) -> Option<String> {
 fn locks(Overview { locks, job, .. }: &Overview) -> Option<String> {
     let (lock, waited) =
         locks.waits.top.first().filter(|(_, waited)| share(waited.time_ns, job.wall_ns) >= LEAST_SHARE)?;
+    let holder = locks.holders.first()?.first().map(|(holder, _)| format!(", held most by {}", site(holder)));
     Some(format!(
-        "  Locks    {} waiting for {}, held most by {}\n",
+        "  Locks    {} waiting for {}{}\n",
         time(waited.time_ns),
         names::path(&lock.object, 40),
-        site(&locks.holders.first()?.first()?.0),
+        holder.unwrap_or_default(),
     ))
 }
 

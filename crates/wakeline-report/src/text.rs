@@ -25,10 +25,11 @@ pub fn text(trace: &Trace, summary: &Summary) -> String {
         ("self", &|_, place| place.map(|at| time(summary.region_self_ns[at])).unwrap_or_default());
 
     let sections = [
-        Some(heading(trace) + &notes::headline(trace, overview)),
+        Some(heading(trace) + &notes::headline(trace, overview) + &notes::ending(trace, &summary.ending)),
         notes::incomplete_note(trace),
         threads::states(&overview.profile.states),
         threads::hot_functions(summary),
+        notes::missing_stacks(&overview.profile.states),
         threads::callers(summary),
         threads::blocked(summary),
         ranking("waited at", &summary.waits, &[times, mean], |wait| {

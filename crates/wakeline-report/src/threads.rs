@@ -9,6 +9,8 @@ use wakeline_analysis::{Function, Locks, States, Summary};
 use wakeline_trace::stack::State;
 
 const HOLDERS: usize = 3;
+/// Less time than this is a handful of samples, whose shares are noise.
+pub const LEAST_SAMPLED_NS: i64 = 100_000_000;
 
 pub fn states(states: &States) -> Option<String> {
     let all_ns = states.all_ns()?;

@@ -9,6 +9,7 @@ pub mod sql;
 pub mod stack;
 pub mod tables;
 mod text;
+pub mod waits;
 pub mod write;
 
 pub use error::{Error, Result};

@@ -2,6 +2,8 @@
 
 /// Stands for a stack or a frame that is not known.
 pub const UNKNOWN: &str = "[unknown]";
+/// Stands for the stack of time in the kernel, which takes privileges to see.
+pub const KERNEL: &str = "[kernel]";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum State {
@@ -28,14 +30,19 @@ impl State {
         Self::ALL.into_iter().find(|known| device.is_none() && state == Some(known.name()))
     }
 
+    /// What to call time in this state that has no stack.
+    pub fn missing_stack(self) -> &'static str {
+        if self == Self::Kernel { KERNEL } else { UNKNOWN }
+    }
+
     pub fn is_on_cpu(self) -> bool {
         matches!(self, Self::Running | Self::Kernel)
     }
 }
 
 /// A stack's lines, from the root. There is at least one, and none is empty.
-pub fn lines(stack: Option<&str>) -> impl DoubleEndedIterator<Item = &str> {
-    stack.unwrap_or_default().split('\n').map(|line| if line.is_empty() { UNKNOWN } else { line })
+pub fn lines(stack: &str) -> impl DoubleEndedIterator<Item = &str> {
+    stack.split('\n').map(|line| if line.is_empty() { UNKNOWN } else { line })
 }
 
 /// One line of a stack. Only a Python frame has a file and a line.

@@ -3,8 +3,9 @@
 use crate::symbols::{Identity, Symbolizer};
 use wakeline_spool::{ObjectKind, record};
 use wakeline_trace::Text;
+use wakeline_trace::waits::GIL;
 
-/// CPython keeps its global lock in this variable, and has no other condition there.
+/// CPython keeps its global lock in this variable, and has no other condition or mutex there.
 const PYTHON_RUNTIME: &str = "_PyRuntime";
 
 pub fn object_text(
@@ -23,7 +24,7 @@ pub fn object_text(
         (ObjectKind::Global | ObjectKind::GlobalCondition, Some(module), _) => {
             let (name, offset) = symbols.variable(module, number, complain);
             match (name.get(), offset) {
-                (Some(PYTHON_RUNTIME), _) if kind == ObjectKind::GlobalCondition => "GIL".into(),
+                (Some(PYTHON_RUNTIME), _) => GIL.into(),
                 (Some(name), 1..) => format!("{name}+{offset:#x}").into(),
                 _ => name,
             }

@@ -174,7 +174,7 @@ impl Interned {
             new.map(|names| mem::take(&mut names.unsent));
         let callstacks = self.stacks.unsent.drain(..).map(|InternedString { iid, text }| Callstack {
             iid,
-            frame_ids: stack::lines(Some(&text)).map(|line| self.functions.id(line)).collect(),
+            frame_ids: stack::lines(&text).map(|line| self.functions.id(line)).collect(),
         });
         let callstacks = callstacks.collect();
         let function_names = mem::take(&mut self.functions.unsent);

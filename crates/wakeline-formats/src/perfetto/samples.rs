@@ -6,7 +6,7 @@ use super::packets::Slice;
 use super::tracks::{Place, Process};
 use crate::Result;
 use wakeline_trace::read::Value;
-use wakeline_trace::stack::State;
+use wakeline_trace::stack::{KERNEL, State};
 
 /// For a trace in which no thread was seen on a CPU.
 const FALLBACK_PERIOD_NS: i64 = 5_000_000;
@@ -60,8 +60,9 @@ impl Exporter<'_> {
             unspent_ns = unspent_ns.saturating_add(length_ns);
             let (count, in_kernel) = (unspent_ns / period_ns, state.text() == Some(State::Kernel.name()));
             unspent_ns %= period_ns;
+            let stack = stack.text().or(in_kernel.then_some(KERNEL));
             let mut times = (0..count).map(|number| inside.start + length_ns / count * number);
-            times.try_for_each(|time_ns| this.packets.callstack(thread, time_ns, in_kernel, stack.text()))
+            times.try_for_each(|time_ns| this.packets.callstack(thread, time_ns, in_kernel, stack))
         })
     }
 

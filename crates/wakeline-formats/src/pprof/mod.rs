@@ -66,7 +66,7 @@ impl Builder {
     }
 
     fn sample<'a>(&mut self, stack: &'a Stack, weight_ns: i64, locations: &mut HashMap<Frame<'a>, u64>) {
-        let frames = stack::lines(stack.text.as_deref()).rev().map(Frame::parse).enumerate();
+        let frames = stack::lines(&stack.text).rev().map(Frame::parse).enumerate();
         let location_id = frames.map(|(height, mut frame)| {
             if height == 0 && frame.file.is_none() && !frame.is_pseudo() {
                 (frame.file, frame.line) = (stack.file.as_deref(), stack.line);

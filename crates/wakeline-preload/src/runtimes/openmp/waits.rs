@@ -2,7 +2,7 @@
 
 use super::Scope;
 use crate::memory::TextBuffer;
-use crate::record::{self, Path, Subject};
+use crate::record::{self, Object, Path, Subject};
 use crate::runtimes::is_enabled;
 use crate::thread::Thread;
 use wakeline_spool::plugin::{Function, OpenCall};
@@ -171,17 +171,14 @@ pub fn lock_taken(thread: &Thread, kind: &'static Kind, site: usize, address: us
         return;
     }
     let mut name = [0u8; 24];
-    // SAFETY: the array outlives the buffer, and its last byte stays zero.
-    let mut text = unsafe { TextBuffer::new(name.as_mut_ptr(), name.len() - 1) };
-    if address == 0 {
+    let object = if address == 0 {
+        // SAFETY: the array outlives the buffer, and its last byte stays zero.
+        let mut text = unsafe { TextBuffer::new(name.as_mut_ptr(), name.len() - 1) };
         text.push(kind.function.name.as_bytes());
+        Subject::Path { path: Path::Searched { name: text.bytes().as_ptr() as usize }, serial: 0 }
     } else {
-        text.push(b"0x");
-        for digit in (0..=address.ilog(16)).rev() {
-            text.push(&[b"0123456789abcdef"[address >> (4 * digit) & 15]]);
-        }
-    }
-    let object = Subject::Path { path: Path::Searched { name: text.bytes().as_ptr() as usize }, serial: 0 };
+        Subject::Object(Object::at(address, false))
+    };
     Wait { kind, site, correlation: UNKNOWN, progress: Progress::Withheld(start) }
         .record_past(thread, object, start, end);
 }
