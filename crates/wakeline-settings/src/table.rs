@@ -1,6 +1,8 @@
 //! Every setting. Their names are public surface.
 
-use crate::values::{Pattern, Period, Rate, Size, Source, Span, Switch, Time, Value};
+use crate::values::{
+    CounterName, Derivations, Pattern, Period, Rate, Size, Source, Span, Switch, Time, Value,
+};
 use crate::{OutputName, PathGlobs};
 use serde_json::{Map, Value as Json};
 use std::ffi::OsString;
@@ -77,10 +79,16 @@ settings! {
 
     sample_rate: Rate = "200", "HZ", "Stack samples a second for each thread, up to 10000. 0 takes none";
 
+    counters: Vec<CounterName> = "", "LIST",
+        "Counters for each process and thread, by PAPI's, perf's or libpfm4's names. See `wakeline list counters`";
+    region_counters: Switch = "off", "on|off", "Also read the counters at both ends of each region";
+    derive: Derivations = "", "NAME=EXPRESSION|FILE", "A metric to work out from counters, or a counter_defs.yaml of them";
+    sample_on: Option<String> = "", "COUNTER[:PERIOD]", "Take a stack sample each time a counter has gone up by PERIOD";
+
     keep_last: Option<Time> = "", "DURATION", "Delete older rows as the job goes on";
     max_size: Option<Size> = "", "SIZE", "Delete the oldest rows to keep the trace within this size";
     fold_under: Option<Time> = "", "DURATION", "Fold shorter calls into one row for each thread, site, name, path and interval";
-    interval: Time = "100ms", "DURATION", "The interval of folded rows";
+    interval: Time = "100ms", "DURATION", "The interval of counters, telemetry and folded rows";
 
     spool_dir: Option<PathBuf> = "", "FOLDER", "Where the spool goes: by default /dev/shm if it has 256 MiB free, and else TMPDIR";
     spool_size: Size = "2GiB", "SIZE", "The most that the spool holds while the collector lags";

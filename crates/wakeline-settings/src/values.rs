@@ -108,6 +108,37 @@ impl Item for String {
     }
 }
 
+impl Item for CounterName {
+    fn from_word(word: &OsStr) -> Result<Self, String> {
+        text_of(word).map(|name| Self(name.into()))
+    }
+
+    fn to_json(&self) -> Json {
+        self.0.as_str().into()
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct CounterName(pub String);
+
+/// Expressions hold commas and spaces, so nothing parts them but semicolons and line ends.
+#[derive(Clone, Debug)]
+pub struct Derivations(pub Vec<String>);
+
+impl Value for Derivations {
+    const IS_LIST: bool = true;
+
+    fn parse(words: &[OsString]) -> Result<Self, String> {
+        let texts = words.iter().map(|word| text_of(word)).collect::<Result<Vec<_>, _>>()?;
+        let each = texts.iter().flat_map(|text| text.split([';', '\n'])).map(str::trim);
+        Ok(Self(each.filter(|text| !text.is_empty()).map(Into::into).collect()))
+    }
+
+    fn to_json(&self) -> Json {
+        self.0.as_slice().into()
+    }
+}
+
 impl Item for PathBuf {
     fn from_word(word: &OsStr) -> Result<Self, String> {
         // No shell has seen a path from a file, or one after `=`.

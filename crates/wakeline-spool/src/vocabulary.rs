@@ -78,6 +78,7 @@ vocabulary! {
         Locks = "locks",
         Barriers = "barriers",
         Joins = "joins",
+        Telemetry = "telemetry",
     }
 
     /// What must hold in at least one process for the gate to be open, by its setting's name.

@@ -144,6 +144,8 @@ tables! {
         kind: &'a Text,
         scope: &'a Text,
         correlation: Option<i64>,
+        region: &'a Text,
+        coverage: Option<f64>,
     }
 
     /// A loss, correction or blind spot.

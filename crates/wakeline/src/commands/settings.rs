@@ -34,10 +34,14 @@ impl clap::Args for SettingFlags {
             } else {
                 format!(" [default: {}]", setting.default)
             };
+            // One that is off by default is switched on by its flag alone.
+            let is_switch = setting.default == "off";
             Arg::new(setting.name())
                 .long(setting.name())
                 .short((setting.name() == "output").then_some('o'))
                 .value_name(setting.value_name)
+                .num_args(if is_switch { 0..=1 } else { 1..=1 })
+                .default_missing_value(is_switch.then_some("on"))
                 .value_parser(value_parser!(OsString))
                 .action(if setting.is_list { ArgAction::Append } else { ArgAction::Set })
                 .help(format!("{}{default}", setting.help))

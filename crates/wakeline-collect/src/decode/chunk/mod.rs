@@ -226,6 +226,8 @@ impl Reading<'_> {
             kind: &self.names.level,
             scope: &self.names.thread,
             correlation: None,
+            region: &Text::NULL,
+            coverage: None,
         });
     }
 
