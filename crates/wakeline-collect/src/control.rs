@@ -50,8 +50,8 @@ pub(crate) fn gate_of(settings: &Settings) -> Result<Gate> {
     ))
 }
 
-/// All but the number of chunks.
-pub(crate) fn plan_of(settings: &Settings, counts_cycles: bool) -> Result<Plan> {
+/// All but the numbers of chunks and events.
+pub(crate) fn plan_of(settings: &Settings, counts_cycles: bool, has_launcher: bool) -> Result<Plan> {
     let region = settings.region.as_deref().unwrap_or_default().as_bytes();
     ensure!(
         region.len() <= MAX_REGION_NAME_BYTES,
@@ -71,6 +71,9 @@ pub(crate) fn plan_of(settings: &Settings, counts_cycles: bool) -> Result<Plan> 
         steps: settings.steps.map_or([0, u64::MAX], |Span { first, last }| [first, last]),
         rank_range_count: settings.ranks.len() as u32,
         region_name_bytes: region.len() as u32,
+        event_count: 0,
+        counts_regions: settings.region_counters.0.into(),
+        has_launcher: has_launcher.into(),
         rank_ranges: std::array::from_fn(|index| {
             settings.ranks.get(index).map_or([0; 2], |ranks| [narrow(ranks.first), narrow(ranks.last)])
         }),

@@ -88,6 +88,16 @@ diagnostics! {
         "Put the program that binds it before Wakeline, as in `numactl … wakeline run -- app`."
     SamplerUnavailable "sampler_unavailable" warning
         "Samples are missing. Check the limits on processes, open files and locked memory."
+    CounterUnavailable "counter_unavailable" warning
+        "It has no rows."
+    UserSpaceOnly "user_space_only" info
+        "Set kernel.perf_event_paranoid to 1 to count the kernel too."
+    Multiplexed "counters_multiplexed" info
+        "Values with a `coverage` below 1 are estimates. Ask for fewer counters to get exact ones."
+    ThreadsUncounted "threads_uncounted" warning
+        "Their counts are missing. Link the program dynamically, raise `ulimit -n`, and keep --spool-dir short."
+    MetricMismatched "metric_mismatched" warning
+        "The metric is NULL there."
     NoLauncher "no_launcher" info
         "Start the job with `wakeline run` to get them."
 }
@@ -113,6 +123,7 @@ impl From<Trouble> for Diagnostic {
             Trouble::CudaUnavailable => Self::CudaUnavailable,
             Trouble::GpuRecordsLost => Self::GpuRecordsLost,
             Trouble::DeepBinding => Self::DeepBinding,
+            Trouble::ThreadUncounted => Self::ThreadsUncounted,
             Trouble::RuntimeUnseen => Self::RuntimeUnseen,
         }
     }

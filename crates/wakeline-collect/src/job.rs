@@ -3,6 +3,7 @@
 use crate::clock::Clock;
 use crate::collector::Collector;
 use crate::control::{gate_of, is_enabled, plan_of};
+use crate::counting::{Formulas, Request};
 use crate::diagnostics::Diagnostic;
 use crate::spool::{SpoolFile, SpoolFolder};
 use crate::{Libraries, trace_folder};
@@ -35,6 +36,7 @@ pub struct Job {
     pub clock: Clock,
     pub chunks: usize,
     pub settings: Settings,
+    pub formulas: Formulas,
     pub manifest: Manifest,
     pub has_launcher: bool,
     /// Random, so that the `process` keys of different spools do not meet.
@@ -69,9 +71,10 @@ pub struct Recording {
 impl Options {
     /// `command` is empty for a job without a launcher.
     pub fn prepare(&self, command: &[OsString], libraries: &Libraries) -> Result<Recording> {
+        let request = Request::new(&self.settings)?;
         let libraries = libraries.unpack()?;
         let folder = SpoolFolder::create(self.settings.spool_dir.as_deref())?;
-        self.prepare_in(folder.clone(), command, &libraries).inspect_err(|_| folder.remove())
+        self.prepare_in(folder.clone(), command, &libraries, request).inspect_err(|_| folder.remove())
     }
 
     /// A disabled source leaves its runtime to other tools, unless it may have to open the gate.
@@ -87,6 +90,7 @@ impl Options {
         folder: SpoolFolder,
         command: &[OsString],
         libraries: &Libraries<PathBuf>,
+        Request { formulas, trigger, notes }: Request,
     ) -> Result<Recording> {
         let mut clock = Clock::start();
         let mut variables: Vec<(OsString, OsString)> = vec![
@@ -101,7 +105,8 @@ impl Options {
             &folder.spool_path(),
             self.settings.spool_size.0,
             gate_of(&self.settings)?,
-            plan_of(&self.settings, clock.counts_cycles)?,
+            plan_of(&self.settings, clock.counts_cycles, !command.is_empty())?,
+            &formulas.events(),
             &variables,
         )?;
         for other in
@@ -128,11 +133,14 @@ impl Options {
             clock,
             chunks: spool.chunks(),
             settings: self.settings.clone(),
+            formulas,
             has_launcher: !command.is_empty(),
             first_process: RandomState::new().hash_one(()) >> 12,
         };
         let started = folder.save_job(&job).and_then(|()| Collector::start(folder, spool, job));
         let mut collector = started.inspect_err(|_| trace_folder::clear(&trace))?;
+        collector.trigger = trigger;
+        notes.into_iter().for_each(|(diagnostic, cause)| collector.diagnose(diagnostic, cause));
         for (name, unrecorded) in taken {
             collector.diagnose(
                 Diagnostic::VariableInUse,

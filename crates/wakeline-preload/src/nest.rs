@@ -1,7 +1,7 @@
 //! One thread's nested regions of one source, which have names and may hold the gate.
 
-use crate::gate;
 use crate::thread::Thread;
+use crate::{counters, gate};
 use core::cell::Cell;
 use wakeline_spool::plugin::Loss;
 use wakeline_spool::record::{Fixed, RegionBegin, RegionEnd};
@@ -37,7 +37,10 @@ impl Nest {
         }
         let is_recorded = thread.spool().records(Channel::Regions)
             && match u16::try_from(depth) {
-                Ok(depth) => append(&RegionBegin { source, domain: 0, depth, at: thread.now() }),
+                Ok(depth) => {
+                    let record = RegionBegin { source, domain: 0, depth, at: thread.now() };
+                    append(&record).then(|| counters::region_has_begun(thread, &record)).is_some()
+                }
                 Err(_) => {
                     thread.spool().count_loss(Loss::Event);
                     false
@@ -70,5 +73,7 @@ impl Nest {
 
 #[inline(always)]
 pub fn end_region(thread: &Thread, source: Source, depth: u16) {
-    thread.append_words(&RegionEnd { source, domain: 0, depth, at: thread.now() }.words(), &[], Loss::Detail);
+    let record = RegionEnd { source, domain: 0, depth, at: thread.now() };
+    counters::region_ends(thread, &record);
+    thread.append_words(&record.words(), &[], Loss::Detail);
 }

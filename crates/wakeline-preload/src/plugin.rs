@@ -2,9 +2,10 @@
 
 use crate::markers::switch;
 use crate::record::{self, Subject};
-use crate::{gate, thread};
+use crate::{counters, gate, thread};
 use core::slice;
 use wakeline_spool::plugin::{FindRecorder, Function, Loss, OpenCall, Recorder};
+use wakeline_spool::record::Record;
 use wakeline_spool::{Channel, Ticks};
 
 static RECORDER: Recorder =
@@ -59,5 +60,16 @@ unsafe extern "C" fn append_raw(
 ) -> bool {
     // SAFETY: `Recorder::append` passes two slices.
     let (fixed, text) = unsafe { (slice::from_raw_parts(fixed, words), slice::from_raw_parts(text, bytes)) };
-    thread::current().is_some_and(|thread| thread.append_words(fixed, text, loss))
+    let Some(thread) = thread::current() else { return false };
+    // SAFETY: any words are bytes.
+    let mut bytes = unsafe { slice::from_raw_parts(fixed.as_ptr().cast(), size_of_val(fixed)) };
+    let record = (thread.spool().plan.counts_regions != 0).then(|| Record::take(&mut bytes)).flatten();
+    if let Some((Record::RegionEnd(end), _)) = &record {
+        counters::region_ends(thread, end);
+    }
+    let is_stored = thread.append_words(fixed, text, loss);
+    if let Some((Record::RegionBegin(begin), _)) = record.filter(|_| is_stored) {
+        counters::region_has_begun(thread, &begin);
+    }
+    is_stored
 }

@@ -38,6 +38,11 @@ pub fn tid() -> u32 {
     unsafe { syscall!(SYS_gettid) }.unwrap_or(0) as u32
 }
 
+pub fn close(fd: i32) {
+    // SAFETY: callers pass only descriptors of our own.
+    let _ = unsafe { syscall!(SYS_close, fd) };
+}
+
 pub fn thread_name(buffer: &mut [u8; 16]) -> &[u8] {
     // SAFETY: the kernel writes at most 16 bytes.
     let _ = unsafe { syscall!(SYS_prctl, libc::PR_GET_NAME, buffer.as_mut_ptr()) };

@@ -5,11 +5,12 @@ use crate::image::{self, Arrival};
 use crate::nest::Nest;
 use crate::record::Lanes;
 use crate::spool::Spool;
-use crate::{arch, runtimes, sys};
+use crate::{arch, counters, runtimes, sys};
 use core::cell::Cell;
 use core::ffi::c_void;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicPtr, AtomicU32};
+use wakeline_spool::counters::occasion;
 use wakeline_spool::record::{ImageStart, ThreadEnd, ThreadStart};
 use wakeline_spool::{Owner, Ticks};
 
@@ -25,6 +26,7 @@ pub struct Thread {
     /// The last loaded object when this thread called `dlopen`, and whether that was with RTLD_DEEPBIND.
     pub load_after: Cell<(usize, bool)>,
     pub waits: waits::ThreadState,
+    pub counters: counters::Kept,
     /// The address and size of memory that must last until an `exec` has been made.
     scratch: Cell<(usize, usize)>,
     /// A guest is a child that runs in our memory and with a thread's own thread-local storage.
@@ -116,6 +118,7 @@ impl Thread {
         let image = image::number().load(Relaxed);
         if self.owner.get().image != image {
             self.lanes.forget_chunks();
+            self.counters.forget();
             self.hosting.set(Hosting::Nobody);
             self.guests.store(core::ptr::null_mut(), Relaxed);
             self.shortcut.set(!image);
@@ -154,6 +157,8 @@ impl Thread {
             self.append_detail(&ImageStart { parent_pid: sys::parent_pid(), forked_from, at }, &[]);
         }
         self.append_detail(&ThreadStart { at }, sys::thread_name(&mut [0; 16]));
+        let is_exec = matches!(arrival, Arrival::New { forked_from: 0 });
+        counters::start(self, if is_exec { occasion::EXEC } else { occasion::NEW_THREAD });
     }
 
     fn guest(&self, tid: u32) -> Option<&'static Self> {
@@ -229,6 +234,9 @@ extern "C" fn exiting(_: *mut c_void) {
         thread.runtimes.release(thread);
         thread.waits.end();
         thread.append_detail(&ThreadEnd { at: thread.now() }, sys::thread_name(&mut [0; 16]));
-        sys::without_signals(|| thread.close_lanes());
+        sys::without_signals(|| {
+            thread.counters.release(thread.owner.get().tid);
+            thread.close_lanes();
+        });
     }
 }

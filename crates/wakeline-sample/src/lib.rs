@@ -20,6 +20,7 @@ mod x86_64;
 
 pub use binary::{Binary, Stamp};
 pub use ledger::{Share, State};
+pub use perf::Trigger;
 pub use report::{Report, ThreadId, Trouble};
 pub use stack::{NativeFrame, PythonFrame, Stack};
 pub use windows::Gate;
@@ -30,7 +31,7 @@ use ledger::Method;
 use perf::Perf;
 use polling::Polling;
 use rustix::event::{EventfdFlags, eventfd};
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use rustix::process::{Resource, getrlimit};
 use std::io;
 use std::sync::Arc;
 use std::thread::JoinHandle;
@@ -43,6 +44,7 @@ const ANSWER_WITHIN: Duration = Duration::from_millis(500);
 pub struct Prepared {
     perf: io::Result<Perf>,
     period_ns: u64,
+    has_trigger: bool,
     gate: Box<dyn Gate>,
     at: u64,
 }
@@ -56,19 +58,30 @@ pub struct Sampler {
 }
 
 impl Prepared {
+    /// A `trigger` takes the clock's place for running threads.
     /// With `may_move`, the job is followed to CPUs outside the affinity that it starts with.
-    pub fn new(rate_hz: u32, may_move: bool, gate: Box<dyn Gate>) -> Self {
+    pub fn new(rate_hz: u32, trigger: Option<Trigger>, may_move: bool, gate: Box<dyn Gate>) -> Self {
         let period_ns = 1_000_000_000 / u64::from(rate_hz.max(1));
-        Self { perf: Perf::open(period_ns, may_move), period_ns, gate, at: now() }
+        Self {
+            perf: Perf::open(period_ns, trigger, may_move),
+            period_ns,
+            has_trigger: trigger.is_some(),
+            gate,
+            at: now(),
+        }
     }
 
     /// Once the command has started, and this process has made its last fork.
     pub fn start(self, command: u32) -> io::Result<Sampler> {
-        let limit = getrlimit(Resource::Nofile).maximum;
-        let _ = setrlimit(Resource::Nofile, Rlimit { current: limit, maximum: limit });
+        let limit = getrlimit(Resource::Nofile).current;
         let binaries = Binaries::new(limit.map_or(usize::MAX, |limit| limit.saturating_sub(64) as usize / 4));
         let samples_kernel = self.perf.as_ref().is_ok_and(|perf| perf.samples_kernel);
-        let method = Method { period_ns: self.period_ns, samples_kernel, sees_switches: self.perf.is_ok() };
+        let method = Method {
+            period_ns: self.period_ns,
+            samples_kernel,
+            sees_switches: self.perf.is_ok(),
+            has_trigger: self.has_trigger && self.perf.is_ok(),
+        };
         let mut job = Job::new(method, binaries);
         let source = match self.perf {
             Ok(perf) => Source::Perf(perf),

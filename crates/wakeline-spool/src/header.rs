@@ -1,11 +1,12 @@
 //! The start of the spool, which every process keeps mapped.
 
+use crate::counters::{Event, MAX_EVENTS};
 use crate::{Gate, Journal, Now};
 use core::ffi::CStr;
 use core::sync::atomic::{AtomicU32, AtomicU64};
 
 /// The last byte is the version of everything in this crate: raise it with any change of layout.
-pub const MAGIC: u64 = u64::from_le_bytes(*b"WAKELIN\x04");
+pub const MAGIC: u64 = u64::from_le_bytes(*b"WAKELIN\x05");
 
 /// Names the spool's file to the processes of a job.
 pub const SPOOL_VARIABLE: &CStr = c"WAKELINE_SPOOL";
@@ -36,6 +37,11 @@ pub struct Plan {
     pub rank_range_count: u32,
     /// Zero if no region works the gate.
     pub region_name_bytes: u32,
+    /// How many of the header's `events` each thread opens.
+    pub event_count: u32,
+    /// Nonzero if it reads them at the ends of regions; and if a collector was started to take them.
+    pub counts_regions: u16,
+    pub has_launcher: u16,
     pub rank_ranges: [[u32; 2]; MAX_RANK_RANGES],
     pub region_name: [u8; MAX_REGION_NAME_BYTES],
 }
@@ -75,6 +81,7 @@ pub struct Header {
     pub lost_details: AtomicU64,
 
     pub journal: Journal,
+    pub events: [Event; MAX_EVENTS],
 
     /// `NAME=value` strings, each ended by a zero, and then an empty one. `LD_PRELOAD` is first.
     pub variables: [u8; VARIABLES_BYTES],
@@ -87,5 +94,5 @@ impl Header {
     }
 }
 
-const _: () = assert!(size_of::<Header>() == 5392 + VARIABLES_BYTES, "the layout changed: raise MAGIC");
+const _: () = assert!(size_of::<Header>() == 5912 + VARIABLES_BYTES, "the layout changed: raise MAGIC");
 const _: () = assert!(size_of::<Header>() <= HEADER_BYTES);

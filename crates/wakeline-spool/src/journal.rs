@@ -3,7 +3,7 @@
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 
-const ENTRIES: usize = 512;
+const ENTRIES: usize = 448;
 
 #[repr(C)]
 pub struct Journal {

@@ -33,6 +33,7 @@
 #![cfg_attr(not(any(test, loom)), no_std)]
 
 mod chunk;
+pub mod counters;
 mod gate;
 mod header;
 mod journal;

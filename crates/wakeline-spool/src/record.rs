@@ -201,4 +201,9 @@ records! {
     /// Thread `tid` was seen `at` that time to hold such a lock. It becomes a row only if the lock is
     /// never let go. `is_foreign` is nonzero if the thread is another process's.
     31 Holder { site: u8, file: u8, is_foreign: u8; tid: u32, start: Ticks, at: Ticks }
+
+    /// The counters just inside a nested region's start. Text, here and in the next: each group as the
+    /// kernel reads it. Counts of different `opening`s cannot be compared.
+    33 RegionBaseline { source: Source, domain: u16, depth: u16; opening: u64 }
+    34 RegionCounts { source: Source, domain: u16, depth: u16; opening: u64, at: Ticks }
 }

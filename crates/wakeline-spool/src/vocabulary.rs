@@ -117,6 +117,7 @@ vocabulary! {
         GpuRecordsLost = "gpu_records_lost",
         DeepBinding = "deep_binding_unseen",
         RuntimeUnseen = "runtime_unseen",
+        ThreadUncounted = "threads_uncounted",
     }
 }
 

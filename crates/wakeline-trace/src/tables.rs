@@ -128,6 +128,8 @@ tables! {
         device: Option<i64>,
         correlation: Option<i64>,
         stall: &'a Text,
+        counter: &'a Text,
+        events: Option<i64>,
     }
 
     /// A reading.

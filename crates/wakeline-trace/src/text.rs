@@ -36,6 +36,10 @@ impl Text {
         escaped.into()
     }
 
+    pub fn shared(&self) -> Option<Arc<str>> {
+        self.0.clone()
+    }
+
     pub fn get(&self) -> Option<&str> {
         self.0.as_deref()
     }

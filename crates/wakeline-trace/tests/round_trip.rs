@@ -34,6 +34,8 @@ fn piece(readings: &[Reading]) -> bytes::Bytes {
             unit: &Text::NULL,
             kind: &Text::NULL,
             scope: &Text::NULL,
+            region: &Text::NULL,
+            coverage: None,
             correlation: None,
         });
     }

@@ -3,11 +3,14 @@
 //! A chunk is handed back only after a checkpoint has saved its rows and how far every chunk has
 //! been read. Whenever the collector is killed, the checkpoint and the spool hold everything once.
 
+mod counting;
 mod reporting;
 mod sampling;
 mod sealing;
+mod watchers;
 
 use crate::clock::Clock;
+use crate::counting::Reader;
 use crate::decode::{Census, Decoder};
 use crate::diagnostics::Diagnostic;
 use crate::job::Job;
@@ -19,6 +22,7 @@ use serde::{Deserialize, Serialize};
 use std::fs::{self, File};
 use std::io::Write;
 use std::time::{Duration, Instant};
+use wakeline_counters::cpu::Trigger;
 use wakeline_sample::Sampler;
 use wakeline_spool::Condition;
 use wakeline_trace::write::replace_file;
@@ -68,6 +72,9 @@ pub struct Collector {
     is_same_boot: bool,
     decoder: Decoder,
     sampler: Option<Sampler>,
+    /// The counter that the sampler is to follow.
+    pub(crate) trigger: Option<Trigger>,
+    reader: Option<Reader>,
     stacks: StackNames,
     rows: Rows,
     /// The rest of the current pass, last first.
@@ -129,6 +136,8 @@ impl Collector {
             is_same_boot: state.clock.resume(),
             decoder: Decoder::new(&job.settings),
             sampler: None,
+            trigger: None,
+            reader: None,
             stacks: StackNames::default(),
             job,
             folder,
@@ -200,9 +209,9 @@ impl Collector {
         if control.seal_wanted() == Some(SEAL_ASKED) {
             self.spool.set_seal_wanted(SEAL_BEGUN);
             self.seal_was_asked = true;
-            self.flush_samples();
+            self.flush_watchers();
         }
-        self.take_samples();
+        self.hear_watchers();
         if wants_census || self.seal_was_asked || Instant::now() >= self.next_census {
             self.census_began = Some(Instant::now());
             self.state

@@ -6,8 +6,10 @@ use crate::diagnostics::Diagnostic;
 use crate::samples::{self, GateReader};
 use std::io;
 use std::ops::Range;
-use wakeline_sample::{Prepared, Report, Sampler};
+use wakeline_counters::cpu;
+use wakeline_sample::{Prepared, Report, Sampler, Trigger};
 use wakeline_spool::{MonotonicNs, rank_from};
+use wakeline_trace::Text;
 
 impl Collector {
     /// Just before the command is started.
@@ -15,12 +17,17 @@ impl Collector {
         let settings = Some(&self.job.settings).filter(|settings| samples::is_wanted(settings))?;
         // A rank has been given its CPUs, and following each to all the host's would be dear.
         let may_move = rank_from(|variable| std::env::var(variable).ok()).is_none();
-        let prepare =
-            |spool| Prepared::new(settings.sample_rate.0, may_move, Box::new(GateReader::new(spool)));
+        let trigger = self.trigger.as_ref().map(|cpu::Trigger { event, period, .. }| {
+            let cpu::Event { kind, config, excludes_user, excludes_kernel } = *event;
+            Trigger { kind, config, excludes_user, excludes_kernel, period: *period }
+        });
+        let prepare = |spool| {
+            Prepared::new(settings.sample_rate.0, trigger, may_move, Box::new(GateReader::new(spool)))
+        };
         self.spool.for_header().map(prepare).inspect_err(|error| self.report_no_sampler(error)).ok()
     }
 
-    pub(crate) fn start_sampling(&mut self, prepared: Prepared, command: u32) {
+    pub(super) fn start_sampling(&mut self, prepared: Prepared, command: u32) {
         match prepared.start(command) {
             Ok(sampler) => self.sampler = Some(sampler),
             Err(error) => self.report_no_sampler(&error),
@@ -41,26 +48,15 @@ impl Collector {
         }
     }
 
-    /// Calls `fork` with one thread, and goes on sampling where that gives true.
-    pub(crate) fn fork_with(&mut self, fork: impl FnOnce() -> bool) -> bool {
-        self.sampler.iter_mut().for_each(Sampler::pause);
-        let is_fork = fork();
-        if let Some(Err(error)) = self.sampler.as_mut().filter(|_| is_fork).map(Sampler::resume) {
+    pub(super) fn resume_sampling(&mut self) {
+        if let Some(Err(error)) = self.sampler.as_mut().map(Sampler::resume) {
             self.report_no_sampler(&error);
         }
-        is_fork
-    }
-
-    pub(crate) fn flush_samples(&self) {
-        self.sampler.iter().for_each(Sampler::flush);
-    }
-
-    pub(super) fn finish_sampling(&mut self) {
-        self.sampler.iter_mut().for_each(Sampler::finish);
-        self.take_samples();
     }
 
     pub(super) fn take_samples(&mut self) {
+        let overflow =
+            self.trigger.as_ref().map(|trigger| (Text::from(&*trigger.name), trigger.period as i64));
         for report in self.sampler.as_ref().map(Sampler::take_reports).unwrap_or_default() {
             let (clock, census) = (&self.state.clock, &mut self.state.census);
             let at = |time| clock.at_monotonic(MonotonicNs(time));
@@ -83,7 +79,14 @@ impl Collector {
                     let (stack, leaf) = named.unwrap_or_default();
                     census.sampled(
                         thread,
-                        Sampled::Sample(Sample { time, weight_ns, state: share.state, leaf, stack }),
+                        Sampled::Sample(Sample {
+                            time,
+                            weight_ns,
+                            state: share.state,
+                            leaf,
+                            stack,
+                            overflow: overflow.clone().filter(|_| share.is_overflow),
+                        }),
                     );
                 }
                 Report::Life(thread, life) => census.sampled(thread, Sampled::Life(during(life))),

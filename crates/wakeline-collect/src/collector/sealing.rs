@@ -83,7 +83,7 @@ impl Collector {
     /// Completes the trace of a job that is over, and removes the spool. If the trace cannot take
     /// all its rows, the spool stays for `collect`.
     pub(crate) fn finish(mut self) -> Result<()> {
-        self.finish_sampling();
+        self.finish_watching();
         self.state.census.end(self.state.clock.now(), true, &mut self.rows);
         let control = self.spool.control();
         self.report_losses(&control);

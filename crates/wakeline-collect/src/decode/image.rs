@@ -4,6 +4,7 @@ use super::holders::Holders;
 use super::names::command_text;
 use super::thread::{OpenRegion, Thread};
 use crate::clock::EpochNs;
+use crate::counting::Totals;
 use crate::output::Rows;
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
@@ -75,6 +76,7 @@ pub struct Image {
     pub holds: [i32; 2],
     pub ranges: Ranges,
     pub lock_holders: Holders,
+    pub totals: Totals,
 }
 
 /// Regions that may begin and end on different threads, whose chunks are read in any order.

@@ -13,6 +13,7 @@ mod selection;
 mod slots;
 mod thread;
 
-pub use census::{Census, Sample, Sampled};
+pub use census::{Census, Counted, Sample, Sampled};
 pub use chunk::Decoder;
+pub use liveness::thread_is_gone;
 pub use replay::replay;

@@ -4,6 +4,7 @@ use super::fold::Folds;
 use super::names::Label;
 use super::slots::CallSite;
 use crate::clock::EpochNs;
+use crate::counting::Counts;
 use crate::output::Rows;
 use serde::{Deserialize, Serialize};
 use wakeline_trace::Text;
@@ -114,12 +115,14 @@ pub struct OpenRegion {
     /// `None` for a range that does not nest.
     pub depth: Option<u16>,
     pub start: EpochNs,
+    /// The thread's counters at its start, and which opening of them that was.
+    pub baseline: Option<Box<(u64, Counts)>>,
 }
 
 impl OpenRegion {
     #[inline(always)]
     pub fn push(&self, rows: &mut Rows, origin: &Origin, end: EpochNs, finished: bool) {
-        let Self { tid, source, label: Label { name, args }, depth, start } = self;
+        let Self { tid, source, label: Label { name, args }, depth, start, .. } = self;
         rows.push(&RegionRow {
             origin,
             span: span(*tid, *start, end, finished),
@@ -233,6 +236,13 @@ impl Thread {
             self.early_returns.remove(0);
         }
         self.early_returns.push((key, outcome));
+    }
+
+    pub fn innermost(&mut self, stack: u32, depth: u16) -> Option<&mut OpenRegion> {
+        let (_, open) = self.regions.iter_mut().find(|(known, _)| *known == stack)?;
+        open.iter_mut()
+            .rfind(|region| region.depth <= Some(depth))
+            .filter(|region| region.depth == Some(depth))
     }
 
     /// A stack without the regions at `depth` or deeper, which are pushed as rows. Only one that

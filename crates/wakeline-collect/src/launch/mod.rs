@@ -51,8 +51,10 @@ pub struct Ended {
 pub fn prepare(options: &Options, libraries: &Libraries) -> Result<(PathBuf, Vec<(OsString, OsString)>)> {
     Signals::block();
     let Recording { mut collector, trace, variables } = options.prepare(&[], libraries)?;
-    if samples::is_wanted(&options.settings) {
-        collector.diagnose(Diagnostic::NoLauncher, "No stacks are sampled without a launcher".into());
+    let settings = &options.settings;
+    if samples::is_wanted(settings) || !settings.counters.is_empty() || !settings.derive.0.is_empty() {
+        let cause = "Without a launcher no stacks are sampled, and counters are read only in regions";
+        collector.diagnose(Diagnostic::NoLauncher, cause.into());
     }
     collector.checkpoint();
     Ok((trace, variables))
@@ -63,6 +65,7 @@ pub fn run(options: &Options, command: &[OsString], libraries: &Libraries) -> Re
     let program = find_program(command)?;
     let signals = Signals::block();
     let Recording { mut collector, trace, variables } = options.prepare(command, libraries)?;
+    collector.prepare_counting();
     let sampler = collector.prepare_sampling();
     let started = collector.clock().now();
     let child = match Child::spawn(command, &variables, &signals) {
@@ -73,8 +76,9 @@ pub fn run(options: &Options, command: &[OsString], libraries: &Libraries) -> Re
         }
     };
     let pid = child.pid();
+    collector.count_command(pid);
     let relay = Relay::new(child);
-    sampler.into_iter().for_each(|sampler| collector.start_sampling(sampler, pid));
+    collector.start_watching(sampler, pid);
     let words = [program.as_os_str()].into_iter().chain(command.iter().map(OsString::as_os_str));
     let text: Vec<u8> = words.flat_map(|word| word.as_bytes().iter().copied().chain([0])).collect();
     collector.census().command_started(pid, &text, started);
@@ -108,7 +112,7 @@ fn attend(mut relay: Relay, collector: &mut Collector, signals: &Signals) -> i32
         }
         if signal.number == libc::SIGTERM {
             // SIGKILL tends to follow.
-            collector.flush_samples();
+            collector.flush_watchers();
             collector.drain();
             collector.seal();
         }

@@ -10,6 +10,7 @@ use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::Path;
+use wakeline_spool::counters::Event;
 use wakeline_spool::{
     CHUNK_BYTES, CONTROL_BYTES, Condition, FREE, Gate, HEAD_WORDS, HEADER_BYTES, Header, Holders, MAGIC,
     MAX_CHUNKS, Owner, Plan, Progress, VARIABLES_BYTES, chunk_offset, read_head,
@@ -53,6 +54,7 @@ impl SpoolFile {
         bytes: u64,
         gate: Gate,
         plan: Plan,
+        events: &[Event],
         variables: &[(OsString, OsString)],
     ) -> Result<Self> {
         let limit = getrlimit(Resource::Fsize);
@@ -75,7 +77,7 @@ impl SpoolFile {
         let header = Header {
             magic: MAGIC,
             gate,
-            plan: Plan { chunks: chunks as u32, ..plan },
+            plan: Plan { chunks: chunks as u32, event_count: events.len() as u32, ..plan },
             images: 0.into(),
             frees: 0.into(),
             seal_wanted: 0.into(),
@@ -83,6 +85,7 @@ impl SpoolFile {
             lost_events: 0.into(),
             lost_details: 0.into(),
             journal: Default::default(),
+            events: std::array::from_fn(|index| events.get(index).copied().unwrap_or_default()),
             variables: std::array::from_fn(|index| variables.get(index).copied().unwrap_or(0)),
         };
         // SAFETY: a header has no padding.

@@ -290,6 +290,18 @@ pub fn cycles() -> u64 {
     unsafe { core::arch::x86_64::_rdtsc() }
 }
 
+/// # Safety
+/// The kernel lets this thread read that register.
+#[inline(always)]
+pub unsafe fn performance_counter(index: u32) -> u64 {
+    let (low, high): (u32, u32);
+    // SAFETY: the caller's promise.
+    unsafe {
+        asm!("rdpmc", in("ecx") index, out("eax") low, out("edx") high, options(nostack, preserves_flags))
+    };
+    u64::from(high) << 32 | u64::from(low)
+}
+
 /// Gives the result, or a negated error number.
 ///
 /// # Safety

@@ -195,7 +195,12 @@ fn enter_other(thread: &Thread, frame: &mut Frame, target: Target, effect: Effec
     }
     match effect {
         // Before the call: once it is made, another thread may be given the number.
-        Effect::Closes => descriptors::forget(thread, notes.fd),
+        Effect::Closes => {
+            descriptors::forget(thread, notes.fd);
+            if !thread.is_guest() && notes.fd >= 0 {
+                crate::counters::closing(notes.fd as usize, notes.fd as usize);
+            }
+        }
         Effect::Reopens => descriptors::forget(thread, stream_fd.unwrap_or(-1)),
         Effect::Entry => notes.errno_before = *sys::errno(),
         _ => {}

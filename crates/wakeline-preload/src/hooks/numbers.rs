@@ -1,9 +1,9 @@
 //! Calls that make no row, but change what a descriptor's number means or who can move its offset.
 
 use super::{Argument, Frame, Then, files, table};
-use crate::descriptors;
 use crate::markers::{FIND_MARKERS, MARKERS, Markers};
 use crate::thread::Thread;
+use crate::{counters, descriptors};
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;
 use wakeline_spool::Trouble;
@@ -16,6 +16,8 @@ pub enum Change {
     CreatesPair(Argument),
     /// Returns a number for the same file as the first argument.
     Duplicates,
+    /// The same, and that number is the second argument.
+    Replaces,
     /// `fcntl`
     Controls,
     /// Closes from the first argument, up to the second if it has one.
@@ -34,6 +36,12 @@ pub fn enter(thread: &Thread, frame: &mut Frame, change: Change) -> Then {
         || descriptors::find(thread, frame.int(0)).into_iter().for_each(|known| known.lose_offset());
     match change {
         Change::Creates | Change::CreatesPair(_) | Change::ClosesUnknown => return Then::Return,
+        Change::Replaces => {
+            if !thread.is_guest() && frame.int(1) >= 0 {
+                counters::closing(frame.int(1) as usize, frame.int(1) as usize);
+            }
+            return enter(thread, frame, Change::Duplicates);
+        }
         Change::Duplicates => {
             lose_offset();
             return Then::Return;
@@ -58,6 +66,7 @@ pub fn enter(thread: &Thread, frame: &mut Frame, change: Change) -> Then {
         },
         Change::ClosesRange { has_end } if !thread.is_guest() => {
             let last = if has_end { frame.int(1) as u32 } else { u32::MAX };
+            counters::closing(frame.int(0).max(0) as usize, last as usize);
             descriptors::forget_range(frame.int(0).max(0) as usize, last as usize);
         }
         Change::Unshares if frame.int(0) & libc::CLONE_FILES != 0 => descriptors::stop_remembering(),
@@ -77,7 +86,9 @@ pub fn leave(thread: &Thread, frame: &Frame, change: Change, result: i32) {
         }
         Change::ClosesUnknown if !thread.is_guest() => descriptors::forget_all(),
         Change::Creates => descriptors::forget(thread, result),
-        Change::Duplicates | Change::Controls => descriptors::duplicated(thread, frame.int(0), result),
+        Change::Duplicates | Change::Replaces | Change::Controls => {
+            descriptors::duplicated(thread, frame.int(0), result)
+        }
         _ => {}
     }
 }

@@ -206,6 +206,7 @@ pub fn leave(thread: &Thread, frame: &Frame, notes: Notes, change: Change, resul
         Change::ForkAndRedirect if status == 0 => descriptors::forget_all(),
         Change::Exec(..) => thread.append_detail(&ExecFailed { at: thread.now() }, &[]),
         Change::Spawn { searches } if status == 0 => {
+            crate::counters::start_in_child(thread, stored(0) as u32);
             let name = frame.argument(1);
             let path = if searches { Path::Searched { name } } else { Path::named(name) };
             record::command(

@@ -245,7 +245,8 @@ hooks! {
             | inotify_init1 | posix_openpt;
         Other, Shape::Numbers(Numbers::CreatesPair(0)) => pipe | pipe2;
         Other, Shape::Numbers(Numbers::CreatesPair(3)) => socketpair;
-        Other, Shape::Numbers(Numbers::Duplicates) => dup | dup2 | __dup2 | dup3;
+        Other, Shape::Numbers(Numbers::Duplicates) => dup;
+        Other, Shape::Numbers(Numbers::Replaces) => dup2 | __dup2 | dup3;
         Other, Shape::Numbers(Numbers::Controls) => fcntl | fcntl64 | __fcntl;
         Other, Shape::Numbers(Numbers::ClosesRange { has_end: true }) => close_range;
         Other, Shape::Numbers(Numbers::ClosesRange { has_end: false }) => closefrom;

@@ -2,9 +2,9 @@
 
 use super::lane::Lane;
 use super::{Object, Path, modules};
-use crate::descriptors;
 use crate::memory::TextBuffer;
 use crate::thread::Thread;
+use crate::{counters, descriptors};
 use core::sync::atomic::Ordering::Relaxed;
 use wakeline_spool::plugin::{Function, Loss, OpenCall};
 use wakeline_spool::record::{self, Call, CodeBegin, Fixed, Return, UNKNOWN};
@@ -121,11 +121,12 @@ pub fn begin_code(
             }
             let record = CodeBegin { source, site: site as u8, depth, at: thread.now() };
             lane.with_room(CodeBegin::WORDS)?.append(&record.words(), 0);
-            Some(())
+            Some(record.at)
         },
     );
-    if stored.is_none() {
-        thread.spool().count_loss(Loss::Event);
+    match stored {
+        Some(at) => counters::region_has_begun(thread, &record::RegionBegin { source, domain: 0, depth, at }),
+        None => thread.spool().count_loss(Loss::Event),
     }
     stored.is_some()
 }

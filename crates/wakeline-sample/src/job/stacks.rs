@@ -109,9 +109,10 @@ impl Job {
         Some(stack)
     }
 
-    /// Whether samples need more from the program's memory, and so cannot wait.
+    /// Whether samples need more from the program's memory or may come in floods, and so cannot wait.
     pub fn is_eager(&self) -> bool {
-        self.processes.values().any(|process| process.has_python() || process.has_deep_stacks)
+        self.method.has_trigger
+            || self.processes.values().any(|process| process.has_python() || process.has_deep_stacks)
     }
 
     /// The kernel's copy of a stack does not hold Python's frames, so they are read as soon after
@@ -143,7 +144,8 @@ impl Job {
     /// Looks at the threads that no sample will show: those that are blocked, and those in the kernel.
     pub fn look_at_the_rest(&mut self, time: u64) {
         let (mut blocked, mut in_kernel) = (Vec::new(), Vec::new());
-        let misses_kernel = self.method.sees_switches && !self.method.samples_kernel;
+        let misses_kernel =
+            self.method.sees_switches && !self.method.samples_kernel && !self.method.has_trigger;
         for (tid, thread) in self.threads.iter().filter(|_| self.windows.contains(time)) {
             let ledger = &thread.ledger;
             if ledger.wants_blocked_stack()

@@ -32,6 +32,14 @@ pub struct Share {
     pub weight_ns: u64,
     pub state: State,
     pub stack: Option<Arc<Stack>>,
+    /// It is one overflow of the trigger's counter.
+    pub is_overflow: bool,
+}
+
+impl Share {
+    fn new(time_ns: u64, weight_ns: u64, state: State, stack: Option<Arc<Stack>>) -> Self {
+        Self { time_ns, weight_ns, state, stack, is_overflow: false }
+    }
 }
 
 /// The kernel's own totals for a thread.
@@ -51,6 +59,8 @@ pub struct Method {
     pub samples_kernel: bool,
     /// Without this, `Phase::OnCpu` only means runnable.
     pub sees_switches: bool,
+    /// Samples on a CPU come from a counter, and not from the clock.
+    pub has_trigger: bool,
 }
 
 pub struct Ledger {
@@ -127,7 +137,10 @@ impl Ledger {
 
     pub fn saw_on_cpu(&mut self, time_ns: u64, state: State, stack: Option<Arc<Stack>>) {
         self.last_stack.clone_from(&stack);
-        self.shares.push((Share { time_ns, weight_ns: 0, state, stack }, false));
+        self.shares.push((
+            Share { is_overflow: self.method.has_trigger, ..Share::new(time_ns, 0, state, stack) },
+            false,
+        ));
     }
 
     pub fn enter(&mut self, phase: Phase, at: u64, windows: &Windows) {
@@ -157,13 +170,11 @@ impl Ledger {
                 if is_over {
                     self.missed.caught(until - self.since, stack, until);
                 }
-                let share =
-                    Share { time_ns, weight_ns: open, state: State::Blocked, stack: Some(stack.clone()) };
+                let share = Share::new(time_ns, open, State::Blocked, Some(stack.clone()));
                 self.shares.push((share, is_over));
             }
             (Phase::Blocked, _) if open >= self.missed.longest_ns => {
-                self.shares
-                    .push((Share { time_ns, weight_ns: open, state: State::Blocked, stack: None }, is_over));
+                self.shares.push((Share::new(time_ns, open, State::Blocked, None), is_over));
             }
             (Phase::Blocked, _) => self.missed.missed(until - self.since, open),
         }
@@ -171,7 +182,7 @@ impl Ledger {
 
     fn share_runnable(&mut self, time_ns: u64) {
         let (weight_ns, stack) = (std::mem::take(&mut self.runnable), self.last_stack.clone());
-        self.shares.push((Share { time_ns, weight_ns, state: State::Runnable, stack }, false));
+        self.shares.push((Share::new(time_ns, weight_ns, State::Runnable, stack), false));
     }
 
     /// Gives the shares up to `now`. Unless it `is_last`, a little may be held over.
@@ -204,10 +215,10 @@ impl Ledger {
         let missed =
             self.missed.take(now, if is_last { [0; 2] } else { [period, 10 * PATIENCE_PERIODS * period] });
         unplaced.extend(missed.map(|(weight, stack)| (State::Blocked, weight, stack)));
-        shares.retain(|share| share.weight_ns > 0);
+        shares.retain(|share| share.weight_ns > 0 || share.is_overflow);
         for (state, weight_ns, stack) in unplaced.into_iter().filter(|(_, weight, _)| *weight > 0) {
             let time_ns = widest_gap(&mut shares, first_open, self.booked);
-            shares.push(Share { time_ns, weight_ns, state, stack });
+            shares.push(Share::new(time_ns, weight_ns, state, stack));
         }
         self.settled = self.booked;
         shares
@@ -222,10 +233,7 @@ impl Ledger {
         } else if run_ns > 0 && seen > run_ns + SLACK_NS && !self.method.sees_switches {
             // It was stopped, and so were we.
             let weight_ns = while_open(seen - run_ns).min(self.on_cpu);
-            self.shares.push((
-                Share { time_ns: self.settled, weight_ns, state: State::Blocked, stack: None },
-                false,
-            ));
+            self.shares.push((Share::new(self.settled, weight_ns, State::Blocked, None), false));
             (self.on_cpu, self.usage.run_ns) = (self.on_cpu - weight_ns, run_ns);
         } else if self.method.sees_switches {
             self.usage.run_ns = run_ns;
@@ -250,13 +258,15 @@ impl Ledger {
 
     /// Shares the time on a CPU among the samples, and gives what is left without one.
     fn weigh_samples(&mut self, shares: &mut [Share], knows_usage: bool, is_last: bool) -> Vec<Unplaced> {
-        let Method { period_ns, samples_kernel, sees_switches } = self.method;
+        let Method { period_ns, samples_kernel, sees_switches, has_trigger } = self.method;
         let count = |state| shares.iter().filter(|share| share.state == state).count() as u64;
         let (in_program, in_kernel) = (count(State::Running), count(State::Kernel));
         let kernel = match () {
             _ if samples_kernel => self.on_cpu * in_kernel / (in_kernel + in_program).max(1),
             // Its totals have gone with the thread. The samples that did not come fell in the kernel.
-            _ if !knows_usage && sees_switches => self.on_cpu.saturating_sub((in_program + 1) * period_ns),
+            _ if !knows_usage && sees_switches && !has_trigger => {
+                self.on_cpu.saturating_sub((in_program + 1) * period_ns)
+            }
             _ => self.kernel.min(self.on_cpu),
         };
         self.kernel = self.kernel.saturating_sub(kernel);
@@ -273,7 +283,7 @@ impl Ledger {
                 (time, samples) = (time - share.weight_ns, samples - 1);
             }
             // A remnant goes to the last sample, which was within a period of it.
-            let is_remnant = state == State::Running && time <= period_ns;
+            let is_remnant = state == State::Running && time <= period_ns && !has_trigger;
             left.push((state, time, self.last_stack.clone().filter(|_| is_remnant)));
         }
         left
@@ -299,7 +309,8 @@ mod tests {
     use proptest::prelude::*;
 
     const MS: u64 = 1_000_000;
-    const METHOD: Method = Method { period_ns: 5 * MS, samples_kernel: false, sees_switches: true };
+    const METHOD: Method =
+        Method { period_ns: 5 * MS, samples_kernel: false, sees_switches: true, has_trigger: false };
 
     fn open_from(time: u64) -> Windows {
         let mut windows = Windows::default();

@@ -25,6 +25,23 @@ const RING_BYTES: [usize; 3] = [32 << 10, 512 << 10, 4 << 20];
 
 const FEW_CPUS: u32 = 16;
 
+/// An event, and how many of it there are to a sample.
+#[derive(Clone, Copy)]
+pub struct Trigger {
+    pub kind: u32,
+    pub config: [u64; 3],
+    pub excludes_user: bool,
+    pub excludes_kernel: bool,
+    pub period: u64,
+}
+
+impl Trigger {
+    fn cpu_time(period: u64, with_kernel: bool) -> Self {
+        let (kind, config) = (perf::PERF_TYPE_SOFTWARE, [perf::PERF_COUNT_SW_CPU_CLOCK.into(), 0, 0]);
+        Self { kind, config, excludes_user: false, excludes_kernel: !with_kernel, period }
+    }
+}
+
 pub struct Perf {
     events: Vec<OwnedFd>,
     rings: Vec<Ring>,
@@ -35,20 +52,23 @@ pub struct Perf {
 }
 
 impl Perf {
-    pub fn open(period_ns: u64, may_move: bool) -> io::Result<Self> {
+    pub fn open(period_ns: u64, trigger: Option<Trigger>, may_move: bool) -> io::Result<Self> {
         let cpus = usable_cpus(may_move)?;
-        let stack_bytes: usize = if period_ns >= 4_000_000 { 32 << 10 } else { 16 << 10 };
+        let stack_bytes: usize =
+            if period_ns >= 4_000_000 && trigger.is_none() { 32 << 10 } else { 16 << 10 };
         let [least, usual, most] = RING_BYTES;
-        let wanted = (stack_bytes * (RING_NS / period_ns) as usize).next_power_of_two();
+        let wanted =
+            trigger.map_or((stack_bytes * (RING_NS / period_ns) as usize).next_power_of_two(), |_| most);
         let share = 1 << (ALL_RINGS_BYTES / cpus.len().max(1)).ilog2();
         let mut ring_bytes = wanted.min(share).clamp(usual, most);
         loop {
             let open = |samples_kernel| {
-                let attributes = attributes(period_ns, stack_bytes.min(ring_bytes / 8), samples_kernel);
+                let trigger = trigger.unwrap_or(Trigger::cpu_time(period_ns, samples_kernel));
+                let attributes = attributes(trigger, stack_bytes.min(ring_bytes / 8));
                 let events: io::Result<_> = cpus.iter().map(|cpu| open_event(attributes, *cpu)).collect();
                 events.map(|events| (events, samples_kernel))
             };
-            let (events, samples_kernel) = open(true).or_else(|_| open(false))?;
+            let (events, samples_kernel) = open(trigger.is_none()).or_else(|_| open(false))?;
             let clock_offset_ns = time_namespace_offset();
             let mut perf = Self { events, rings: Vec::new(), ring_bytes, samples_kernel, clock_offset_ns };
             match perf.map_rings() {
@@ -96,21 +116,24 @@ impl Perf {
     }
 }
 
-fn attributes(period_ns: u64, stack_bytes: usize, samples_kernel: bool) -> perf::perf_event_attr {
+fn attributes(trigger: Trigger, stack_bytes: usize) -> perf::perf_event_attr {
     let mut attributes = perf::perf_event_attr {
-        type_: perf::PERF_TYPE_SOFTWARE,
+        type_: trigger.kind,
         size: size_of::<perf::perf_event_attr>() as u32,
-        config: perf::PERF_COUNT_SW_CPU_CLOCK.into(),
+        config: trigger.config[0],
         sample_type: record::SAMPLE_FIELDS,
         sample_regs_user: PERF_REGISTER_MASK,
         sample_stack_user: stack_bytes as u32,
         clockid: libc::CLOCK_MONOTONIC,
         ..Default::default()
     };
-    attributes.__bindgen_anon_1.sample_period = period_ns;
+    attributes.__bindgen_anon_1.sample_period = trigger.period;
+    attributes.__bindgen_anon_3.config1 = trigger.config[1];
+    attributes.__bindgen_anon_4.config2 = trigger.config[2];
     attributes.__bindgen_anon_2.wakeup_events = 1;
-    attributes.set_exclude_kernel((!samples_kernel).into());
-    attributes.set_exclude_hv(1);
+    attributes.set_exclude_user(trigger.excludes_user.into());
+    attributes.set_exclude_kernel(trigger.excludes_kernel.into());
+    attributes.set_exclude_hv(trigger.excludes_kernel.into());
     attributes.set_disabled(1);
     attributes.set_enable_on_exec(1);
     attributes.set_inherit(1);

@@ -7,12 +7,13 @@
 mod linking;
 mod placing;
 
-pub use placing::{Sample, Sampled};
+pub use placing::{Counted, Sample, Sampled};
 
 use super::image::{Birth, Ending, Image, Pid};
 use super::liveness::{Life, Watch, thread_is_gone};
 use super::selection::Filters;
 use crate::clock::EpochNs;
+use crate::counting::Formulas;
 use crate::diagnostics::Diagnostic;
 use crate::executable::{Obstacle, obstacle_in};
 use crate::job::Job;
@@ -53,6 +54,7 @@ pub struct Census {
     /// Holders of the gate's conditions that have died without letting go.
     pub dead_holders: [i32; 2],
     pub filters: Filters,
+    pub formulas: Formulas,
     count: u64,
     began: EpochNs,
     #[serde(skip)]
@@ -75,6 +77,7 @@ impl Census {
             reapings: Vec::new(),
             dead_holders: [0; 2],
             filters: Filters::default(),
+            formulas: job.formulas.clone(),
             count: 0,
             began: EpochNs(0),
             watch: Watch::default(),
@@ -290,6 +293,12 @@ impl Census {
 
     fn retire(&mut self, image: &Image, now: EpochNs, rows: &mut Rows) {
         image.push_rows(rows, image.parent.map(|parent| self.key(parent)), now);
+        self.formulas.push_totals(
+            rows,
+            &image.origin,
+            image.start()..image.end().unwrap_or(now),
+            &image.totals,
+        );
         if !image.is_recorded && !self.obstacle(&image.program).is_some_and(Obstacle::keeps_us_out) {
             let cause = format!("{} was started but never opened the spool", program_name(image));
             rows.diagnose(&image.origin, image.start(), Diagnostic::UnrecordedProgram, Some(1), &cause);

@@ -4,6 +4,7 @@
 use super::linking::ByPid;
 use super::{Census, LINGER_NS};
 use crate::clock::EpochNs;
+use crate::counting::{Counts, Formulas, Scope, Stretch};
 use crate::decode::image::{Birth, Image, Pid};
 use crate::decode::thread::Thread;
 use crate::output::Rows;
@@ -26,9 +27,18 @@ pub struct Sample {
     pub state: State,
     pub leaf: Site,
     pub stack: Text,
+    /// A counter and its period.
+    pub overflow: Option<(Text, i64)>,
+}
+
+/// What each thread of a process has counted, by its tid and from when.
+pub struct Counted {
+    pub times: Range<EpochNs>,
+    pub threads: Vec<(u32, EpochNs, Counts)>,
 }
 
 pub enum Sampled {
+    Counts(Counted),
     Sample(Sample),
     Life(Range<EpochNs>),
 }
@@ -59,6 +69,7 @@ impl Census {
             let time = match &sampled {
                 Sampled::Sample(sample) => sample.time,
                 Sampled::Life(life) => life.start,
+                Sampled::Counts(counted) => counted.times.start,
             };
             let waited = if last { PATIENCE } else { self.count - came };
             match (self.place(&thread, time, waited, by_pid), sampled) {
@@ -67,27 +78,16 @@ impl Census {
                 (Place::Image(number), Sampled::Life(life)) => {
                     lives.entry(number).or_default().push((thread, life))
                 }
-                (Place::Image(number), Sampled::Sample(Sample { weight_ns, state, leaf, stack, .. })) => {
-                    let image = &self.images[&number];
-                    if image.origin.rank.is_none_or(|rank| self.keeps_rank(rank as u64)) {
-                        rows.push(&SampleRow {
-                            origin: &image.origin,
-                            tid: (thread.tid != 0).then_some(thread.tid.into()),
-                            time_ns: time
-                                .min(image.gone_at.unwrap_or(time))
-                                .max(image.start.unwrap_or(EpochNs(0)))
-                                .0,
-                            weight_ns,
-                            state: &states[state as usize],
-                            function: &leaf.site,
-                            file: &leaf.site_file,
-                            line: leaf.site_line,
-                            stack: &stack,
-                            device: None,
-                            correlation: None,
-                            stall: &Text::NULL,
-                        });
-                    }
+                (Place::Image(number), _) if !self.keeps_image(number) => {}
+                (Place::Image(number), Sampled::Sample(sample)) => self.images[&number].push_sample(
+                    rows,
+                    thread.tid,
+                    &states[sample.state as usize],
+                    &sample,
+                ),
+                (Place::Image(number), Sampled::Counts(counted)) => {
+                    let image = self.images.get_mut(&number);
+                    image.into_iter().for_each(|image| image.push_counts(rows, &counted, &mut self.formulas))
                 }
             }
         }
@@ -99,6 +99,10 @@ impl Census {
             self.images.get_mut(&number).into_iter().for_each(|image| image.note_lives(&lives));
         }
         written.retain(|_, census| *census + MEMORY > self.count);
+    }
+
+    fn keeps_image(&self, number: u64) -> bool {
+        self.images[&number].origin.rank.is_none_or(|rank| self.keeps_rank(rank as u64))
     }
 
     fn place(&mut self, thread: &ThreadId, time: EpochNs, waited: u64, by_pid: &mut ByPid) -> Place {
@@ -142,6 +146,44 @@ impl Census {
 }
 
 impl Image {
+    fn push_sample(&self, rows: &mut Rows, tid: u32, state: &Text, sample: &Sample) {
+        let Sample { time, weight_ns, leaf, stack, overflow, .. } = sample;
+        rows.push(&SampleRow {
+            origin: &self.origin,
+            tid: (tid != 0).then_some(tid.into()),
+            time_ns: self.gone_at.unwrap_or(*time).min(*time).max(self.start.unwrap_or_default()).0,
+            weight_ns: *weight_ns,
+            state,
+            function: &leaf.site,
+            file: &leaf.site_file,
+            line: leaf.site_line,
+            stack,
+            device: None,
+            correlation: None,
+            stall: &Text::NULL,
+            counter: overflow.as_ref().map_or(&Text::NULL, |(counter, _)| counter),
+            events: overflow.as_ref().map(|(_, period)| *period),
+        });
+    }
+
+    fn push_counts(
+        &mut self,
+        rows: &mut Rows,
+        Counted { times, threads }: &Counted,
+        formulas: &mut Formulas,
+    ) {
+        // The last reading comes some time after the end.
+        let end = self.end().map_or(times.end, |end| end.min(times.end));
+        let (origin, mut sum) = (&self.origin, Counts::default());
+        for (tid, since, counts) in threads {
+            let stretch = Stretch { origin, scope: Scope::Thread(*tid), times: *since..end };
+            formulas.push_counts(rows, &stretch, counts, &mut self.totals);
+            sum.add(counts);
+        }
+        let stretch = Stretch { origin, scope: Scope::Process, times: times.start..end };
+        formulas.push_counts(rows, &stretch, &sum, &mut self.totals);
+    }
+
     /// The kernel sees a thread start sooner and end later than its hooks do, and sees threads that
     /// pass no hook.
     fn note_lives(&mut self, lives: &[(Arc<ThreadId>, Range<EpochNs>)]) {

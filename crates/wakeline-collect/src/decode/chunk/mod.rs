@@ -10,6 +10,7 @@ use super::selection::Selection;
 use super::slots::Slots;
 use super::thread::{OpenRegion, Thread, known, span};
 use crate::clock::{Clock, EpochNs};
+use crate::counting::{Counts, Scope, Stretch};
 use crate::diagnostics::Diagnostic;
 use crate::output::Rows;
 use crate::samples::Sightings;
@@ -146,7 +147,14 @@ impl Reading<'_> {
     #[inline(always)]
     fn region(&mut self, source: Source, text: &[u8], depth: Option<u16>, at: Ticks) -> OpenRegion {
         let (label, start) = (self.names.label(text), self.time(at));
-        OpenRegion { tid: self.thread.tid, source: self.names.source(source).clone(), label, depth, start }
+        OpenRegion {
+            tid: self.thread.tid,
+            source: self.names.source(source).clone(),
+            label,
+            depth,
+            start,
+            baseline: None,
+        }
     }
 
     #[inline(always)]
@@ -161,7 +169,7 @@ impl Reading<'_> {
             |cause: String| rows.diagnose(origin, start, Diagnostic::SymbolsUnreadable, Some(1), &cause);
         let label = slots.label(begin.site, self.symbols, complain)?.clone();
         let (tid, source) = (self.thread.tid, self.names.source(begin.source).clone());
-        let region = OpenRegion { tid, source, label, depth: Some(begin.depth), start };
+        let region = OpenRegion { tid, source, label, depth: Some(begin.depth), start, baseline: None };
         self.nest(stack_of(begin.source, 0, self.lane), begin.depth, region);
         Some(())
     }
@@ -188,12 +196,21 @@ impl Reading<'_> {
                 region.push(self.rows, &self.image.origin, region.start, true);
             }
             Record::Counter(counter) => self.counter(&counter, text),
+            Record::RegionBaseline(record::RegionBaseline { source, domain, depth, opening }) => {
+                if let Some(region) = self.thread.innermost(stack_of(source, domain, self.lane), depth) {
+                    region.baseline = Some((opening, Counts::from_bytes(text)).into());
+                }
+            }
+            Record::RegionCounts(counts) => _ = self.region_counts(&counts, text),
             Record::Gpu(work) => self.gpu_work(&work, text),
             Record::Notice(notice) => {
                 let (at, detail) = (self.time(notice.at), String::from_utf8_lossy(text));
                 let cause = match notice.trouble {
                     Trouble::AsyncIo => format!("The program calls {detail} to do asynchronous I/O"),
                     Trouble::DeepBinding => format!("A library bypasses the hooks through {detail}"),
+                    Trouble::ThreadUncounted => {
+                        "A thread could not open its counters or hand them over".into()
+                    }
                     Trouble::RuntimeUnseen => {
                         format!("A parallel runtime is not recorded because of {detail}")
                     }
@@ -229,6 +246,23 @@ impl Reading<'_> {
             region: &Text::NULL,
             coverage: None,
         });
+    }
+
+    fn region_counts(&mut self, record: &record::RegionCounts, text: &[u8]) -> Option<()> {
+        let end = self.time(record.at);
+        let region =
+            self.thread.innermost(stack_of(record.source, record.domain, self.lane), record.depth)?;
+        let (opening, baseline) = *region.baseline.take()?;
+        let scope = Scope::Region(Some(region.tid), &region.label.name);
+        let stretch = Stretch { origin: &self.image.origin, scope, times: region.start..end };
+        // With no groups, each value is unknown.
+        let counts = if opening == record.opening {
+            Counts::from_bytes(text).since(&baseline)
+        } else {
+            Counts::default()
+        };
+        self.census.formulas.push_counts(self.rows, &stretch, &counts, &mut self.image.totals);
+        Some(())
     }
 
     fn gpu_work(&mut self, work: &record::Gpu, text: &[u8]) {

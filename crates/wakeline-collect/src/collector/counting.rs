@@ -1,0 +1,67 @@
+//! The collector's dealings with the reader of counters.
+
+use super::Collector;
+use crate::counting::{Inbox, Meter, Reader, Worker};
+use crate::decode::{Counted, Sampled};
+use crate::diagnostics::Diagnostic;
+use crate::samples::GateReader;
+use std::io;
+use std::sync::Arc;
+use wakeline_sample::ThreadId;
+use wakeline_spool::MonotonicNs;
+
+impl Collector {
+    /// Before the command is started, so that its threads find the socket.
+    pub(crate) fn prepare_counting(&mut self) {
+        let events = self.job.formulas.events();
+        if events.is_empty() {
+            return;
+        }
+        let worker = || {
+            Ok(Worker {
+                inbox: Inbox::beside(&self.folder.spool_path())?,
+                gate: GateReader::new(self.spool.for_header()?),
+                interval_ns: self.job.settings.interval.nanoseconds().max(1_000_000),
+                monotonic_to_unix_ns: self.state.clock.monotonic_to_unix_ns,
+            })
+        };
+        match worker() {
+            Ok(worker) => self.reader = Some(Reader::new(Meter::new(events), worker)),
+            Err(error) => self.report_no_reader(&error),
+        }
+    }
+
+    pub(crate) fn count_command(&self, command: u32) {
+        self.reader.iter().for_each(|reader| reader.attach(command));
+    }
+
+    pub(super) fn resume_counting(&mut self) {
+        if let Some(Err(error)) = self.reader.as_mut().map(Reader::resume) {
+            self.report_no_reader(&error);
+        }
+    }
+
+    fn report_no_reader(&mut self, error: &io::Error) {
+        self.diagnose(Diagnostic::ThreadsUncounted, format!("The collector cannot read counters: {error}"));
+    }
+
+    pub(super) fn take_counts(&mut self) {
+        let Some((intervals, uncounted)) = self.reader.as_ref().map(Reader::take) else { return };
+        let at = |time| self.state.clock.at_monotonic(MonotonicNs(time));
+        for interval in intervals {
+            let (namespace, pid) = (interval.namespace, interval.pid);
+            let process = ThreadId { namespace, pid, tid: pid, parent_pid: 0, name: Arc::default() };
+            let threads =
+                interval.threads.into_iter().map(|(tid, since, counts)| (tid, at(since), counts)).collect();
+            let counted = Counted { times: at(interval.times.start)..at(interval.times.end), threads };
+            self.state.census.sampled(process.into(), Sampled::Counts(counted));
+        }
+        if uncounted > 0 {
+            self.diagnose_count(
+                Diagnostic::ThreadsUncounted,
+                Some(uncounted),
+                "Threads were counted late or not at all",
+            );
+        }
+    }
+}

@@ -1,0 +1,15 @@
+//! `--counters`: what is to be counted, reading it while the job runs, and its rows.
+
+mod groups;
+mod inbox;
+mod meter;
+mod reader;
+mod request;
+mod rows;
+
+pub use groups::Counts;
+pub use inbox::Inbox;
+pub use meter::{Interval, Meter};
+pub use reader::{Reader, Worker};
+pub use request::Request;
+pub use rows::{Formulas, Scope, Stretch, Totals};

@@ -1,0 +1,109 @@
+//! The thread that runs the meter. It has one because counters must be taken in, and read at the
+//! gate's moves, while the collector is busy.
+
+use super::inbox::Inbox;
+use super::meter::{Interval, Meter};
+use crate::clock::monotonic_ns;
+use crate::samples::GateReader;
+use std::io;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::thread::JoinHandle;
+use std::time::Duration;
+use wakeline_sample::Gate;
+
+/// How late a move of the gate may be noticed.
+const LONGEST_SLEEP_NS: u64 = 2_000_000;
+
+struct Shared {
+    meter: Mutex<Meter>,
+    wants_stop: AtomicBool,
+}
+
+impl Shared {
+    fn meter(&self) -> MutexGuard<'_, Meter> {
+        self.meter.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+pub struct Worker {
+    pub inbox: Inbox,
+    pub gate: GateReader,
+    pub interval_ns: u64,
+    /// Intervals are counted from the epoch.
+    pub monotonic_to_unix_ns: i64,
+}
+
+impl Worker {
+    fn run(&mut self, shared: &Shared) {
+        let mut due = self.interval_end(monotonic_ns());
+        loop {
+            let (wants_stop, mut meter) = (shared.wants_stop.load(Relaxed), shared.meter());
+            self.inbox.take().into_iter().for_each(|letter| meter.receive(letter, monotonic_ns()));
+            let (now, mut is_open) = (monotonic_ns(), meter.is_recording);
+            self.gate.read(&mut |_, state| is_open = state);
+            if is_open != meter.is_recording || now >= due || wants_stop {
+                meter.read_all(now);
+                (meter.is_recording, due) = (is_open, self.interval_end(now));
+            }
+            drop(meter);
+            if wants_stop {
+                return;
+            }
+            self.inbox.wait(Duration::from_nanos(due.saturating_sub(monotonic_ns()).min(LONGEST_SLEEP_NS)));
+        }
+    }
+
+    fn interval_end(&self, now: u64) -> u64 {
+        now + self.interval_ns - now.wrapping_add_signed(self.monotonic_to_unix_ns) % self.interval_ns
+    }
+}
+
+pub struct Reader {
+    shared: Arc<Shared>,
+    thread: Option<JoinHandle<Worker>>,
+    paused: Option<Worker>,
+}
+
+impl Reader {
+    /// It is paused.
+    pub fn new(meter: Meter, worker: Worker) -> Self {
+        let shared = Arc::new(Shared { meter: meter.into(), wants_stop: false.into() });
+        Self { shared, thread: None, paused: Some(worker) }
+    }
+
+    /// Counts the command until it opens its own counters, or for good if it is static.
+    pub fn attach(&self, command: u32) {
+        self.shared.meter().attach(command, command, monotonic_ns());
+    }
+
+    pub fn resume(&mut self) -> io::Result<()> {
+        let (Some(mut worker), shared) = (self.paused.take(), self.shared.clone()) else { return Ok(()) };
+        shared.wants_stop.store(false, Relaxed);
+        let work = move || {
+            worker.run(&shared);
+            worker
+        };
+        self.thread = Some(std::thread::Builder::new().name("counters".into()).spawn(work)?);
+        Ok(())
+    }
+
+    /// Reads every counter and ends the thread, after which this process may fork.
+    pub fn pause(&mut self) {
+        if let Some(thread) = self.thread.take() {
+            self.shared.wants_stop.store(true, Relaxed);
+            self.paused = thread.join().ok();
+        }
+    }
+
+    pub fn flush(&self) {
+        self.shared.meter().read_all(monotonic_ns());
+    }
+
+    /// And the number of threads that were counted late or not at all.
+    pub fn take(&self) -> (Vec<Interval>, u64) {
+        let mut meter = self.shared.meter();
+        (std::mem::take(&mut meter.intervals), std::mem::take(&mut meter.uncounted))
+    }
+}

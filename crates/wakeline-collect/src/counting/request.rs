@@ -1,0 +1,139 @@
+//! From the settings to what can be counted here. It is worked out before the job starts.
+
+use super::Formulas;
+use crate::control::is_enabled;
+use crate::diagnostics::Diagnostic;
+use anyhow::{Result, bail, ensure};
+use wakeline_counters::cpu::{self, Plan};
+use wakeline_counters::derive::{Catalogue, Metrics, Operand};
+use wakeline_counters::telemetry;
+use wakeline_settings::Settings;
+use wakeline_spool::Channel;
+
+pub struct Request {
+    pub formulas: Formulas,
+    pub trigger: Option<cpu::Trigger>,
+    /// What the trace must say of it.
+    pub notes: Vec<(Diagnostic, String)>,
+}
+
+struct Known;
+
+fn is_telemetry(name: &str) -> bool {
+    telemetry::names().any(|known| known.eq_ignore_ascii_case(name))
+}
+
+impl Catalogue for Known {
+    fn operand(&self, name: &str) -> Option<Operand> {
+        let of_cpu = || Operand {
+            dimensions: Some(Vec::new()),
+            is_unavailable: cpu::check(name).is_err(),
+            ..Operand::default()
+        };
+        cpu::is_known(name).then(of_cpu).or_else(|| is_telemetry(name).then(Operand::default))
+    }
+
+    fn nearest(&self, name: &str) -> Option<String> {
+        let is_near = |known: &&str| strsim::damerau_levenshtein(known, &name.to_lowercase()) <= 3;
+        telemetry::names().find(is_near).map(Into::into).or_else(|| cpu::nearest(name))
+    }
+}
+
+impl Request {
+    pub fn new(settings: &Settings) -> Result<Self> {
+        let wanted: Vec<String> = settings.counters.iter().map(|name| name.0.clone()).collect();
+        let metrics = Metrics::new(&settings.derive.0, &wanted, &Known)?;
+        let mut names: Vec<String> = wanted.into_iter().filter(|name| !metrics.defines(name)).collect();
+        let mut together = Vec::new();
+        for (metric, inputs) in metrics.each() {
+            let inputs: Vec<String> = inputs.iter().map(|input| input.name.clone()).collect();
+            check_one_source(metric, &inputs)?;
+            for input in &inputs {
+                if !names.iter().any(|name| name.eq_ignore_ascii_case(input)) {
+                    names.push(input.clone());
+                }
+            }
+            together.push(inputs);
+        }
+        let mut absent = Vec::new();
+        names.retain(|name| {
+            let cause = match () {
+                _ if metrics.is_only_in_file(name) => {
+                    Some("it is an AMD GPU's counter, and none is being counted".into())
+                }
+                _ if !is_telemetry(name) => return true,
+                _ if !is_enabled(settings, Channel::Telemetry) => Some("telemetry is disabled".into()),
+                _ => telemetry::probe()
+                    .into_iter()
+                    .find(|entry| entry.0.eq_ignore_ascii_case(name))
+                    .and_then(|entry| entry.3.err()),
+            };
+            absent.extend(cause.map(|cause| (name.clone(), cause)));
+            false
+        });
+        ensure!(
+            !settings.region_counters.0 || !names.is_empty() || !absent.is_empty(),
+            "--region-counters has no counter to read\nhint: name some, as in `--counters page-faults,task-clock`"
+        );
+        let plan = Plan::new(&names, &together)?;
+        absent.extend(plan.unavailable.iter().map(|(name, refusal)| (name.clone(), refusal.to_string())));
+
+        let mut notes: Vec<_> =
+            absent.iter().map(|(name, cause)| unavailable(format!("count {name}"), cause)).collect();
+        for (metric, inputs) in metrics.each() {
+            let missing = absent
+                .iter()
+                .find(|(name, _)| inputs.iter().any(|input| input.name.eq_ignore_ascii_case(name)));
+            notes.extend(
+                missing.map(|(name, _)| unavailable(format!("derive {metric}"), &format!("it needs {name}"))),
+            );
+        }
+        let mut user_only = plan.user_only.clone();
+        let trigger = match settings.sample_on.as_deref().map(|text| (text, cpu::sampling_trigger(text))) {
+            None => None,
+            Some(_) if !crate::samples::is_wanted(settings) => {
+                bail!(
+                    "--sample-on needs stack samples, which are switched off\nhint: leave out `--disable samples` and `--sample-rate 0`"
+                )
+            }
+            Some((text, trigger)) => trigger?
+                .inspect_err(|cause| {
+                    notes.push(unavailable(format!("sample on {text}, so the clock is used"), cause))
+                })
+                .ok(),
+        };
+        user_only.extend(
+            trigger.iter().filter(|trigger| trigger.is_user_only).map(|trigger| trigger.name.clone()),
+        );
+        if !user_only.is_empty() {
+            notes.push((
+                Diagnostic::UserSpaceOnly,
+                format!("Only user space is counted in {}", user_only.join(", ")),
+            ));
+        }
+        for set in &plan.apart {
+            notes.push((
+                Diagnostic::Multiplexed,
+                format!("{} do not fit in one group, and take turns", set.join(", ")),
+            ));
+        }
+        Ok(Self { formulas: Formulas::new(plan, metrics), trigger, notes })
+    }
+}
+
+fn unavailable(aim: String, cause: &str) -> (Diagnostic, String) {
+    (Diagnostic::CounterUnavailable, format!("Cannot {aim}: {}", cause.trim_end_matches('.')))
+}
+
+/// Counters, a process's telemetry and the host's are each read at their own moments.
+fn check_one_source(metric: &str, inputs: &[String]) -> Result<()> {
+    let source = |name: &str| is_telemetry(name).then(|| name.split('.').next().map(str::to_lowercase));
+    match inputs.iter().find(|input| source(input) != source(&inputs[0])) {
+        Some(other) => bail!(
+            "{metric} mixes {} with {other}, and they are not read together\n\
+             hint: use only counters, only `process.` telemetry or only `host.` telemetry in one metric",
+            inputs[0]
+        ),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,35 @@
+//! Sending descriptors to the collector, without waiting for it.
+
+use crate::environment;
+use crate::sys::{self, syscall};
+use wakeline_spool::counters::{Handover, MAX_EVENTS, SOCKET_SUFFIX};
+
+#[repr(C)]
+struct Rights {
+    head: libc::cmsghdr,
+    fds: [i32; MAX_EVENTS],
+}
+
+pub fn send(message: &Handover, fds: &[i32]) -> Result<(), i32> {
+    let mut address = libc::sockaddr_un { sun_family: libc::AF_UNIX as _, sun_path: [0; 108] };
+    let path = environment::spool_path().to_bytes().iter().chain(SOCKET_SUFFIX.as_bytes());
+    address.sun_path.iter_mut().zip(path).for_each(|(place, byte)| *place = *byte as _);
+    let cmsg_len = size_of::<libc::cmsghdr>() + size_of_val(fds);
+    let head = libc::cmsghdr { cmsg_len, cmsg_level: libc::SOL_SOCKET, cmsg_type: libc::SCM_RIGHTS };
+    let mut rights = Rights { head, fds: [0; MAX_EVENTS] };
+    rights.fds.iter_mut().zip(fds).for_each(|(place, fd)| *place = *fd);
+    let mut text =
+        libc::iovec { iov_base: (&raw const *message).cast_mut().cast(), iov_len: size_of::<Handover>() };
+    // SAFETY: the kernel only reads these, each within the length that goes with it.
+    unsafe {
+        let mut letter: libc::msghdr = core::mem::zeroed();
+        (letter.msg_iov, letter.msg_iovlen) = (&raw mut text, 1);
+        (letter.msg_control, letter.msg_controllen) = ((&raw mut rights).cast(), cmsg_len);
+        let kind = libc::SOCK_SEQPACKET | libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK;
+        let socket = syscall!(SYS_socket, libc::AF_UNIX, kind, 0)?;
+        let sent = syscall!(SYS_connect, socket, &raw const address, size_of_val(&address))
+            .and_then(|_| syscall!(SYS_sendmsg, socket, &raw const letter, libc::MSG_NOSIGNAL));
+        sys::close(socket as i32);
+        sent.map(drop)
+    }
+}
