@@ -107,7 +107,7 @@ proptest! {
     }
 
     #[test]
-    fn any_records_give_tables_that_open(words in prop::collection::vec((0..32u64, 0..3u64, 0..4u64, any::<bool>(), any::<u64>()), 0..100)) {
+    fn any_records_give_tables_that_open(words in prop::collection::vec((0..36u64, 0..3u64, 0..4u64, any::<bool>(), any::<u64>()), 0..100)) {
         // Mostly plausible heads and small fields, so that decoding gets far.
         let word = |(kind, text, small, is_wild, wild)| if is_wild && kind == 0 { wild } else { kind | text << 11 | small << 24 };
         let bytes: Vec<u8> = words.into_iter().flat_map(|parts| u64::to_le_bytes(word(parts))).collect();

@@ -2,11 +2,15 @@
 
 use super::groups::{Counts, Groups};
 use super::inbox::Letter;
-use crate::decode::thread_is_gone;
+use crate::decode::{process_has_ended, thread_is_gone};
 use foldhash::HashMap;
 use std::ops::Range;
-use wakeline_proc::{Task, own_namespace};
+use wakeline_proc::{Task, numbers, own_namespace};
 use wakeline_spool::counters::{Event, Handover, occasion};
+
+const SEARCH_NS: u64 = 50_000_000;
+/// More CPU time than a thread needs to hand its counters over.
+const HANDOVER_NS: u64 = 2_000_000;
 
 /// What a process's threads have counted, in a stretch of the monotonic clock.
 pub struct Interval {
@@ -32,6 +36,9 @@ struct Process {
     threads: HashMap<u32, Thread>,
     /// Threads that had handed nothing over at the last look.
     strangers: Vec<u32>,
+    searched: u64,
+    /// As in an [`Interval`].
+    unreported: Vec<(u32, u64, Counts)>,
 }
 
 pub struct Meter {
@@ -103,6 +110,7 @@ impl Meter {
         let gone = process.threads.extract_if(|tid, _| *tid != pid);
         let mut threads: Vec<_> =
             gone.map(|(tid, mut thread)| (tid, thread.since, thread.take(&self.events, at))).collect();
+        threads.append(&mut process.unreported);
         if let Some(first) = process.threads.get_mut(&pid) {
             threads.push((
                 pid,
@@ -124,22 +132,26 @@ impl Meter {
         }));
     }
 
-    pub fn read_all(&mut self, now: u64) {
+    /// Reads the threads that have ended, and reports the processes that have. With `all`, the rest too.
+    pub fn read(&mut self, now: u64, all: bool) {
         for (key @ (namespace, pid), mut process) in std::mem::take(&mut self.processes) {
-            let (is_local, mut threads) = (namespace == own_namespace(), Vec::new());
-            let has_ended = !is_local && thread_is_gone(process.sender, process.sender);
+            // Asked before the reading, so that a thread's last one is whole.
+            let is_local = namespace == own_namespace();
+            let has_ended = process_has_ended(if is_local { pid } else { process.sender });
             process.threads.retain(|tid, thread| {
-                // Asked first, so that the last reading of a thread is whole.
                 let is_gone = has_ended || is_local && thread_is_gone(pid, *tid);
-                threads.push((*tid, thread.since, thread.take(&self.events, now)));
+                if is_gone || all {
+                    process.unreported.push((*tid, thread.since, thread.take(&self.events, now)));
+                }
                 !is_gone
             });
-            self.report(key, threads, now);
+            if all || process.threads.is_empty() {
+                self.report(key, std::mem::take(&mut process.unreported), now);
+            }
             if !process.threads.is_empty() {
-                let overdue = if is_local { process.overdue_threads(pid) } else { Vec::new() };
+                let overdue = if is_local { process.overdue_threads(pid, now) } else { Vec::new() };
                 self.processes.insert(key, process);
-                self.uncounted +=
-                    overdue.into_iter().filter(|tid| self.attach(pid, *tid, now)).count() as u64;
+                self.uncounted += overdue.into_iter().filter(|tid| self.attach(pid, *tid, now)).count() as u64;
             }
         }
     }
@@ -147,10 +159,19 @@ impl Meter {
 
 impl Process {
     /// Those that pass none of our hooks, as in a static program.
-    fn overdue_threads(&mut self, pid: u32) -> Vec<u32> {
+    fn overdue_threads(&mut self, pid: u32, now: u64) -> Vec<u32> {
+        if now < self.searched + SEARCH_NS {
+            return Vec::new();
+        }
+        // A thread that is new may still be waiting for its first turn on a CPU.
+        let has_run = |tid: &u32| {
+            let totals = Task::thread(pid, *tid).read_line("schedstat").unwrap_or_default();
+            numbers(&totals).next().is_none_or(|run_ns: u64| run_ns > HANDOVER_NS)
+        };
         let unknown = Task::process(pid).threads().into_iter().filter(|tid| !self.threads.contains_key(tid));
         let overdue;
-        (overdue, self.strangers) = unknown.partition(|tid| self.strangers.contains(tid));
+        (overdue, self.strangers) = unknown.filter(has_run).partition(|tid| self.strangers.contains(tid));
+        self.searched = now;
         overdue
     }
 }

@@ -16,6 +16,9 @@ use wakeline_sample::Gate;
 /// How late a move of the gate may be noticed.
 const LONGEST_SLEEP_NS: u64 = 2_000_000;
 
+/// However long the interval: the census forgets a process soon after its end.
+const ENDS_NOTICED_NS: u64 = 150_000_000;
+
 struct Shared {
     meter: Mutex<Meter>,
     wants_stop: AtomicBool,
@@ -37,15 +40,18 @@ pub struct Worker {
 
 impl Worker {
     fn run(&mut self, shared: &Shared) {
-        let mut due = self.interval_end(monotonic_ns());
+        let (mut due, mut read_at) = (self.interval_end(monotonic_ns()), monotonic_ns());
         loop {
             let (wants_stop, mut meter) = (shared.wants_stop.load(Relaxed), shared.meter());
             self.inbox.take().into_iter().for_each(|letter| meter.receive(letter, monotonic_ns()));
             let (now, mut is_open) = (monotonic_ns(), meter.is_recording);
             self.gate.read(&mut |_, state| is_open = state);
             if is_open != meter.is_recording || now >= due || wants_stop {
-                meter.read_all(now);
-                (meter.is_recording, due) = (is_open, self.interval_end(now));
+                meter.read(now, true);
+                (meter.is_recording, due, read_at) = (is_open, self.interval_end(now), now);
+            } else if now >= read_at + ENDS_NOTICED_NS {
+                meter.read(now, false);
+                read_at = now;
             }
             drop(meter);
             if wants_stop {
@@ -98,7 +104,7 @@ impl Reader {
     }
 
     pub fn flush(&self) {
-        self.shared.meter().read_all(monotonic_ns());
+        self.shared.meter().read(monotonic_ns(), true);
     }
 
     /// And the number of threads that were counted late or not at all.

@@ -39,6 +39,10 @@ impl Watch {
     }
 }
 
+pub fn process_has_ended(pid: u32) -> bool {
+    thread_is_gone(pid, pid) || zombie_status(pid).is_some()
+}
+
 pub fn thread_is_gone(pid: u32, tid: u32) -> bool {
     // SAFETY: signal zero is never delivered.
     is_no_such_process(unsafe { libc::syscall(libc::SYS_tgkill, pid, tid, 0) })

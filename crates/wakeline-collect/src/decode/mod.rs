@@ -15,5 +15,5 @@ mod thread;
 
 pub use census::{Census, Counted, Sample, Sampled};
 pub use chunk::Decoder;
-pub use liveness::thread_is_gone;
+pub use liveness::{process_has_ended, thread_is_gone};
 pub use replay::replay;

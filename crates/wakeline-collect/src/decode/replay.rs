@@ -27,6 +27,7 @@ pub fn replay<'a>(
         chunks: 0,
         manifest: Manifest::new(Vec::new(), 0, Default::default()),
         settings: settings.clone(),
+        formulas: Default::default(),
         has_launcher: true,
         first_process: 0,
     };
