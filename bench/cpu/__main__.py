@@ -17,7 +17,7 @@ from .figures import Results
 from .measure import measure, prepare
 from .options import parse
 from .schedule import schedule
-from .tracers import BASELINE, FAST, OURS, all_tracers
+from .tracers import BASELINE, OURS, all_tracers
 from .tracers.base import Tracer
 from .workloads import WORKLOADS
 
@@ -34,7 +34,7 @@ def install(options: argparse.Namespace, scratch: Path) -> tuple[list[Tracer], l
                 lines.append(f"{tracer.name} {version}")
             ready.append(tracer)
         except Failure as reason:
-            if tracer.name == OURS:
+            if tracer.name.startswith(OURS):
                 raise
             lines.append(f"{tracer.name} **skipped**: {reason}")
             print(lines[-1], file=sys.stderr)
@@ -61,7 +61,7 @@ def benchmark(options: argparse.Namespace, scratch: Path) -> int:
     (BUILD / "runs.json").write_text(json.dumps([asdict(run) for run in results.runs], indent=1))
     print("## Machine and versions\n", *(f"- {fact}" for fact in facts), "", sep="\n")
     print(report.render(workloads, [tracer.name for tracer in tracers], results))
-    return int(any(not run.readings or (run.fault and run.tracer in (OURS, FAST)) for run in results.runs))
+    return int(any(not run.readings or (run.fault and run.tracer.startswith(OURS)) for run in results.runs))
 
 
 def main() -> int:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from statistics import median
 
 from .measure import Run
-from .tracers import BASELINE
+from .tracers import BASELINE, READERS
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,7 @@ METRICS = {
     "memory": Metric("Program's peak", "MiB", added=True),
     "stall": Metric("Longest stall", "ms"),
     "collector": Metric("Collector's peak", "MiB"),
+    "read": Metric("CPU to read a group", "ns"),
 }
 
 
@@ -64,8 +65,26 @@ class Results:
         added = self.figures(workload, tracer, metric)
         return {round: 100 * value / baseline[round] for round, value in added.items()}
 
+    def read_costs(self, workload: str, tracer: str) -> dict[int, float]:
+        """What reading adds to one end of a region, at the speed of that round's untraced system call."""
+        reading, idle, baseline = (
+            {run.round: run for run in self.of(workload, name) if run.readings}
+            for name in (tracer, READERS[tracer], BASELINE)
+        )
+        # The run that reads nothing makes no system call in its loop, and so needs no correction.
+        return {
+            round: run.readings["loop"]
+            - idle[round].readings["loop"]
+            - run.control_ns
+            + baseline[round].control_ns
+            for round, run in reading.items()
+            if round in idle and round in baseline
+        }
+
     def figures(self, workload: str, tracer: str, metric: str) -> dict[int, float]:
         """One value for each round, less that round's baseline if the metric is an added one."""
+        if metric == "read":
+            return self.read_costs(workload, tracer)
         runs = [run for run in self.of(workload, tracer) if metric in run.readings]
         if tracer == BASELINE or not METRICS[metric].added:
             return {run.round: run.readings[metric] for run in runs}

@@ -34,7 +34,8 @@ def build(source: Path, tracer: Tracer | None = None) -> Path:
 
 
 def command(workload: Workload, arguments: str, data: Path, tracer: Tracer | None = None) -> list[str]:
-    program = build(SOURCES / f"{workload.program}.c", tracer if workload.program == "regions" else None)
+    has_regions = workload.program in ("regions", "counted")
+    program = build(SOURCES / f"{workload.program}.c", tracer if has_regions else None)
     return [str(program), *(word.format(data=data, loops=workload.loops) for word in arguments.split())]
 
 
@@ -93,5 +94,5 @@ def measure(workload: Workload, tracer: Tracer, round: int, scratch: Path) -> Ru
         run.fault = fault_in(contents, workload)
         # Over what it holds, so that missing events does not make a trace look compact.
         if recorded := sum(contents.events[name] for name in workload.turn) or contents.samples:
-            run.readings["bytes"] = trace_bytes / recorded
+            run.readings["bytes"] = (trace_bytes - contents.other_bytes) / recorded
     return run

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from .figures import METRICS, Results, Spread
 from .targets import TARGETS, Target, judge
-from .tracers import BASELINE, OURS, SHUT
+from .tracers import BASELINE, OURS, READERS, SHUT
 from .workloads import Workload
 
 
@@ -41,7 +41,7 @@ def completeness(workload: Workload, tracer: str, results: Results) -> str:
 
 
 def costs(workloads: Sequence[Workload], tracers: Sequence[str], results: Results) -> str:
-    keys = [key for key in METRICS if key != "collector"]
+    keys = [key for key in METRICS if key not in ("collector", "read")]
     rows = []
     for workload in workloads:
         for tracer in tracers:
@@ -69,6 +69,18 @@ def soaks(workloads: Sequence[Workload], results: Results) -> str:
     return table(["Workload", *titles, "Events recorded"], rows)
 
 
+def reads(workloads: Sequence[Workload], results: Results) -> str:
+    rows = []
+    for workload in workloads:
+        for tracer, idle in READERS.items():
+            if results.of(workload.name, tracer):
+                values = results.figures(workload.name, tracer, "read").values()
+                fault = results.fault(workload.name, tracer) or results.fault(workload.name, idle)
+                cell = with_spread(Spread.of(values)) if values else ""
+                rows.append([workload.name, tracer, cell, f"**{fault}**" if fault else ""])
+    return table(["Workload", "Reader", f"{METRICS['read'].title}, {METRICS['read'].unit}", "Fault"], rows)
+
+
 def target_row(target: Target, results: Results) -> list[str]:
     metric = METRICS[target.metric]
     spread, verdict = judge(target, results)
@@ -82,14 +94,16 @@ def target_row(target: Target, results: Results) -> list[str]:
 
 def render(workloads: Sequence[Workload], tracers: Sequence[str], results: Results) -> str:
     sections = []
-    if repeated := [workload for workload in workloads if not workload.soak]:
+    if repeated := [workload for workload in workloads if not workload.soak and not workload.counted]:
         sections += [
             "## Costs",
             "Median of the rounds, with quartiles. Nanoseconds and bytes are for one event;"
             " + is the increase over untraced. A tracer has no row for a workload that it cannot trace.",
             costs(repeated, tracers, results),
         ]
-    if OURS in tracers:
+    if counted := [workload for workload in workloads if workload.counted]:
+        sections += ["## Reading counters at a region's end", reads(counted, results)]
+    if any(tracer.startswith(OURS) for tracer in tracers):
         if soaked := [workload for workload in workloads if workload.soak]:
             sections += ["## Wakeline on long runs", soaks(soaked, results)]
         chosen = {workload.name for workload in workloads}

@@ -6,7 +6,7 @@ import math
 from dataclasses import dataclass
 
 from .figures import Results, Spread
-from .tracers import FAST, OURS, SHUT
+from .tracers import FAST, OURS, READERS, REGION_COUNTING, SHUT
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,7 @@ TARGETS = [
     Target("recurse", "wall", 1.5, percent=True),
     Target("recurse", "job", 1 / 2, "perf", of=FAST),
     Target("recurse", "bytes", 100, of=FAST),
+    Target("counted", "read", 1, "papi", of=REGION_COUNTING),
     Target("soak-short", "collector", 150),
     Target("soak-long", "collector", 150),
     # "Flat": ten times the events take at most a tenth more memory.
@@ -47,7 +48,8 @@ def judge(target: Target, results: Results) -> tuple[Spread | None, str]:
     """Gives what was measured, and the verdict."""
     divisor_workload = target.on or target.workload
     own_workloads = [target.workload, *([divisor_workload] if target.tracer == OURS else [])]
-    if any(results.fault(workload, tracer) for workload in own_workloads for tracer in (OURS, target.of)):
+    own_tracers = (READERS.get(target.of, OURS), target.of)
+    if any(results.fault(workload, tracer) for workload in own_workloads for tracer in own_tracers):
         return None, "**missed**: Wakeline did not record every event"
 
     figures = results.slowdowns if target.percent else results.figures

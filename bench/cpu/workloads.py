@@ -24,6 +24,8 @@ class Workload:
     stride: int = 1
     # Measures stack sampling: its trace must hold samples, and its size is given for one of them.
     sampled: bool = False
+    # Measures the reading of counters, under tracers of its own.
+    counted: bool = False
 
     @property
     def expected(self) -> dict[str, int]:
@@ -58,6 +60,7 @@ WORKLOADS = [
     ),
     Workload("buffered", "buffered", "{data} {loops}", 1_000_000, ("fwrite",)),
     Workload("regions", "regions", "{loops}", 1_000_000, ("step",)),
+    Workload("counted", "counted", "{loops}", 400_000, ("step",), stride=2, counted=True),
     Workload("spawn", "spawn", "{loops}", 50, ("child",)),
     Workload("locks", "locks", "{loops} 0", 20_000_000, ()),
     Workload("locks-threaded", "locks", "{loops} 1", 20_000_000, ()),

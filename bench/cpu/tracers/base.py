@@ -31,6 +31,8 @@ class Contents:
     losses: list[str] = field(default_factory=list)
     # Stack samples.
     samples: int = 0
+    # Bytes of the trace that are no part of what the workload measures.
+    other_bytes: int = 0
 
 
 # Samples a second, where samplers are compared.
@@ -45,12 +47,12 @@ class Tracer(ABC):
         """Gets ready and gives the version, or raises `Failure` with the reason to skip this tracer."""
 
     def region_flags(self) -> Words:
-        """Compiler flags that make regions.c use this tracer."""
+        """Compiler flags that make regions.c and counted.c use this tracer."""
         return ()
 
     def can_trace(self, workload: Workload) -> bool:
-        # No peer records stdio, locks or stacks as we run it.
-        return not workload.soak and workload.program != "buffered" and bool(workload.turn)
+        # No peer records stdio, locks, stacks or counters as we run it.
+        return not workload.soak and workload.program not in ("buffered", "counted") and bool(workload.turn)
 
     def prefix(self, workload: Workload, trace: Path) -> Words:
         return ()

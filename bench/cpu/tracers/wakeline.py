@@ -7,6 +7,7 @@ import subprocess
 import sys
 from collections import Counter
 from pathlib import Path
+from typing import Any
 
 import duckdb
 
@@ -16,11 +17,13 @@ from .base import FAST_RATE, Contents, Tracer
 
 # For each program: the table, and a query that gives names and counts.
 IO = ("io", "select name, count(*) from io where finished and starts_with(path, '{data}/') group by 1")
+REGIONS = ("regions", "select name, count(*) from regions where finished group by 1")
 QUERIES = {
     "smallio": IO,
     "metastorm": IO,
     "buffered": IO,
-    "regions": ("regions", "select name, count(*) from regions where finished group by 1"),
+    "regions": REGIONS,
+    "counted": REGIONS,
     "locks": ("calls", "select name, count(*) from calls where name like 'pthread_mutex%' group by 1"),
     "recurse": ("samples", "select 'sample', count(*) from samples"),
     # A child has one image from its fork and one from its exec.
@@ -29,7 +32,19 @@ QUERIES = {
         "select 'child', count(*) from (select pid from processes group by 1 having count(*) = 2)",
     ),
 }
+# The same as in counted.c.
+COUNTERS = ("page-faults", "task-clock", "minor-faults")
 LOSSES = "select distinct code from diagnostics where severity = 'loss' order by 1"
+
+
+def select(trace: Path, table: str, query: str) -> list[tuple[Any, ...]]:
+    try:
+        with duckdb.connect() as database:
+            database.execute("set enable_progress_bar = false")
+            database.read_parquet(str(trace / table / "*.parquet")).create_view(table)
+            return database.sql(query).fetchall()
+    except duckdb.Error as error:
+        raise Failure(f"DuckDB cannot read the trace: {error}") from error
 
 
 class Wakeline(Tracer):
@@ -52,24 +67,19 @@ class Wakeline(Tracer):
         return ["-DAPI_WAKELINE", f"-I{ROOT / 'include'}"]
 
     def can_trace(self, workload: Workload) -> bool:
-        return True
+        return not workload.counted
 
     def prefix(self, workload: Workload, trace: Path) -> Words:
         return [self.executable, "run", "-o", trace, "--"]
 
     def read(self, workload: Workload, trace: Path, data: Path) -> Contents | None:
         table, query = QUERIES[workload.program]
-        try:
-            with duckdb.connect() as database:
-                database.execute("set enable_progress_bar = false")
-                for name in (table, "diagnostics"):
-                    database.read_parquet(str(trace / name / "*.parquet")).create_view(name)
-                counts = database.sql(query.format(data=str(data).replace("'", "''"))).fetchall()
-                losses = database.sql(LOSSES).fetchall()
-        except duckdb.Error as error:
-            raise Failure(f"DuckDB cannot read the trace: {error}") from error
-        events = Counter(dict(counts))
-        return Contents(events, [code for (code,) in losses], samples=events.pop("sample", 0))
+        events = Counter(dict(select(trace, table, query.format(data=str(data).replace("'", "''")))))
+        losses = [code for (code,) in select(trace, "diagnostics", LOSSES)]
+        # Telemetry grows with time just as samples do, and would pass for part of their size.
+        telemetry = trace.glob("counters/*") if workload.sampled else ()
+        other_bytes = sum(file.stat().st_size for file in telemetry)
+        return Contents(events, losses, samples=events.pop("sample", 0), other_bytes=other_bytes)
 
 
 class FastWakeline(Wakeline):
@@ -84,13 +94,40 @@ class FastWakeline(Wakeline):
         return [self.executable, "run", "-o", trace, "--sample-rate", str(FAST_RATE), "--"]
 
 
+class CountingWakeline(Wakeline):
+    """Reading counters at each interval."""
+
+    name = "wakeline-counters"
+    flags: tuple[str, ...] = ("--counters", ",".join(COUNTERS))
+
+    def can_trace(self, workload: Workload) -> bool:
+        return workload.counted
+
+    def prefix(self, workload: Workload, trace: Path) -> Words:
+        return [self.executable, "run", "-o", trace, *self.flags, "--"]
+
+
+class RegionCountingWakeline(CountingWakeline):
+    """And at both ends of each region."""
+
+    name = "wakeline-region-counters"
+    flags = (*CountingWakeline.flags, "--region-counters=on")
+
+    def read(self, workload: Workload, trace: Path, data: Path) -> Contents | None:
+        query = "select name, count(value) from counters where scope = 'region' group by 1"
+        readings, regions = Counter(dict(select(trace, "counters", query))), workload.events
+        if short := [f"{readings[name]:,} of {name}" for name in COUNTERS if readings[name] != regions]:
+            raise Failure(f"its {regions:,} regions have these readings: {', '.join(short)}")
+        return super().read(workload, trace, data)
+
+
 class ShutWakeline(Wakeline):
     """With the gate shut from the start."""
 
     name = "wakeline-off"
 
     def can_trace(self, workload: Workload) -> bool:
-        return not workload.soak and workload.program != "spawn" and not workload.sampled
+        return not workload.soak and workload.program not in ("spawn", "counted") and not workload.sampled
 
     def prefix(self, workload: Workload, trace: Path) -> Words:
         return [self.executable, "run", "-o", trace, "--start", "off", "--"]

@@ -1,5 +1,6 @@
 //! The size of a job.
 
+use crate::counters::Counters;
 use foldhash::{HashMap, HashSet};
 use wakeline_trace::{Result, Table, Trace};
 
@@ -8,19 +9,19 @@ pub struct Job {
     /// A process that runs several programs in turn counts once, and so does its main thread.
     pub processes: i64,
     pub threads: i64,
-    /// Rows of the tables that hold events.
+    /// Rows of the tables that hold events, without telemetry.
     pub events: i64,
 }
 
 impl Job {
-    pub(crate) fn of(trace: &Trace) -> Result<Self> {
+    pub(crate) fn of(trace: &Trace, counters: &Counters) -> Result<Self> {
         let extent = trace.extent()?;
-        let events = [Table::Io, Table::Calls, Table::Regions, Table::Gpu, Table::Samples, Table::Counters];
+        let events = [Table::Io, Table::Calls, Table::Regions, Table::Gpu, Table::Samples];
         Ok(Self {
             wall_ns: extent.end.saturating_sub(extent.start),
             processes: count_distinct(trace, Table::Processes, &["host", "pid"])?,
             threads: count_distinct(trace, Table::Threads, &["host", "pid", "tid"])?,
-            events: events.into_iter().map(|table| trace.count_rows(table)).sum::<Result<_>>()?,
+            events: counters.events + events.into_iter().map(|table| trace.count_rows(table)).sum::<Result<i64>>()?,
         })
     }
 }

@@ -1,5 +1,6 @@
 //! The two depths of analysis, and the columns each pays for.
 
+use crate::counters::Counters;
 use crate::devices::{Device, devices};
 use crate::diagnostics::{Diagnostic, diagnostics};
 use crate::ending::Ending;
@@ -22,6 +23,7 @@ pub struct Overview {
     pub regions: Ranking<Region>,
     pub kernels: Ranking<Kernel>,
     pub devices: Vec<Device>,
+    pub counters: Counters,
     pub diagnostics: Vec<Diagnostic>,
 }
 
@@ -44,6 +46,7 @@ impl Overview {
             rank(trace.scan(Table::Io, io_columns), Tally::add_files)?,
             rank(trace.scan(Table::Regions, &["source", "name", "dur_ns"]), Tally::add_marked_regions)?,
             rank(trace.scan(Table::Gpu, &["name", "dur_ns"]), Tally::add_kernels)?,
+            Counters::quick(trace)?,
         )
     }
 
@@ -54,16 +57,18 @@ impl Overview {
         files: Ranking<File>,
         regions: Ranking<Region>,
         kernels: Ranking<Kernel>,
+        counters: Counters,
     ) -> Result<Self> {
         let devices = if kernels.top.is_empty() { Vec::new() } else { devices(trace)? };
         Ok(Self {
-            job: Job::of(trace)?,
+            job: Job::of(trace, &counters)?,
             profile,
             locks,
             files,
             regions,
             kernels,
             devices,
+            counters,
             diagnostics: diagnostics(trace)?,
         })
     }
@@ -78,6 +83,8 @@ pub struct Summary {
     pub stacks: Stacks,
     /// One for each of `overview.regions.top`.
     pub region_self_ns: Vec<i64>,
+    /// Those of `overview.regions.top` that were entered while already open.
+    pub recursive_regions: Vec<Option<String>>,
 }
 
 impl Summary {
@@ -112,9 +119,11 @@ impl Summary {
         }
         listed.sort_by_key(|((_, totals), _)| std::cmp::Reverse(totals.time_ns));
         let region_self_ns = listed.iter().map(|(_, nesting)| nesting.self_ns).collect();
+        let recursive = listed.iter().filter(|(_, nesting)| nesting.recursive_ns > 0);
+        let recursive_regions = recursive.map(|((region, _), _)| region.name.clone()).collect();
         regions.top = listed.into_iter().map(|(region, _)| region).collect();
         let (profile, stacks) = Profile::with_stacks(trace)?;
-        let overview = Overview::with(trace, profile, locks.finish(), files, regions, kernels)?;
+        let overview = Overview::with(trace, profile, locks.finish(), files, regions, kernels, Counters::of(trace)?)?;
         Ok(Self {
             overview,
             ending: Ending::of(trace)?,
@@ -123,6 +132,7 @@ impl Summary {
             waits: waits.finish(),
             stacks,
             region_self_ns,
+            recursive_regions,
         })
     }
 }

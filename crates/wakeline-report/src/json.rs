@@ -3,7 +3,7 @@
 use crate::names::steers_terminal;
 use serde::Serialize;
 use serde_json::{Value, json};
-use wakeline_analysis::{Ranking, Summary, Totals};
+use wakeline_analysis::{Figures, Ranking, Sheet, Summary, Totals};
 use wakeline_trace::Trace;
 use wakeline_trace::stack::State;
 
@@ -45,9 +45,52 @@ pub fn json(trace: &Trace, summary: &Summary) -> String {
         "regions": with(ranking(&overview.regions, counted), "self_s", in_seconds(&summary.region_self_ns)),
         "kernels": ranking(&overview.kernels, moved),
         "devices": devices.collect::<Vec<_>>(),
+        "counters": counters(summary),
         "diagnostics": overview.diagnostics,
     });
     harmless(format!("{report:#}\n"))
+}
+
+fn counters(summary: &Summary) -> Value {
+    let counters = &summary.overview.counters;
+    let region = |name: &_| json!({ "name": name, "recursive": summary.recursive_regions.contains(name) });
+    json!({
+        "job": figures(&counters.job),
+        "regions": sheet(&counters.regions, region),
+        "processes": sheet(&counters.processes, |image| json!(image)),
+        "resources": sheet(&counters.resources, |image| json!(image)),
+        "hosts": sheet(&counters.hosts, |host| json!({ "host": host })),
+        "values": sheet(&counters.values, |name| json!({ "name": name })),
+    })
+}
+
+fn sheet<K>(sheet: &Sheet<K>, name: impl Fn(&K) -> Value) -> Value {
+    let top = sheet.lines.iter().map(|(key, line)| {
+        let mut entry = name(key);
+        entry["figures"] = figures(line);
+        entry
+    });
+    json!({ "top": top.collect::<Value>(), "exact": sheet.exact })
+}
+
+fn figures(figures: &Figures) -> Value {
+    let entries = figures.iter().map(|(series, figure)| {
+        let parsed = |text: &str| serde_json::from_str(text).unwrap_or_else(|_| json!(text));
+        let (min, max) = figure.range.unzip();
+        json!({
+            "name": series.name,
+            "dimensions": series.dimensions.as_deref().map(parsed),
+            "kind": series.kind.name(),
+            "unit": series.unit,
+            "value": figure.value(series.kind),
+            "min": min,
+            "max": max,
+            "readings": figure.readings,
+            "unknown": figure.unknown,
+            "scaled": figure.scaled,
+        })
+    });
+    entries.collect()
 }
 
 fn seconds(nanoseconds: i64) -> f64 {

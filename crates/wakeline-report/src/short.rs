@@ -3,7 +3,7 @@
 use crate::text::site;
 use crate::threads::{LEAST_SAMPLED_NS, share};
 use crate::units::{bytes, count, counted, percent, time};
-use crate::{names, notes};
+use crate::{counters, names, notes};
 use std::path::Path;
 use wakeline_analysis::Overview;
 use wakeline_trace::stack::{State, UNKNOWN};
@@ -25,6 +25,7 @@ fn describe(path: &Path) -> Result<String> {
     let overview = Overview::quick(&trace)?;
     let mut text = notes::headline(&trace, &overview);
     text.extend([states, cpu, locks, io, regions, gpu].into_iter().filter_map(|line| line(&overview)));
+    text.extend(counters::in_short(&overview.counters.job));
     text.extend(notes::missing_stacks(&overview.profile.states));
     let notable = overview.diagnostics.iter().filter(|kind| !kind.is_info());
     text.extend(notable.clone().take(DIAGNOSTICS).map(notes::diagnostic));

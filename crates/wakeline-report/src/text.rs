@@ -2,7 +2,7 @@
 
 use crate::grid::grid;
 use crate::units::{bytes, count, percent, time};
-use crate::{names, notes, threads};
+use crate::{counters, names, notes, threads};
 use wakeline_analysis::{Call, Device, Kernel, Ranking, Site, Summary, Totals};
 use wakeline_trace::Trace;
 
@@ -39,11 +39,16 @@ pub fn text(trace: &Trace, summary: &Summary) -> String {
         ranking("region", &overview.regions, &[own, times, mean], |region| {
             names::name(&region.name, NAME_WIDTH) + if region.mark { " (mark)" } else { "" }
         }),
+        counters::by_region(summary),
+        counters::by_process(summary),
+        counters::values(summary),
         devices(&overview.devices),
         ranking("kernel, copy or fill", &overview.kernels, &[times, mean, moved], kernel),
         ranking("file", &overview.files, &[calls, read, written], |file| names::path(&file.path, NAME_WIDTH)),
         ranking("call", &summary.calls, &[calls, failed, mean, moved], call),
         ranking("called from", &summary.sites, &[calls, moved], site),
+        counters::resources(summary),
+        counters::hosts(summary),
         (!overview.diagnostics.is_empty())
             .then(|| overview.diagnostics.iter().map(notes::diagnostic).collect()),
     ];

@@ -28,6 +28,31 @@ pub fn percent(share: f64) -> String {
     format!("{:.0}%", share * 100.0)
 }
 
+/// A counter's value. Whole numbers below a million are given in full.
+pub fn quantity(value: f64, unit: Option<&str>) -> String {
+    let whole = |factor: f64| (value * factor).round() as i64;
+    match unit {
+        None | Some("" | "count" | "events") => plain(value),
+        Some("ns") if value >= 1.0 => time(whole(1.0)),
+        Some("s") if value >= 1e-9 => time(whole(1e9)),
+        Some("B" | "bytes") if value >= 1.0 => bytes(whole(1.0)),
+        Some("Hz") if value >= 1.0 => scaled(whole(1.0), 1000.0, &["Hz", "kHz", "MHz", "GHz"]),
+        Some(unit) => format!("{} {}", plain(value), crate::names::name(&Some(unit.into()), 12)),
+    }
+}
+
+fn plain(value: f64) -> String {
+    match value.abs() {
+        size @ 1e6..1e18 => {
+            let sign = if value < 0.0 { "-" } else { "" };
+            format!("{sign}{}", scaled(size as i64, 1000.0, &["", "k", "M", "G", "T", "P"]))
+        }
+        size @ ..1e6 if size >= 99.95 || size.fract() == 0.0 => count(value.round() as i64),
+        size @ 0.001..1e6 => format!("{value:.*}", (2.0 - size.log10().floor()) as usize),
+        _ => format!("{value:.2e}"),
+    }
+}
+
 /// Three significant digits.
 fn scaled(number: i64, step: f64, units: &[&str]) -> String {
     let (mut value, mut unit) = (number as f64, 0);
@@ -51,6 +76,8 @@ mod tests {
         let shown = [0, 999, 1000, 9_996, 99_960, 999_600, 4_321_000_000_000].map(time);
         assert_eq!(shown, ["0 ns", "999 ns", "1.00 µs", "10.0 µs", "100 µs", "1.00 ms", "4,321 s"]);
         assert_eq!([16, 1023, 3 << 20].map(bytes), ["16 B", "1.00 KiB", "3.00 MiB"]);
+        let shown = [0.0, 0.012345, 1.5, -42.0, 999_999.0, -2.5e9, 1e-7, 1e30].map(plain);
+        assert_eq!(shown, ["0", "0.0123", "1.50", "-42", "999,999", "-2.50 G", "1.00e-7", "1.00e30"]);
         assert_eq!([7, -1000, 180_000].map(count), ["7", "-1,000", "180,000"]);
     }
 }

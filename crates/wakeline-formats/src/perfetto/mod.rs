@@ -1,5 +1,6 @@
 //! Perfetto's native protobuf format.
 
+mod counters;
 mod lanes;
 mod packets;
 mod proto;
@@ -59,26 +60,6 @@ impl Exporter<'_> {
                 this.tracks.process_names.insert(process, name.into());
             }
             Ok(())
-        })
-    }
-
-    fn counters(&mut self) -> Result<()> {
-        let sql = format!(
-            "select host, pid, time_ns, value, unit,
-                ifnull(name, '(unknown)') || ifnull(' ' || dimensions, '') || ifnull(' on GPU ' || device, '')
-                || iif(scope = 'thread', ifnull(' in thread ' || tid, ''), '')
-            from counters where {}",
-            self.overlapping("time_ns", "time_ns")
-        );
-        self.each(&sql, |this, [host, pid, time, value, unit, name]| {
-            let (Some(time_ns), Some(value)) = (time.integer(), value.double()) else { return Ok(()) };
-            let process = this.tracks.process(host.text(), pid.integer());
-            let mut name = name.text().unwrap_or_default().to_owned();
-            if let (None, Some(host)) = (process, host.text()) {
-                name = format!("{host}: {name}");
-            }
-            let track = this.tracks.counter(&mut this.packets, process, name, unit.text())?;
-            this.packets.reading(track, time_ns, value)
         })
     }
 

@@ -1,6 +1,7 @@
 //! Regions, calls and GPU work as slices.
 
 use super::Exporter;
+use super::counters::{LABEL, NO_TOTAL, RegionReadings};
 use super::lanes::Placing;
 use super::packets::Slice;
 use super::tracks::Place;
@@ -85,10 +86,19 @@ impl Exporter<'_> {
                 self.overlapping("start_ns", "start_ns + ifnull(dur_ns, 0)"),
             )
         });
+        // Sorting these in just before their regions is cheaper than a join.
+        let readings = format!(
+            "select time_ns, dur_ns, null, null, host, pid, process, tid, value,
+                {LABEL} || iif(coverage < 1, ' (scaled)', ''), region, null, null, null{}, -1
+            from counters where scope = 'region' and {NO_TOTAL} and {}",
+            ", null".repeat(widest),
+            self.overlapping("time_ns", "time_ns + ifnull(dur_ns, 0)"),
+        );
+        let selects: Vec<_> = selects.chain([readings]).collect();
         // A kernel that starts together with its launch must follow it, or the arrow would point back.
-        let sql = selects.collect::<Vec<_>>().join(" union all ") + " order by 1, on_device, 2 desc, 3, 4";
+        let sql = selects.join(" union all ") + " order by 1, on_device, 2 desc, 3, 4";
 
-        let mut images = HashMap::default();
+        let (mut images, mut readings) = (HashMap::default(), RegionReadings::default());
         self.database.prepare(&sql)?.for_each_row(|row| {
             let [
                 start,
@@ -110,7 +120,10 @@ impl Exporter<'_> {
             else {
                 unreachable!("the query has these columns")
             };
-            let source = &SOURCES[source.integer().unwrap_or(0) as usize];
+            let Some(source) = source.integer().map(|number| &SOURCES[number as usize]) else {
+                readings.add(*start, [*image, *first], *name, *category, *second);
+                return Ok(());
+            };
             let process = self.tracks.process(host.text(), pid.integer());
             let argument = |name| Some(arguments[source.arguments.iter().position(|known| *known == name)?]);
             let is_hold = argument("op") == Some(Value::Text("hold"));
@@ -135,6 +148,8 @@ impl Exporter<'_> {
                 *images.entry(image.integer()).or_insert(next) << 40 ^ correlation as u64
             });
             let arguments = source.arguments.iter().copied().zip(arguments.iter().copied());
+            let counted = (source.table == Table::Regions).then(|| readings.of(*start, [*image, *first], *name));
+            let arguments = arguments.chain(counted.into_iter().flatten());
             let slice = Slice {
                 start_ns: start.integer().unwrap_or(0),
                 dur_ns: dur.integer().unwrap_or(0).max(0),

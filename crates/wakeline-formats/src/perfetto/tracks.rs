@@ -25,6 +25,14 @@ pub enum Place {
     Named(Option<Process>, &'static str),
 }
 
+/// What a counter track goes under.
+#[derive(PartialEq, Eq, Hash)]
+pub enum Owner {
+    Thread(Process, i64),
+    Process(Process),
+    Host(String),
+}
+
 #[derive(Default)]
 pub struct Tracks {
     hosts: HashMap<String, usize>,
@@ -35,7 +43,9 @@ pub struct Tracks {
     processes: HashMap<Process, u64>,
     threads: HashMap<(Process, i64), Thread>,
     places: HashMap<Place, Lanes>,
-    counters: HashMap<(Option<Process>, String), u64>,
+    host_tracks: HashMap<String, u64>,
+    /// By name and unit.
+    counters: HashMap<(Owner, String, Option<String>), u64>,
 }
 
 impl Tracks {
@@ -70,21 +80,26 @@ impl Tracks {
         Ok(self.places.get_mut(&place).expect("inserted above"))
     }
 
-    pub fn counter(
-        &mut self,
-        packets: &mut Packets,
-        process: Option<Process>,
-        name: String,
-        unit: Option<&str>,
-    ) -> Result<u64> {
-        let key = (process, name);
+    pub fn counter(&mut self, packets: &mut Packets, owner: Owner, name: &str, unit: Option<String>) -> Result<u64> {
+        let key = (owner, name.to_owned(), unit);
         if let Some(&track) = self.counters.get(&key) {
             return Ok(track);
         }
+        let parent_uuid = match key.0 {
+            Owner::Thread(process, tid) => Some(self.thread(packets, process, tid)?.track),
+            Owner::Process(process) => self.process_track(packets, Some(process))?,
+            Owner::Host(ref host) => Some(match self.host_tracks.get(host) {
+                Some(&track) => track,
+                None => {
+                    let track = packets.named_track(None, format!("host {host}"))?;
+                    *self.host_tracks.entry(host.clone()).or_insert(track)
+                }
+            }),
+        };
         let descriptor = TrackDescriptor {
-            parent_uuid: self.process_track(packets, process)?,
-            name: Some(key.1.clone()),
-            counter: Some(CounterDescriptor { unit_name: unit.map(String::from) }),
+            parent_uuid,
+            name: Some(name.into()),
+            counter: Some(CounterDescriptor { unit_name: key.2.clone() }),
             ..Default::default()
         };
         Ok(*self.counters.entry(key).or_insert(packets.track(descriptor)?))

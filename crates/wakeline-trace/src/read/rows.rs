@@ -64,6 +64,10 @@ impl Rows {
         if let Values::Integers(array) = self.named(name) { Numbers::new(array) } else { Numbers::default() }
     }
 
+    pub fn doubles(&self, name: &str) -> Numbers<'_, f64> {
+        if let Values::Doubles(array) = self.named(name) { Numbers::new(array) } else { Numbers::default() }
+    }
+
     pub fn texts(&self, name: &str) -> Texts<'_> {
         let Values::Texts(keys, entries) = self.named(name) else { return Texts::default() };
         Texts { keys: Numbers::new(keys), entries: Some(entries) }

@@ -1,0 +1,171 @@
+//! Counters, telemetry and derived metrics, by region, process and host.
+
+use crate::groups::owned;
+use crate::sheet::{Figure, Figures, Kind, Series, Sheet, SheetTally, covered_ns};
+use foldhash::HashMap;
+use serde::Serialize;
+use wakeline_trace::read::Rows;
+use wakeline_trace::{Result, Table, Trace};
+
+/// The `dimensions` of a derived value that was worked out from a whole life's totals.
+const OVER_TOTAL: &str = r#""over":"total""#;
+/// A process's telemetry. A counter's own name can have a dot too.
+const RESOURCE_PREFIX: &str = "process.";
+
+/// A program image. All but `host` and `process` are filled in once it is known to be listed.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+pub struct Image {
+    pub host: Option<String>,
+    pub process: Option<i64>,
+    pub pid: Option<i64>,
+    pub rank: Option<i64>,
+    pub command: Option<String>,
+}
+
+pub struct Counters {
+    /// Rows that are not telemetry.
+    pub events: i64,
+    /// The figures of `processes`, over all of them.
+    pub job: Figures,
+    /// Counters and derived metrics.
+    pub regions: Sheet<Option<String>>,
+    pub processes: Sheet<Image>,
+    /// Telemetry.
+    pub resources: Sheet<Image>,
+    pub hosts: Sheet<Option<String>>,
+    /// From `wakeline_counter()`, by name.
+    pub values: Sheet<String>,
+}
+
+impl Series {
+    /// What a process's telemetry measures, such as `cpu_user`.
+    pub fn resource(&self) -> Option<&str> {
+        self.name.strip_prefix(RESOURCE_PREFIX).filter(|_| self.kind != Kind::Derived)
+    }
+}
+
+impl Counters {
+    /// Only `events` and `job` are of use.
+    pub(crate) fn quick(trace: &Trace) -> Result<Self> {
+        Self::scan(trace, &[])
+    }
+
+    pub(crate) fn of(trace: &Trace) -> Result<Self> {
+        let mut counters = Self::scan(trace, &["host", "process", "region", "dur_ns"])?;
+        counters.name_images(trace)?;
+        Ok(counters)
+    }
+
+    fn scan(trace: &Trace, further_columns: &[&str]) -> Result<Self> {
+        const COLUMNS: &[&str] = &["name", "dimensions", "unit", "kind", "scope", "value", "coverage"];
+        let (mut regions, mut hosts) = (SheetTally::new(covered_ns), SheetTally::new(covered_ns));
+        let (mut processes, mut resources) = (SheetTally::new(largest_count), SheetTally::new(cpu_time));
+        let (mut values, mut job) = (SheetTally::new(readings), SheetTally::new(readings));
+        let mut events = 0;
+        for rows in trace.scan(Table::Counters, &[COLUMNS, further_columns].concat()) {
+            let rows = rows?;
+            for (row, figure) in groups(&rows) {
+                let text = |column| owned(rows.texts(column), row);
+                let process = rows.integers("process").get(row);
+                let image = || Image { host: text("host"), process, ..Image::default() };
+                match (rows.texts("scope").get(row), series(&rows, row)) {
+                    (Some("host"), Some((series, _))) => hosts.add(text("host"), series, &figure),
+                    (Some("process"), Some((series, _))) if series.resource().is_some() => {
+                        resources.add(image(), series, &figure);
+                    }
+                    (_, None) => events += figure.readings,
+                    (scope, Some((series, is_total))) => {
+                        events += figure.readings;
+                        // An interval's ratio says nothing of the whole, only that a total is due.
+                        let is_partial = series.kind == Kind::Derived && !is_total;
+                        let figure = if is_partial { Figure::default() } else { figure };
+                        match (scope, series.kind) {
+                            (Some("region"), _) => regions.add(text("region"), series, &figure),
+                            (Some("process"), _) => {
+                                job.add((), series.clone(), &figure);
+                                processes.add(image(), series, &figure);
+                            }
+                            (Some("thread"), Kind::Level) => values.add(series.name.clone(), series, &figure),
+                            _ => {}
+                        }
+                    }
+                }
+            }
+        }
+        Ok(Self {
+            events,
+            job: job.finish().lines.pop().unwrap_or_default().1,
+            regions: regions.finish(),
+            processes: processes.finish(),
+            resources: resources.finish(),
+            hosts: hosts.finish(),
+            values: values.finish(),
+        })
+    }
+
+    fn name_images(&mut self, trace: &Trace) -> Result<()> {
+        let mut listed: HashMap<_, Vec<&mut Image>> = HashMap::default();
+        for (image, _) in self.processes.lines.iter_mut().chain(&mut self.resources.lines) {
+            listed.entry(image.process).or_default().push(image);
+        }
+        for rows in trace.scan(Table::Processes, &["host", "process", "pid", "rank", "command"]) {
+            let rows = rows?;
+            let [process, pid, rank] = ["process", "pid", "rank"].map(|name| rows.integers(name));
+            let (host, command) = (rows.texts("host"), rows.texts("command"));
+            for row in rows.indices() {
+                let images = listed.get_mut(&process.get(row)).into_iter().flatten();
+                for image in images.filter(|image| image.host.as_deref() == host.get(row)) {
+                    (image.pid, image.rank, image.command) = (pid.get(row), rank.get(row), owned(command, row));
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The sum of each set of rows with one owner and series, and the first row of it.
+fn groups(rows: &Rows) -> Vec<(usize, Figure)> {
+    let texts = ["host", "region", "scope", "name", "dimensions", "unit", "kind"].map(|name| rows.texts(name));
+    let (process, duration) = (rows.integers("process"), rows.integers("dur_ns"));
+    let (value, coverage) = (rows.doubles("value"), rows.doubles("coverage"));
+    let (mut places, mut groups) = (HashMap::default(), Vec::new());
+    for row in rows.indices() {
+        let place = *places.entry((texts.map(|texts| texts.key(row)), process.get(row))).or_insert_with(|| {
+            groups.push((row, Figure::default()));
+            groups.len() - 1
+        });
+        groups[place].1.add(&Figure::of(value.get(row), duration.get(row), coverage.get(row)));
+    }
+    groups
+}
+
+/// Also says whether the row is a total. `None` for a kind of some later version.
+fn series(rows: &Rows, row: usize) -> Option<(Series, bool)> {
+    let text = |column| owned(rows.texts(column), row);
+    let mut dimensions = text("dimensions");
+    let total = dimensions.take_if(|dimensions| dimensions.contains(OVER_TOTAL));
+    if let Some(total) = &total {
+        let rest = total.replace(&format!(",{OVER_TOTAL}"), "").replace(&format!("{OVER_TOTAL},"), "");
+        dimensions = (rest != *total).then_some(rest);
+    }
+    let kind = Kind::named(rows.texts("kind").get(row)?)?;
+    Some((Series { kind, name: text("name")?, dimensions, unit: text("unit") }, total.is_some()))
+}
+
+fn counts(figures: &Figures) -> impl Iterator<Item = (&Series, f64)> {
+    let counts = figures.iter().filter(|(series, _)| series.kind == Kind::Count);
+    counts.map(|(series, figure)| (series, figure.value(Kind::Count).unwrap_or(0.0)))
+}
+
+fn cpu_time(figures: &Figures) -> f64 {
+    let is_cpu = |series: &Series| series.resource().is_some_and(|name| name.starts_with("cpu"));
+    counts(figures).filter(|(series, _)| is_cpu(series)).fold(0.0, |all, (_, sum)| all + sum)
+}
+
+fn largest_count(figures: &Figures) -> f64 {
+    counts(figures).fold(0.0, |largest, (_, sum)| sum.max(largest))
+}
+
+fn readings(figures: &Figures) -> f64 {
+    figures.values().map(|figure| figure.readings as f64).sum()
+}

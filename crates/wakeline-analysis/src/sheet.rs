@@ -1,0 +1,149 @@
+//! Readings summed by whose they are and of what, in bounded memory.
+
+use foldhash::HashMap;
+use std::collections::BTreeMap;
+use std::hash::Hash;
+
+/// Lines in a finished [`Sheet`].
+const LISTED: usize = 1000;
+/// Figures held while summing. Past this the lighter lines are forgotten.
+const HELD: usize = 100_000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Kind {
+    Count,
+    Level,
+    Derived,
+}
+
+impl Kind {
+    pub(crate) fn named(name: &str) -> Option<Self> {
+        [Self::Count, Self::Level, Self::Derived].into_iter().find(|kind| kind.name() == name)
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Count => "count",
+            Self::Level => "level",
+            Self::Derived => "derived",
+        }
+    }
+}
+
+/// What was read.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Series {
+    pub kind: Kind,
+    pub name: String,
+    pub dimensions: Option<String>,
+    pub unit: Option<String>,
+}
+
+/// Some readings of one series.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Figure {
+    pub readings: i64,
+    /// Of those, the ones without a value.
+    pub unknown: i64,
+    /// Some value is an estimate, since its counter was multiplexed.
+    pub scaled: bool,
+    /// The lowest and highest value, if any is known.
+    pub range: Option<(f64, f64)>,
+    sum: f64,
+    time_ns: i64,
+}
+
+impl Figure {
+    pub(crate) fn of(value: Option<f64>, dur_ns: Option<i64>, coverage: Option<f64>) -> Self {
+        let value = value.filter(|value| value.is_finite());
+        Self {
+            readings: 1,
+            unknown: value.is_none().into(),
+            scaled: value.is_some() && coverage.is_some_and(|coverage| coverage < 1.0),
+            range: value.map(|value| (value, value)),
+            sum: value.unwrap_or(0.0),
+            time_ns: dur_ns.unwrap_or(0),
+        }
+    }
+
+    pub fn add(&mut self, other: &Self) {
+        self.readings += other.readings;
+        self.unknown += other.unknown;
+        self.scaled |= other.scaled;
+        self.range = match (self.range, other.range) {
+            (Some(ours), Some(theirs)) => Some((ours.0.min(theirs.0), ours.1.max(theirs.1))),
+            (ours, theirs) => ours.or(theirs),
+        };
+        self.sum += other.sum;
+        self.time_ns = self.time_ns.saturating_add(other.time_ns);
+    }
+
+    /// The one number that stands for the readings: a count's sum, a level's peak, or a derived
+    /// value that is the same in all. Derived values that differ have only their range.
+    pub fn value(&self, kind: Kind) -> Option<f64> {
+        let (lowest, highest) = self.range?;
+        match kind {
+            Kind::Count => Some(self.sum),
+            Kind::Level => Some(highest),
+            Kind::Derived => (lowest == highest).then_some(lowest),
+        }
+    }
+}
+
+pub type Figures = BTreeMap<Series, Figure>;
+
+pub struct Sheet<K> {
+    /// The heaviest first.
+    pub lines: Vec<(K, Figures)>,
+    /// How many more lines were held.
+    pub unlisted: usize,
+    /// False if lines were forgotten on the way: one that came back lacks its earlier readings.
+    pub exact: bool,
+}
+
+/// The longest time that one series covers.
+pub(crate) fn covered_ns(figures: &Figures) -> f64 {
+    figures.values().map(|figure| figure.time_ns).max().unwrap_or(0) as f64
+}
+
+pub(crate) struct SheetTally<K> {
+    lines: HashMap<K, Figures>,
+    held: usize,
+    exact: bool,
+    weigh: fn(&Figures) -> f64,
+}
+
+impl<K: Hash + Ord> SheetTally<K> {
+    pub fn new(weigh: fn(&Figures) -> f64) -> Self {
+        Self { lines: HashMap::default(), held: 0, exact: true, weigh }
+    }
+
+    pub fn add(&mut self, key: K, series: Series, figure: &Figure) {
+        let figures = self.lines.entry(key).or_default();
+        let before = figures.len();
+        figures.entry(series).or_default().add(figure);
+        self.held += figures.len() - before;
+        if self.held > HELD {
+            (self.held, self.exact) = (0, false);
+            for (key, figures) in self.take_sorted() {
+                if self.held + figures.len() <= HELD / 2 {
+                    self.held += figures.len();
+                    self.lines.insert(key, figures);
+                }
+            }
+        }
+    }
+
+    pub fn finish(mut self) -> Sheet<K> {
+        let mut lines = self.take_sorted();
+        let unlisted = lines.len().saturating_sub(LISTED);
+        lines.truncate(LISTED);
+        Sheet { lines, unlisted, exact: self.exact }
+    }
+
+    fn take_sorted(&mut self) -> Vec<(K, Figures)> {
+        let mut lines: Vec<_> = self.lines.drain().map(|line| ((self.weigh)(&line.1), line)).collect();
+        lines.sort_unstable_by(|a, b| b.0.total_cmp(&a.0).then_with(|| a.1.0.cmp(&b.1.0)));
+        lines.into_iter().map(|(_, line)| line).collect()
+    }
+}
