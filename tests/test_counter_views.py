@@ -80,7 +80,9 @@ def test_a_derived_value_comes_only_from_totals(tmp_path):
         ("solve", "ipc"): (None, 2, 3),
         ("load", "ipc"): (None, None, None),
     }
-    assert {"2..3 solve", "? load", "1.50 app [100]", "? rank 1: worker [200]"} <= set(lines(trace))
+    assert {"2..3 solve", "? load", "1.50+? (all)", "1.50 app [100]", "? rank 1: worker [200]"} <= set(
+        lines(trace)
+    )
 
 
 def test_the_text_marks_what_is_scaled_unknown_or_counted_again(tmp_path):
@@ -96,6 +98,7 @@ def test_the_text_marks_what_is_scaled_unknown_or_counted_again(tmp_path):
 def test_telemetry_is_shown_apart_and_is_no_event(tmp_path):
     rows = [reading(f"process.cpu_{mode}", 30 * MS, unit="ns") for mode in ["user", "system"]]
     rows += [reading("process.cpu_user", 90 * MS, unit="ns", **OTHER)]
+    rows += [reading(f"process.faults_{size}", 600, unit="faults") for size in ["minor", "major"]]
     rows += [reading("process.rss", size << 20, kind="level", unit="bytes") for size in [1, 8, 2]]
     rows += [
         reading("host.memory_used", size << 30, kind="level", scope="host", unit="bytes") for size in [2, 3]
@@ -110,7 +113,7 @@ def test_telemetry_is_shown_apart_and_is_no_event(tmp_path):
     assert (found["events"], found["counters"]["job"]) == (2, [])
     assert [line["pid"] for line in found["counters"]["resources"]["top"]] == [200, 100]
     assert {
-        "60.0 ms 8.00 MiB - - - - app [100]",
+        "60.0 ms 8.00 MiB 1,200 - - - app [100]",
         "memory used 2.00 GiB to 3.00 GiB",
         "disk read 700 B (sdb), 200 B (sda)",
         "2 0.500 to 4 loss",
@@ -130,7 +133,7 @@ def drawn(trace, *flags):
         f"""select k.name, k.unit, coalesce('thread ' || t.tid, 'process ' || p.pid, parent.name) as owner,
                 (ts - {START}) / {MS} as time, value
             from counter join counter_track k on k.id = track_id
-            left join track parent on parent.id = k.parent_id
+            join track own on own.id = k.id left join track parent on parent.id = own.parent_id
             left join thread_counter_track tk on tk.id = k.id left join thread t on t.utid = tk.utid
             left join process_counter_track pk on pk.id = k.id left join process p on p.upid = pk.upid
             order by ts""",

@@ -53,6 +53,11 @@ impl Counters {
     pub(crate) fn of(trace: &Trace) -> Result<Self> {
         let mut counters = Self::scan(trace, &["host", "process", "region", "dur_ns"])?;
         counters.name_images(trace)?;
+        // A process that has not ended has no total yet, and the job's figure must not pass for whole.
+        let figures = counters.processes.lines.iter().flat_map(|(_, figures)| figures);
+        for (series, _) in figures.filter(|(_, figure)| figure.readings == 0) {
+            counters.job.entry(series.clone()).or_default().add(&Figure::of(None, None, None));
+        }
         Ok(counters)
     }
 
@@ -115,7 +120,8 @@ impl Counters {
             for row in rows.indices() {
                 let images = listed.get_mut(&process.get(row)).into_iter().flatten();
                 for image in images.filter(|image| image.host.as_deref() == host.get(row)) {
-                    (image.pid, image.rank, image.command) = (pid.get(row), rank.get(row), owned(command, row));
+                    (image.pid, image.rank, image.command) =
+                        (pid.get(row), rank.get(row), owned(command, row));
                 }
             }
         }
@@ -125,15 +131,17 @@ impl Counters {
 
 /// The sum of each set of rows with one owner and series, and the first row of it.
 fn groups(rows: &Rows) -> Vec<(usize, Figure)> {
-    let texts = ["host", "region", "scope", "name", "dimensions", "unit", "kind"].map(|name| rows.texts(name));
+    let texts =
+        ["host", "region", "scope", "name", "dimensions", "unit", "kind"].map(|name| rows.texts(name));
     let (process, duration) = (rows.integers("process"), rows.integers("dur_ns"));
     let (value, coverage) = (rows.doubles("value"), rows.doubles("coverage"));
     let (mut places, mut groups) = (HashMap::default(), Vec::new());
     for row in rows.indices() {
-        let place = *places.entry((texts.map(|texts| texts.key(row)), process.get(row))).or_insert_with(|| {
-            groups.push((row, Figure::default()));
-            groups.len() - 1
-        });
+        let place =
+            *places.entry((texts.map(|texts| texts.key(row)), process.get(row))).or_insert_with(|| {
+                groups.push((row, Figure::default()));
+                groups.len() - 1
+            });
         groups[place].1.add(&Figure::of(value.get(row), duration.get(row), coverage.get(row)));
     }
     groups

@@ -21,7 +21,8 @@ impl Job {
             wall_ns: extent.end.saturating_sub(extent.start),
             processes: count_distinct(trace, Table::Processes, &["host", "pid"])?,
             threads: count_distinct(trace, Table::Threads, &["host", "pid", "tid"])?,
-            events: counters.events + events.into_iter().map(|table| trace.count_rows(table)).sum::<Result<i64>>()?,
+            events: counters.events
+                + events.into_iter().map(|table| trace.count_rows(table)).sum::<Result<i64>>()?,
         })
     }
 }

@@ -123,7 +123,8 @@ impl Summary {
         let recursive_regions = recursive.map(|((region, _), _)| region.name.clone()).collect();
         regions.top = listed.into_iter().map(|(region, _)| region).collect();
         let (profile, stacks) = Profile::with_stacks(trace)?;
-        let overview = Overview::with(trace, profile, locks.finish(), files, regions, kernels, Counters::of(trace)?)?;
+        let overview =
+            Overview::with(trace, profile, locks.finish(), files, regions, kernels, Counters::of(trace)?)?;
         Ok(Self {
             overview,
             ending: Ending::of(trace)?,

@@ -58,7 +58,7 @@ impl Legend {
     }
 
     fn cell(&mut self, series: &Series, figure: &Figure) -> String {
-        let show = |value| quantity(value, series.unit.as_deref());
+        let show = |value| quantity(value, series.unit.as_deref(), &series.name);
         let number = match (figure.value(series.kind), figure.range) {
             (Some(value), _) => show(value),
             (_, Some((low, high))) => format!("{}{}{}", show(low), self.sign(Sign::Range, true), show(high)),
@@ -69,7 +69,7 @@ impl Legend {
 
     /// For readings over time, of which the lowest matters as much as the highest.
     fn span(&mut self, series: &Series, figure: &Figure) -> String {
-        let show = |value| quantity(value, series.unit.as_deref());
+        let show = |value| quantity(value, series.unit.as_deref(), &series.name);
         match figure.range.map(|(low, high)| (show(low), show(high))) {
             Some((low, high)) if series.kind != Kind::Count => {
                 self.qualify(if low == high { low } else { format!("{low} to {high}") }, figure)
@@ -171,9 +171,10 @@ fn host(figures: &Figures, legend: &mut Legend) -> String {
         };
         let size = |(series, figure): &(&Series, &Figure)| figure.value(series.kind).unwrap_or(0.0);
         parts.sort_by(|a, b| size(b).total_cmp(&size(a)));
-        let shown = parts.iter().take(DIMENSIONS).map(|(series, figure)| {
-            legend.span(series, figure) + &dimensions(series)
-        });
+        let shown = parts
+            .iter()
+            .take(DIMENSIONS)
+            .map(|(series, figure)| legend.span(series, figure) + &dimensions(series));
         let more = (parts.len() > DIMENSIONS).then(|| format!("{} more", parts.len() - DIMENSIONS));
         let shown = shown.chain(more).collect::<Vec<_>>().join(", ");
         lines.entry(topic).or_default().push(format!("{} {shown}", short(detail)).trim_start().into());
@@ -185,7 +186,8 @@ pub fn values(summary: &Summary) -> Option<String> {
     let (sheet, mut legend) = (&summary.overview.counters.values, Legend::default());
     sheet.lines.first()?;
     let shown = sheet.lines.iter().take(ROWS).flat_map(|(_, figures)| figures);
-    let rows = shown.map(|(series, figure)| vec![count(figure.readings), legend.span(series, figure), label(series)]);
+    let rows = shown
+        .map(|(series, figure)| vec![count(figure.readings), legend.span(series, figure), label(series)]);
     let header = ["readings", "range", "program's value"];
     Some(grid(&header, rows.collect(), |column| column < 2) + &footer(sheet, ROWS, legend))
 }

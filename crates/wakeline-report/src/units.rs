@@ -28,8 +28,9 @@ pub fn percent(share: f64) -> String {
     format!("{:.0}%", share * 100.0)
 }
 
-/// A counter's value. Whole numbers below a million are given in full.
-pub fn quantity(value: f64, unit: Option<&str>) -> String {
+/// A counter's value. Whole numbers below a million are given in full, and a unit that `name`
+/// already says is left out.
+pub fn quantity(value: f64, unit: Option<&str>, name: &str) -> String {
     let whole = |factor: f64| (value * factor).round() as i64;
     match unit {
         None | Some("" | "count" | "events") => plain(value),
@@ -37,6 +38,7 @@ pub fn quantity(value: f64, unit: Option<&str>) -> String {
         Some("s") if value >= 1e-9 => time(whole(1e9)),
         Some("B" | "bytes") if value >= 1.0 => bytes(whole(1.0)),
         Some("Hz") if value >= 1.0 => scaled(whole(1.0), 1000.0, &["Hz", "kHz", "MHz", "GHz"]),
+        Some(unit) if name.split(['.', '_', '-']).any(|word| word == unit) => plain(value),
         Some(unit) => format!("{} {}", plain(value), crate::names::name(&Some(unit.into()), 12)),
     }
 }

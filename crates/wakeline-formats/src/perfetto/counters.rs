@@ -51,7 +51,8 @@ impl Exporter<'_> {
                 unit if is_rate => Some(format!("{}/s", unit.unwrap_or("count"))),
                 unit => unit.map(String::from),
             };
-            let track = this.tracks.counter(&mut this.packets, owner, name.text().unwrap_or_default(), unit)?;
+            let track =
+                this.tracks.counter(&mut this.packets, owner, name.text().unwrap_or_default(), unit)?;
             if let Some(value) = value.double() {
                 let drawn = if is_rate { value * 1e9 / dur_ns as f64 } else { value };
                 this.packets.reading(track, time_ns, drawn)?;

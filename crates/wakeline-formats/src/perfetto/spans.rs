@@ -148,7 +148,8 @@ impl Exporter<'_> {
                 *images.entry(image.integer()).or_insert(next) << 40 ^ correlation as u64
             });
             let arguments = source.arguments.iter().copied().zip(arguments.iter().copied());
-            let counted = (source.table == Table::Regions).then(|| readings.of(*start, [*image, *first], *name));
+            let counted =
+                (source.table == Table::Regions).then(|| readings.of(*start, [*image, *first], *name));
             let arguments = arguments.chain(counted.into_iter().flatten());
             let slice = Slice {
                 start_ns: start.integer().unwrap_or(0),

@@ -80,7 +80,13 @@ impl Tracks {
         Ok(self.places.get_mut(&place).expect("inserted above"))
     }
 
-    pub fn counter(&mut self, packets: &mut Packets, owner: Owner, name: &str, unit: Option<String>) -> Result<u64> {
+    pub fn counter(
+        &mut self,
+        packets: &mut Packets,
+        owner: Owner,
+        name: &str,
+        unit: Option<String>,
+    ) -> Result<u64> {
         let key = (owner, name.to_owned(), unit);
         if let Some(&track) = self.counters.get(&key) {
             return Ok(track);
