@@ -120,6 +120,18 @@ def test_telemetry_is_shown_apart_and_is_no_event(tmp_path):
     } <= set(shown)
 
 
+def test_the_short_form_has_a_line_only_for_counters(tmp_path):
+    """`collect` prints the same summary as `run`."""
+    telemetry = [reading("process.cpu_user", MS, unit="ns")]
+    rows = [reading("faults", 700), reading("faults", 500, **OTHER), reading("faults", 9, scope="thread")]
+    plain, counted = (
+        wakeline("collect", write_trace(tmp_path / str(len(counters)), counters=counters).path).stderr
+        for counters in (telemetry, telemetry + rows)
+    )
+    assert "0 events" in plain and "Counters" not in plain
+    assert "  Counters faults 1,200\n" in counted
+
+
 def test_too_many_regions_keep_the_longest_and_say_so(tmp_path):
     rows = [in_region(f"r{number}", "a", number, duration=number) for number in range(110_000)]
     regions = report(write_trace(tmp_path, counters=rows))["counters"]["regions"]
