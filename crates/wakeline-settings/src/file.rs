@@ -42,10 +42,38 @@ pub fn read(path: &Path) -> Result<Map<String, Json>> {
         })?
     };
     match document {
-        Json::Object(entries) => Ok(entries),
+        Json::Object(mut entries) => {
+            for (_, value) in entries.iter_mut().filter(|(key, _)| key.eq_ignore_ascii_case("derive")) {
+                *value = listed_metrics(value).map_err(|metric| {
+                    anyhow!("the metric {metric:?} in {name} is not an expression\nhint: give it a text such as \"a/b\". In TOML, quote a name that has a dot, and put other settings above [derive]")
+                })?;
+            }
+            Ok(entries)
+        }
         Json::Null => Ok(Map::new()),
         _ => bail!("{name} holds no keys\nhint: write lines such as `delay: 2s`"),
     }
+}
+
+/// Tables of metrics, alone or in a list, become `NAME=EXPRESSION`. An error is the name of a metric.
+fn listed_metrics(value: &Json) -> Result<Json, String> {
+    let mut words = Vec::new();
+    for member in value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice) {
+        let Json::Object(table) = member else {
+            words.push(member.clone());
+            continue;
+        };
+        for (metric, expression) in table {
+            words.push(Json::String(match expression {
+                // The brackets keep its lines together.
+                Json::String(text) if text.trim().contains('\n') => format!("{metric}=(\n{text}\n)"),
+                Json::String(text) => format!("{metric}={text}"),
+                Json::Number(number) => format!("{metric}={number}"),
+                _ => return Err(metric.clone()),
+            }));
+        }
+    }
+    Ok(words.into())
 }
 
 /// A value as a command line would give it.
@@ -57,4 +85,41 @@ pub fn words_of(value: &Json) -> Result<Vec<OsString>, String> {
         Json::Array(_) | Json::Object(_) => Err("give a value or a plain list of values".into()),
     };
     value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice).iter().map(word).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::values::{Derivations, Value};
+
+    fn metrics(file: &str, text: &str) -> Result<Vec<String>> {
+        let folder = tempfile::tempdir()?;
+        let path = folder.path().join(file);
+        std::fs::write(&path, text)?;
+        Ok(Derivations::parse(&words_of(&read(&path)?["derive"]).unwrap()).unwrap().0)
+    }
+
+    #[test]
+    fn metrics_come_as_a_table_a_list_or_lines() {
+        for (file, text) in [
+            ("a.toml", "[derive]\nipc = 'a/b'\nline = 64"),
+            ("a.toml", "derive = ['ipc=a/b', {line = 64}]"),
+            ("a.toml", "derive = 'ipc=a/b; line=64'"),
+            ("a.yaml", "derive:\n  ipc: a/b\n  line: 64"),
+            ("a.yaml", "derive:\n- ipc: a/b\n- line=64"),
+            ("a.yaml", "derive: |\n  // it's (so; on\n  ipc=a/b\n  line=64"),
+        ] {
+            assert_eq!(metrics(file, text).unwrap(), ["ipc=a/b", "line=64"], "{text}");
+        }
+        let error = metrics("a.toml", "[derive]\nl1.rate = 'a/b'").unwrap_err().to_string();
+        assert!(error.starts_with("the metric \"l1\" in"), "{error}");
+    }
+
+    #[test]
+    fn brackets_quotes_and_comments_keep_an_expression_whole() {
+        let lines = metrics("a.yaml", "derive:\n  x: |\n    a // one; (two\n    + 'b;c'\n").unwrap();
+        assert_eq!(lines, ["x=(\na // one; (two\n+ 'b;c'\n\n)"]);
+        let slashes = metrics("a.yaml", "derive: x=msr/tsc//2;it's//a.yaml;y=1 // a; b").unwrap();
+        assert_eq!(slashes, ["x=msr/tsc//2", "it's//a.yaml", "y=1 // a; b"]);
+    }
 }
