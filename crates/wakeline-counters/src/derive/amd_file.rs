@@ -13,7 +13,7 @@ use std::path::Path;
 
 const MAX_BYTES: u64 = 4 << 20;
 const ROOT_KEY: &str = "rocprofiler-sdk";
-const SCHEMA_VERSION: u32 = 1;
+const SCHEMA_VERSION: &str = "1";
 const FORM: &str =
     "give a counter_defs.yaml of rocprofiler-sdk; docs/derived-metrics.md shows both of its forms";
 
@@ -26,7 +26,7 @@ struct NewFile {
 #[derive(Deserialize)]
 #[serde(rename_all = "kebab-case")]
 struct NewRoot {
-    counters_schema_version: Option<u32>,
+    counters_schema_version: Option<String>,
     counters: Vec<NewCounter>,
 }
 
@@ -57,7 +57,7 @@ pub fn read(path: &Path) -> Result<Vec<Entry>> {
     ensure!(!keys.is_empty(), "{file} defines no counters\nhint: {FORM}");
     let counters = if keys.contains_key(ROOT_KEY) {
         let NewFile { root } = decode(&file, &text)?;
-        let version = root.counters_schema_version.unwrap_or(SCHEMA_VERSION);
+        let version = root.counters_schema_version.as_deref().unwrap_or(SCHEMA_VERSION);
         ensure!(
             version == SCHEMA_VERSION,
             "{file} has counters-schema-version {version}\nhint: give a file of version {SCHEMA_VERSION}"

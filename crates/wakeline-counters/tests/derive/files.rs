@@ -56,6 +56,7 @@ fn load(
 fn both_schemas_are_libraries() {
     for text in [OLD, NEW] {
         assert!(load(text, &["a"], None).unwrap().is_empty());
+        assert!(load(text.replace("version: 1", "version: '1'"), &[], None).is_ok());
         let basic = load(text, &["waves", "a"], None).unwrap();
         assert!(!basic.defines("waves") && basic.is_only_in_file("waves") && !basic.is_only_in_file("a"));
 
