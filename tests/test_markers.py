@@ -40,7 +40,7 @@ def test_the_verbs(name, flags, tmp_path):
         ("wakeline", "step", None, True, False, '{"step":1}'),
         ("wakeline", "left open", 0, False, pytest.approx(0, abs=1), None),
     ]
-    assert trace.sql("select name, value, kind, scope from counters") == [
+    assert trace.sql("select name, value, kind, scope from counters where tid is not null") == [
         ("residual", 0.25, "level", "thread")
     ]
     [(first, last)] = trace.sql("select min(start_ns), max(start_ns + dur_ns) from regions")

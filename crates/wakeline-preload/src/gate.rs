@@ -2,6 +2,7 @@
 
 use crate::spool::Clock;
 use crate::thread::Thread;
+use crate::usage;
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicU32};
 use wakeline_spool::Condition;
@@ -17,19 +18,23 @@ pub fn disown() {
 
 pub fn switch(thread: &Thread, on: bool) {
     let header = thread.spool().header;
-    if on {
-        header.gate.start(&Clock)
-    } else {
-        header.gate.stop()
-    }
-    header.gate_has_moved(&Clock);
+    usage::around_move(thread, on, || {
+        if on {
+            header.gate.start(&Clock)
+        } else {
+            header.gate.stop()
+        }
+        header.gate_has_moved(&Clock);
+    });
 }
 
 /// The collector is told, so that it can let go for an image that is killed.
 fn change(thread: &Thread, condition: Condition, by: i32) {
     let header = thread.spool().header;
-    header.gate.holders[condition as usize].count.fetch_add(by, Relaxed);
-    header.gate_has_moved(&Clock);
+    usage::around_move(thread, by > 0, || {
+        header.gate.holders[condition as usize].count.fetch_add(by, Relaxed);
+        header.gate_has_moved(&Clock);
+    });
     header.conditions_met.fetch_or(1 << condition as u8, Relaxed);
     thread.append_detail(&Holding { condition, change: by.into() }, &[]);
 }

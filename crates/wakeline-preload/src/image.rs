@@ -141,6 +141,7 @@ extern "C" fn exiting(status: c_int, _: *mut c_void) {
     if let Some(thread) = thread::current() {
         hooks::settle_open_streams(thread);
         gate::release_all(thread);
+        crate::usage::note(thread, true);
         thread.append_detail(&Exit { code: status as u8, at: thread.now() }, &[]);
     }
 }

@@ -27,6 +27,15 @@ pub fn own_descriptors() -> Vec<i32> {
     numbered_entries(Path::new("/proc/self/fd"))
 }
 
+pub fn processes() -> Vec<u32> {
+    numbered_entries(Path::new("/proc"))
+}
+
+/// The unit of the CPU times.
+pub fn tick_ns() -> u64 {
+    1_000_000_000 / rustix::param::clock_ticks_per_second().max(1)
+}
+
 fn numbered_entries<T: FromStr>(folder: &Path) -> Vec<T> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
     entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
@@ -67,10 +76,13 @@ impl Task {
     }
 
     pub fn read(self, file: &str) -> io::Result<Vec<u8>> {
-        fs::read(self.path(file))
+        // These files claim to be empty, so `fs::read` would start with several tiny reads.
+        let mut text = Vec::with_capacity(4096);
+        File::open(self.path(file))?.take(u64::MAX).read_to_end(&mut text)?;
+        Ok(text)
     }
 
-    /// For a file of one line, which the kernel makes anew for each read.
+    /// For a short file, which the kernel makes anew for each read.
     pub fn read_line(self, file: &str) -> io::Result<Vec<u8>> {
         let mut line = [0; 1536];
         let length = File::open(self.path(file))?.read(&mut line)?;
@@ -109,8 +121,13 @@ pub struct Stat {
 #[derive(Clone, Copy)]
 pub enum Field {
     Parent = 4,
+    MinorFaults = 10,
+    MajorFaults = 12,
+    UserTicks = 14,
     KernelTicks = 15,
     Threads = 20,
+    StartTicks = 22,
+    ResidentPages = 24,
     WaitStatus = 52,
 }
 
@@ -129,6 +146,6 @@ impl Stat {
     }
 
     pub fn nanoseconds(&self, field: Field) -> Option<u64> {
-        Some(self.get(field)?.saturating_mul(1_000_000_000 / rustix::param::clock_ticks_per_second().max(1)))
+        Some(self.get(field)?.saturating_mul(tick_ns()))
     }
 }

@@ -175,6 +175,13 @@ records! {
     /// started just after `since`.
     20 Reaped { pid: u32; status: u32, since: Ticks, at: Ticks }
 
+    /// The process's totals, as `getrusage` has them. `voluntary` and `involuntary` are switches.
+    32 Usage {
+        is_exit: u8;
+        at: MonotonicNs, user_ns: u64, system_ns: u64, minor_faults: u64, major_faults: u64,
+        voluntary: u64, involuntary: u64, read_bytes: u64, written_bytes: u64
+    }
+
     /// Text, here and in the next two: the thread's name.
     21 ThreadStart { ; at: Ticks }
     22 ThreadName { tid: u32; at: Ticks }

@@ -6,6 +6,7 @@
 mod reporting;
 mod sampling;
 mod sealing;
+mod telemetry;
 
 use crate::clock::Clock;
 use crate::decode::{Census, Decoder};
@@ -14,6 +15,7 @@ use crate::job::Job;
 use crate::output::{Output, Rows, retention};
 use crate::samples::StackNames;
 use crate::spool::{Scanner, SpoolFile, SpoolFolder, Visit};
+use crate::telemetry::{Accounts, Openings};
 use anyhow::{Context, Result, anyhow};
 use serde::{Deserialize, Serialize};
 use std::fs::{self, File};
@@ -46,6 +48,8 @@ struct State {
     scanner: Scanner,
     census: Census,
     output: Output,
+    openings: Openings,
+    accounts: Accounts,
     /// The header's counts, as far as they are in `diagnostics`.
     lost_events: u64,
     lost_details: u64,
@@ -55,7 +59,17 @@ struct State {
 impl State {
     fn new(job: &Job, output: Output) -> Self {
         let (clock, scanner, census) = (job.clock.clone(), Scanner::default(), Census::new(job));
-        Self { clock, scanner, census, output, lost_events: 0, lost_details: 0, header_is_damaged: false }
+        Self {
+            clock,
+            scanner,
+            census,
+            output,
+            openings: Openings::default(),
+            accounts: Accounts::default(),
+            lost_events: 0,
+            lost_details: 0,
+            header_is_damaged: false,
+        }
     }
 }
 
@@ -69,6 +83,7 @@ pub struct Collector {
     decoder: Decoder,
     sampler: Option<Sampler>,
     stacks: StackNames,
+    telemetry: telemetry::Telemetry,
     rows: Rows,
     /// The rest of the current pass, last first.
     visits: Vec<Visit>,
@@ -93,6 +108,7 @@ impl Collector {
         })?;
         let state = State::new(&job, Output::new());
         let mut collector = Self::with_state(folder, spool, job, lock, state);
+        collector.follow_gate(&collector.spool.control());
         collector.checkpoint();
         collector.lay_out_trace()?;
         Ok(collector)
@@ -130,6 +146,7 @@ impl Collector {
             decoder: Decoder::new(&job.settings),
             sampler: None,
             stacks: StackNames::default(),
+            telemetry: Default::default(),
             job,
             folder,
             spool,
@@ -202,6 +219,7 @@ impl Collector {
             self.seal_was_asked = true;
             self.flush_samples();
         }
+        self.read_telemetry(&control);
         self.take_samples();
         if wants_census || self.seal_was_asked || Instant::now() >= self.next_census {
             self.census_began = Some(Instant::now());
@@ -264,6 +282,7 @@ impl Collector {
     fn end_pass(&mut self) -> bool {
         let Some(began) = self.census_began.take() else { return false };
         self.state.census.end(self.state.clock.now(), false, &mut self.rows);
+        self.push_telemetry_of_processes();
         for (condition, dead) in
             Condition::ALL.iter().zip(self.state.census.dead_holders).filter(|(_, dead)| *dead != 0)
         {

@@ -85,6 +85,7 @@ impl Collector {
     pub(crate) fn finish(mut self) -> Result<()> {
         self.finish_sampling();
         self.state.census.end(self.state.clock.now(), true, &mut self.rows);
+        self.finish_telemetry();
         let control = self.spool.control();
         self.report_losses(&control);
         self.report_unopened_gate(&control);

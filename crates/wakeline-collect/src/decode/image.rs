@@ -71,6 +71,7 @@ pub struct Image {
     pub thread_names: HashMap<u32, (Text, EpochNs)>,
     pub last_seen: EpochNs,
     pub unknown_paths: i64,
+    pub has_ended_threads: bool,
     /// How many holders of each of the gate's conditions are in it.
     pub holds: [i32; 2],
     pub ranges: Ranges,

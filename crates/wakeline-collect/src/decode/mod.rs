@@ -13,6 +13,8 @@ mod selection;
 mod slots;
 mod thread;
 
-pub use census::{Census, Sample, Sampled};
+pub use census::{Census, PlacedUsage, Sample, Sampled, Usage};
 pub use chunk::Decoder;
+pub use image::Pid;
 pub use replay::replay;
+pub use selection::Selection;

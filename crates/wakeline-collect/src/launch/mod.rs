@@ -64,6 +64,7 @@ pub fn run(options: &Options, command: &[OsString], libraries: &Libraries) -> Re
     let signals = Signals::block();
     let Recording { mut collector, trace, variables } = options.prepare(command, libraries)?;
     let sampler = collector.prepare_sampling();
+    collector.start_telemetry();
     let started = collector.clock().now();
     let child = match Child::spawn(command, &variables, &signals) {
         Ok(child) => child,

@@ -152,7 +152,12 @@ impl Output {
             }
         };
         let latest: Vec<i64> = Table::ALL.iter().copied().map(latest).collect();
-        self.latest_ns = latest.iter().copied().fold(self.latest_ns, i64::max);
+        // Readings go on however quiet the job is.
+        let of_events = Table::ALL.iter().zip(&latest).map(|(table, latest)| match table {
+            Table::Counters => rows.latest_own_counter_ns().min(*latest),
+            _ => *latest,
+        });
+        self.latest_ns = of_events.fold(self.latest_ns, i64::max);
         for ((table, output), latest_ns) in Table::ALL.iter().zip(&mut self.tables).zip(latest) {
             let Some((rows, parquet)) = rows.take(*table) else { continue };
             self.pieces_made += 1;

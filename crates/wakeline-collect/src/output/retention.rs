@@ -34,6 +34,7 @@ pub fn most_rows_in_piece(settings: &Settings) -> usize {
 impl Output {
     /// Makes room for the waiting pieces, before they are written.
     pub(super) fn trim(&mut self, job: &Job) {
+        self.trim_quiet_readings(job);
         let all = || {
             self.tables
                 .iter()
@@ -63,6 +64,20 @@ impl Output {
             }
             bytes -= oldest.bytes as u64;
             self.trimmed_rows += oldest.rows;
+        }
+    }
+
+    /// While a job records no events, its readings go on. Those of the last events stay, and the newest.
+    fn trim_quiet_readings(&mut self, job: &Job) {
+        let parts = &mut self.tables[Table::Counters as usize].parts;
+        let Some((kept, newest)) = job.settings.keep_last.zip(parts.last()) else { return };
+        let expiry = newest.latest_ns.saturating_sub_unsigned(kept.nanoseconds());
+        let Some(last_with_events) = parts.iter().position(|part| part.latest_ns > self.latest_ns) else {
+            return;
+        };
+        for part in parts.extract_if(last_with_events + 1.., |part| part.latest_ns < expiry) {
+            let _ = fs::remove_file(part_path(job.trace(), Table::Counters, &job.host, part.number as u32));
+            self.trimmed_rows += part.rows;
         }
     }
 

@@ -6,12 +6,12 @@ use wakeline_trace::tables::{DiagnosticRow, Origin};
 use wakeline_trace::write::Batch;
 use wakeline_trace::{Table, Text};
 
-/// A batch for each table.
-pub struct Rows(Vec<Batch>);
+/// A batch for each table, and the time of the latest counter that a program has set itself.
+pub struct Rows(Vec<Batch>, EpochNs);
 
 impl Default for Rows {
     fn default() -> Self {
-        Self(Table::ALL.iter().map(|table| Batch::new(*table)).collect())
+        Self(Table::ALL.iter().map(|table| Batch::new(*table)).collect(), EpochNs(0))
     }
 }
 
@@ -42,6 +42,14 @@ impl Rows {
 
     pub fn count(&self) -> usize {
         self.0.iter().map(Batch::rows).sum()
+    }
+
+    pub fn note_own_counter(&mut self, time: EpochNs) {
+        self.1 = self.1.max(time);
+    }
+
+    pub fn latest_own_counter_ns(&self) -> i64 {
+        self.1.0
     }
 
     pub fn latest_ns(&self, table: Table) -> i64 {

@@ -8,6 +8,7 @@ use crate::memory::{Reader, strings};
 use crate::record::{self, Object, Path, Subject};
 use crate::sys::{self, syscall};
 use crate::thread::{Hosting, Thread};
+use crate::usage;
 use core::mem::MaybeUninit;
 use wakeline_spool::record::{Exec, ExecFailed, Exit, Reaped, Spawned};
 use wakeline_spool::{Channel, Ticks};
@@ -125,6 +126,7 @@ pub fn enter(thread: &Thread, frame: &mut Frame, change: Change) -> Then {
         Change::Wait { status, .. } if frame.argument(status) == 0 => frame.set_argument(status, spare),
         Change::Wait { .. } => {}
         Change::Exit => {
+            usage::note(thread, true);
             thread.append_detail(&Exit { code: frame.int(0) as u8, at: thread.now() }, &[]);
             return Then::Jump;
         }
@@ -194,6 +196,7 @@ fn exec(thread: &Thread, frame: &mut Frame, program: Program, environment: Envir
             .real();
         }
     }
+    usage::note(thread, false);
     record::command(thread, &Exec { at: thread.now() }, path, frame.argument(argv));
 }
 

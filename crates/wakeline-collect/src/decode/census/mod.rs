@@ -6,8 +6,10 @@
 
 mod linking;
 mod placing;
+mod usage;
 
 pub use placing::{Sample, Sampled};
+pub use usage::{PlacedUsage, Usage};
 
 use super::image::{Birth, Ending, Image, Pid};
 use super::liveness::{Life, Watch, thread_is_gone};
@@ -53,6 +55,7 @@ pub struct Census {
     /// Holders of the gate's conditions that have died without letting go.
     pub dead_holders: [i32; 2],
     pub filters: Filters,
+    pub usages: usage::Usages,
     count: u64,
     began: EpochNs,
     #[serde(skip)]
@@ -75,6 +78,7 @@ impl Census {
             reapings: Vec::new(),
             dead_holders: [0; 2],
             filters: Filters::default(),
+            usages: Default::default(),
             count: 0,
             began: EpochNs(0),
             watch: Watch::default(),
@@ -235,6 +239,7 @@ impl Census {
         }
 
         self.place_samples(&mut by_pid, last, rows);
+        self.place_usages(&by_pid, last);
 
         for (number, image) in &mut self.images {
             image.apply_thread_names();

@@ -1,9 +1,11 @@
 //! The records of the starts and ends of processes and threads.
 
 use super::Reading;
+use crate::decode::Usage;
 use crate::decode::image::{Birth, Ending, Pid};
 use crate::diagnostics::Diagnostic;
-use wakeline_spool::record::Record;
+use wakeline_counters::telemetry::counts_storage;
+use wakeline_spool::record::{self, Record};
 use wakeline_trace::Text;
 
 impl Reading<'_> {
@@ -28,6 +30,7 @@ impl Reading<'_> {
             Record::Exit(exit) => {
                 self.image.exit = Some(Ending { status: i32::from(exit.code) << 8, at: self.time(exit.at) })
             }
+            Record::Usage(usage) => self.usage(&usage),
             Record::Spawned(spawned) => {
                 let (pid, at) = (child(spawned.pid), self.time(spawned.at));
                 self.census.spawned(pid, self.number, text, at);
@@ -66,9 +69,31 @@ impl Reading<'_> {
             Record::ThreadEnd(end) => {
                 let at = self.time(end.at);
                 self.thread.end = Some(at);
+                self.image.has_ended_threads = true;
                 self.thread.note_kernel_name(Text::escape(text), at);
             }
             _ => {}
         }
+    }
+
+    fn usage(&mut self, noted: &record::Usage) {
+        let storage = |bytes| counts_storage().then_some(bytes);
+        self.census.usages.waiting.push(Usage {
+            pid: self.image.pid,
+            at: self.clock.at_monotonic(noted.at),
+            totals: [
+                Some(noted.user_ns),
+                Some(noted.system_ns),
+                Some(noted.minor_faults),
+                Some(noted.major_faults),
+                Some(noted.voluntary),
+                Some(noted.involuntary),
+                storage(noted.read_bytes),
+                storage(noted.written_bytes),
+            ],
+            rss: None,
+            noted_by: Some(self.number),
+            is_exit: noted.is_exit != 0,
+        });
     }
 }

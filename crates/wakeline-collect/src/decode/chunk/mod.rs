@@ -213,6 +213,7 @@ impl Reading<'_> {
 
     fn counter(&mut self, counter: &record::Counter, text: &[u8]) {
         let (time, label) = (self.time(counter.at), self.names.label(text));
+        self.rows.note_own_counter(time);
         self.rows.push(&CounterRow {
             origin: &self.image.origin,
             tid: Some(self.thread.tid.into()),

@@ -1,0 +1,124 @@
+//! The collector's dealings with telemetry, and its rows.
+
+use super::Collector;
+use crate::clock::EpochNs;
+use crate::control::is_enabled;
+use crate::spool::Control;
+use crate::telemetry::{Poller, Stretch};
+use foldhash::HashMap;
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+use wakeline_counters::telemetry::{Kind, Metric, Reading};
+use wakeline_spool::Channel;
+use wakeline_trace::Text;
+use wakeline_trace::tables::CounterRow;
+
+/// A value that stays the same is still written this often.
+const REPEAT_EVERY: Duration = Duration::from_secs(10);
+
+/// A process, or `None` for the host, and what is measured of it.
+type Series = (Option<i64>, Metric, Option<Arc<str>>);
+
+/// What need not outlive this collector.
+pub(super) struct Telemetry {
+    /// Only a launcher has one. A collector that comes late cannot know that a pid is still the job's.
+    poller: Option<Poller>,
+    /// Each metric's name, unit, kind and scope.
+    texts: Vec<[Text; 4]>,
+    /// The last value of each, and until when it held.
+    latest: HashMap<Series, (f64, EpochNs)>,
+    latest_since: EpochNs,
+}
+
+impl Default for Telemetry {
+    fn default() -> Self {
+        let texts = |metric: &Metric| {
+            [metric.name(), metric.unit(), metric.kind().name(), metric.scope().name()].map(Text::from)
+        };
+        let texts = Metric::ALL.iter().map(texts).collect();
+        Self { poller: None, texts, latest: HashMap::default(), latest_since: EpochNs(0) }
+    }
+}
+
+impl Collector {
+    /// Just before the command is started.
+    pub(crate) fn start_telemetry(&mut self) {
+        self.telemetry.poller = is_enabled(&self.job.settings, Channel::Telemetry)
+            .then(|| Poller::new(&self.job.settings, &self.state.clock));
+    }
+
+    pub(super) fn follow_gate(&mut self, control: &Control) {
+        if let Some(header) = control.header() {
+            self.state.openings.follow(&header, &self.state.clock, &self.job.settings);
+        }
+    }
+
+    pub(super) fn read_telemetry(&mut self, control: &Control) {
+        self.follow_gate(control);
+        let state = &mut self.state;
+        let poller = self.telemetry.poller.as_mut();
+        if let Some(poller) = poller.filter(|poller| poller.is_due(state.clock.now(), &state.openings)) {
+            let (times, readings) = poller.read(&state.clock, &mut state.census);
+            self.push_host(times, readings);
+        }
+    }
+
+    /// After each census.
+    pub(super) fn push_telemetry_of_processes(&mut self) {
+        self.follow_gate(&self.spool.control());
+        for stretch in self.state.accounts.settle(&mut self.state.census, &self.state.openings) {
+            self.push_readings(&stretch);
+        }
+    }
+
+    /// After the last census.
+    pub(super) fn finish_telemetry(&mut self) {
+        self.push_telemetry_of_processes();
+        if let Some(mut poller) = self.telemetry.poller.take() {
+            let (times, readings) = poller.read_host(&self.state.clock);
+            self.push_host(times, readings);
+        }
+    }
+
+    fn push_host(&mut self, times: Range<EpochNs>, readings: Vec<Reading>) {
+        self.follow_gate(&self.spool.control());
+        if self.state.openings.cover(&times) {
+            self.push_readings(&Stretch { origin: self.job.origin(), times, readings });
+        }
+    }
+
+    /// Every reading comes through here, zeros too. Those that say nothing new get no row.
+    fn push_readings(&mut self, Stretch { origin, times, readings }: &Stretch) {
+        let Telemetry { texts, latest, latest_since, .. } = &mut self.telemetry;
+        let repeat = self.job.settings.keep_last.map_or(REPEAT_EVERY, |kept| REPEAT_EVERY.min(kept.0 / 2));
+        if times.end.since(*latest_since) > repeat.as_nanos() as i64 {
+            latest.clear();
+            *latest_since = times.end;
+        }
+        for Reading { metric, dimensions, value } in readings {
+            let is_level = metric.kind() == Kind::Level;
+            let before = latest.insert((origin.process, *metric, dimensions.clone()), (*value, times.end));
+            if before == Some((*value, times.start)) && (is_level || *value == 0.0) {
+                continue;
+            }
+            let [name, unit, kind, scope] = &texts[*metric as usize];
+            self.rows.push(&CounterRow {
+                origin,
+                tid: None,
+                device: None,
+                time_ns: if is_level { times.end.0 } else { times.start.0 },
+                dur_ns: (!is_level).then(|| times.end.since(times.start)),
+                name,
+                dimensions: &dimensions.clone().map_or(Text::NULL, Text::from),
+                value: Some(*value),
+                unit,
+                kind,
+                scope,
+                correlation: None,
+                region: &Text::NULL,
+                coverage: None,
+            });
+        }
+    }
+}

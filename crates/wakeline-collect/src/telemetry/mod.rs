@@ -1,0 +1,21 @@
+//! From readings of totals to the increases that were made while the gate was open.
+
+mod accounts;
+mod openings;
+mod poller;
+
+pub use accounts::Accounts;
+pub use openings::Openings;
+pub use poller::Poller;
+
+use crate::clock::EpochNs;
+use std::ops::Range;
+use wakeline_counters::telemetry::Reading;
+use wakeline_trace::tables::Origin;
+
+/// The counts of one process or host over a time, and its levels at the end of that.
+pub struct Stretch {
+    pub origin: Origin,
+    pub times: Range<EpochNs>,
+    pub readings: Vec<Reading>,
+}

@@ -1,0 +1,72 @@
+//! What the readers of the host share.
+
+use super::Metric;
+use std::fs::{self, File};
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use wakeline_proc::{numbers, value_of};
+
+/// A level, or a count since the host started. In the metric's unit, but energy in microjoules.
+pub type Total = (Metric, Option<Arc<str>>, u64);
+
+/// A file of the kernel's that is kept open, since opening costs more than reading.
+pub struct Source {
+    file: Option<File>,
+    buffer: Vec<u8>,
+}
+
+impl Source {
+    pub fn open(path: PathBuf) -> Self {
+        Self { file: File::open(path).ok(), buffer: Vec::new() }
+    }
+
+    /// Empty if it cannot be read.
+    pub fn read(&mut self) -> &[u8] {
+        self.read_up_to(usize::MAX)
+    }
+
+    /// For a file that the kernel makes in one piece, of which only the first lines matter.
+    pub fn read_start(&mut self) -> &[u8] {
+        self.read_up_to(1)
+    }
+
+    fn read_up_to(&mut self, most_reads: usize) -> &[u8] {
+        let Some(file) = &self.file else { return &[] };
+        let mut length = 0;
+        for _ in 0..most_reads {
+            self.buffer.resize(self.buffer.len().max(length + 4096), 0);
+            match file.read_at(&mut self.buffer[length..], length as u64) {
+                Ok(0) => break,
+                Ok(more) => length += more,
+                Err(_) => return &[],
+            }
+        }
+        &self.buffer[..length]
+    }
+}
+
+pub fn number_after(text: &[u8], key: &str) -> Option<u64> {
+    numbers(value_of(text, key)?).next()
+}
+
+pub fn number_in(path: &Path) -> Option<u64> {
+    numbers(&fs::read(path).ok()?).next()
+}
+
+/// The entries of `folder` whose names begin so, sorted.
+pub fn entries(folder: &Path, prefix: &str) -> Vec<PathBuf> {
+    let all = fs::read_dir(folder).into_iter().flatten().flatten();
+    let wanted = all.filter(|entry| entry.file_name().as_encoded_bytes().starts_with(prefix.as_bytes()));
+    let mut paths: Vec<PathBuf> = wanted.map(|entry| entry.path()).collect();
+    paths.sort();
+    paths
+}
+
+pub fn dimension(key: &str, value: &str) -> Arc<str> {
+    let escape = |character: char| match character {
+        '"' | '\\' | ..' ' => format!("\\u{:04x}", character as u32),
+        _ => character.into(),
+    };
+    format!("{{\"{key}\":\"{}\"}}", value.chars().map(escape).collect::<String>()).into()
+}
