@@ -96,13 +96,8 @@ def test_a_region_counts_what_papi_does(tmp_path):
         printf("%lld %lld\n", values[0], values[1]);
     }"""
     names = ["perf::PAGE-FAULTS", "perf::TASK-CLOCK"]
-    # PAPI gives up on perf_event unless libpfm4 takes the CPU for one that it knows.
-    environment = {**os.environ, "LIBPFM_FORCE_PMU": "amd64_fam17h_zen2"}
-    command = working(tmp_path, source)
-    environment = os.environ if run(command).returncode == 0 else environment
-    trace = record(
-        tmp_path, command, settings=["--counters", ",".join(names), "--region-counters"], env=environment
-    )
+    settings = ["--counters", ",".join(names), "--region-counters"]
+    trace = record(tmp_path, working(tmp_path, source), settings=settings)
     for name, value in zip(names, trace.result.stdout.split(), strict=True):
         assert total(trace, name, "region") == pytest.approx(int(value), rel=0.02)
 
@@ -174,7 +169,8 @@ def test_derived_metrics_at_each_scope(tmp_path):
         whole = total(trace, "rate", scope, "dimensions is not null")
         assert whole == pytest.approx(total(trace, "PAGE-FAULTS", scope) / total(trace, "task-clock", scope))
     assert trace.sql("select distinct kind, value from counters where name = 'none'") == [("derived", None)]
-    assert total(trace, "kib") == total(trace, "process.rss") / 1024
+    peak = "select max(value) from counters where name = '{}'"
+    assert trace.value(peak.format("kib")) == trace.value(peak.format("process.rss")) / 1024
     assert "rate" in wakeline("report", trace.path).stdout
 
 

@@ -151,7 +151,8 @@ impl Meter {
             if !process.threads.is_empty() {
                 let overdue = if is_local { process.overdue_threads(pid, now) } else { Vec::new() };
                 self.processes.insert(key, process);
-                self.uncounted += overdue.into_iter().filter(|tid| self.attach(pid, *tid, now)).count() as u64;
+                self.uncounted +=
+                    overdue.into_iter().filter(|tid| self.attach(pid, *tid, now)).count() as u64;
             }
         }
     }

@@ -193,7 +193,7 @@ impl Formulas {
         rows.push(&CounterRow {
             origin: stretch.origin,
             tid: tid.map(i64::from),
-            device: reading.device.map(i64::from),
+            device: reading.device,
             time_ns: stretch.times.start.0,
             dur_ns: Some(stretch.times.end.since(stretch.times.start)),
             name: &reading.name.clone().into(),
@@ -202,7 +202,7 @@ impl Formulas {
             unit,
             kind,
             scope: &self.scopes[scope],
-            correlation: reading.correlation.map(|correlation| correlation as i64),
+            correlation: reading.correlation,
             region,
             coverage: Some(reading.coverage),
         });

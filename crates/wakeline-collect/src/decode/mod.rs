@@ -13,7 +13,9 @@ mod selection;
 mod slots;
 mod thread;
 
-pub use census::{Census, Counted, Sample, Sampled};
+pub use census::{Census, Counted, PlacedUsage, Sample, Sampled, Usage};
 pub use chunk::Decoder;
+pub use image::Pid;
 pub use liveness::{process_has_ended, thread_is_gone};
 pub use replay::replay;
+pub use selection::Selection;

@@ -67,6 +67,7 @@ pub fn run(options: &Options, command: &[OsString], libraries: &Libraries) -> Re
     let Recording { mut collector, trace, variables } = options.prepare(command, libraries)?;
     collector.prepare_counting();
     let sampler = collector.prepare_sampling();
+    collector.start_telemetry();
     let started = collector.clock().now();
     let child = match Child::spawn(command, &variables, &signals) {
         Ok(child) => child,

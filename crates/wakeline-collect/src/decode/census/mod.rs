@@ -6,8 +6,10 @@
 
 mod linking;
 mod placing;
+mod usage;
 
 pub use placing::{Counted, Sample, Sampled};
+pub use usage::{PlacedUsage, Usage};
 
 use super::image::{Birth, Ending, Image, Pid};
 use super::liveness::{Life, Watch, thread_is_gone};
@@ -55,6 +57,7 @@ pub struct Census {
     pub dead_holders: [i32; 2],
     pub filters: Filters,
     pub formulas: Formulas,
+    pub usages: usage::Usages,
     count: u64,
     began: EpochNs,
     #[serde(skip)]
@@ -78,6 +81,7 @@ impl Census {
             dead_holders: [0; 2],
             filters: Filters::default(),
             formulas: job.formulas.clone(),
+            usages: Default::default(),
             count: 0,
             began: EpochNs(0),
             watch: Watch::default(),
@@ -238,6 +242,7 @@ impl Census {
         }
 
         self.place_samples(&mut by_pid, last, rows);
+        self.place_usages(&by_pid, last);
 
         for (number, image) in &mut self.images {
             image.apply_thread_names();
