@@ -195,8 +195,8 @@ def test_an_orphan_in_another_pid_namespace(tmp_path):
     if run(*isolated, "true").returncode != 0:
         pytest.skip("cannot make a pid namespace")
     source = "int main(void) { if (fork() == 0) close(1), close(2), usleep(500000), in_thread(2000); }"
-    trace = record(tmp_path, *isolated, working(tmp_path, source), settings=FAULTS)
-    assert about([total(trace, "page-faults", condition="pid = 1")], [2000])
+    trace = record(tmp_path, *isolated, working(tmp_path, source), settings=["--counters", "page-faults:u"])
+    assert about([total(trace, "page-faults:u", condition="pid = 1")], [2000])
 
 
 def test_an_unknown_name_stops_the_run(tmp_path):

@@ -17,7 +17,7 @@ impl Collector {
         if events.is_empty() {
             return;
         }
-        let worker = || {
+        let worker = || -> io::Result<Worker> {
             Ok(Worker {
                 inbox: Inbox::beside(&self.folder.spool_path())?,
                 gate: GateReader::new(self.spool.for_header()?),
@@ -26,7 +26,7 @@ impl Collector {
             })
         };
         match worker() {
-            Ok(worker) => self.reader = Some(Reader::new(Meter::new(events), worker)),
+            Ok(worker) => self.reader = Some(Reader::new(Meter::new(events, worker.gate.was_open), worker)),
             Err(error) => self.report_no_reader(&error),
         }
     }

@@ -52,14 +52,8 @@ pub struct Meter {
 }
 
 impl Meter {
-    pub fn new(events: Vec<Event>) -> Self {
-        Self {
-            events,
-            processes: HashMap::default(),
-            is_recording: true,
-            intervals: Vec::new(),
-            uncounted: 0,
-        }
+    pub fn new(events: Vec<Event>, is_recording: bool) -> Self {
+        Self { events, processes: HashMap::default(), is_recording, intervals: Vec::new(), uncounted: 0 }
     }
 
     pub fn attach(&mut self, pid: u32, tid: u32, now: u64) -> bool {

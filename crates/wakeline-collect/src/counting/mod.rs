@@ -9,7 +9,7 @@ mod rows;
 
 pub use groups::Counts;
 pub use inbox::Inbox;
-pub use meter::{Interval, Meter};
+pub use meter::Meter;
 pub use reader::{Reader, Worker};
 pub use request::Request;
 pub use rows::{Formulas, Scope, Stretch, Totals};

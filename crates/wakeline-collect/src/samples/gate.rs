@@ -9,7 +9,7 @@ const BEGIN_WITHIN_NS: u64 = 100_000_000;
 
 pub struct GateReader {
     spool: SpoolFile,
-    was_open: bool,
+    pub was_open: bool,
     moves_read: u64,
     /// Zero before the first reading.
     read_at: u64,
