@@ -4,4 +4,5 @@ pub mod cpu;
 
 pub mod derive;
 
+mod loaded;
 pub mod telemetry;

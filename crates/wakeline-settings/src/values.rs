@@ -23,6 +23,11 @@ pub trait Item: Sized {
     const IS_NAME: bool = true;
     fn from_word(word: &OsStr) -> Result<Self, String>;
     fn to_json(&self) -> Json;
+
+    /// The members of a list of these.
+    fn split(text: &str) -> Vec<&str> {
+        text.split([',', ';']).flat_map(split_at_spaces).collect()
+    }
 }
 
 impl<T: Item> Value for T {
@@ -57,7 +62,7 @@ impl<T: Item> Value for Vec<T> {
     fn parse(words: &[OsString]) -> Result<Self, String> {
         let mut items = Vec::new();
         for word in words {
-            for item in text_of(word)?.split([',', ';']).flat_map(split_at_spaces) {
+            for item in T::split(text_of(word)?) {
                 items.push(T::from_word(item.as_ref())?);
             }
         }
@@ -116,8 +121,19 @@ impl Item for CounterName {
     fn to_json(&self) -> Json {
         self.0.as_str().into()
     }
+
+    /// Nothing parts the terms between the slashes of `cpu/event=0xc2,umask=1/`.
+    fn split(text: &str) -> Vec<&str> {
+        let mut in_slashes = false;
+        let parts = text.split(|letter: char| {
+            in_slashes ^= letter == '/';
+            !in_slashes && (letter == ',' || letter == ';' || letter.is_whitespace())
+        });
+        parts.filter(|name| !name.is_empty()).collect()
+    }
 }
 
+/// As it was typed. Whether it is known is for the counters crate to say.
 #[derive(Clone, Debug)]
 pub struct CounterName(pub String);
 
