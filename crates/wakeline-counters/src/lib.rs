@@ -1,8 +1,7 @@
 //! What can be counted and measured on a host, and what can be worked out from that.
 
 pub mod cpu;
-
 pub mod derive;
-
+pub mod devices;
 mod loaded;
 pub mod telemetry;

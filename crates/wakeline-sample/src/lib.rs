@@ -13,6 +13,7 @@ mod polling;
 mod process;
 mod report;
 mod stack;
+mod trial;
 mod unwind;
 mod windows;
 mod worker;
@@ -23,6 +24,7 @@ pub use ledger::{Share, State};
 pub use perf::Trigger;
 pub use report::{Report, ThreadId, Trouble};
 pub use stack::{NativeFrame, PythonFrame, Stack};
+pub use trial::{Trial, trial};
 pub use windows::Gate;
 
 use binary::Binaries;

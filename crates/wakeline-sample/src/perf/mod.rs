@@ -45,7 +45,7 @@ impl Trigger {
 pub struct Perf {
     events: Vec<OwnedFd>,
     rings: Vec<Ring>,
-    ring_bytes: usize,
+    pub ring_bytes: usize,
     pub samples_kernel: bool,
     /// The kernel's stamps take no notice of a time namespace.
     clock_offset_ns: i64,

@@ -16,6 +16,11 @@ use wakeline_proc::{Task, numbers};
 const SEARCH_NS: u64 = 20_000_000;
 const RELEASE_NS: u64 = 1_000_000_000;
 
+/// The child stays attached until it is killed.
+pub fn try_stopping(child: u32) -> std::io::Result<()> {
+    Interrupts::new(child).begin(child, child)
+}
+
 pub struct Polling {
     interrupts: Interrupts,
     /// Each blocked thread's `schedstat`, which changes if it runs.

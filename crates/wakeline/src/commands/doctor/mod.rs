@@ -1,3 +1,5 @@
+mod sources;
+
 use super::reading::print;
 use super::recording::LIBRARIES;
 use super::settings::SettingFlags;
@@ -6,7 +8,7 @@ use std::path::Path;
 use wakeline_collect::{SpoolReport, check_spool_place, find_spools};
 use wakeline_report::argument;
 
-/// Checks that recording works here, and explains spools that were left behind
+/// Tries each source, gives the fix for those that fail, and explains spools that were left behind
 #[derive(clap::Args)]
 pub struct Doctor {
     #[command(flatten)]
@@ -23,6 +25,7 @@ impl Doctor {
         let spool = check_spool_place(place)
             .map(|(place, free)| format!("in {}, with {} free", argument(&place), ByteSize(free)));
         let spools = find_spools(place);
+        let sources = sources::all(&settings);
         print(|out| {
             for (name, check) in [("libraries", libraries), ("spool", spool)] {
                 match check {
@@ -30,6 +33,12 @@ impl Doctor {
                     Err(error) => {
                         writeln!(out, "problem  {}", format!("{error:#}").replace('\n', "\n         "))?
                     }
+                }
+            }
+            for check in &sources {
+                match check {
+                    Ok(what) => writeln!(out, "ok       {what}")?,
+                    Err((what, hint)) => writeln!(out, "missing  {what}\n         hint: {hint}")?,
                 }
             }
             if spools.is_empty() {
