@@ -149,7 +149,7 @@ def test_derived_metrics_at_each_scope(tmp_path):
     source = """int main(void) {
         wakeline_begin("a"), touch(3000), wakeline_end(), wakeline_begin("a");
         BURN(30);
-        wakeline_end();
+        wakeline_end(), usleep(500000);
     }"""
     metrics = [
         "rate=PAGE-FAULTS/task-clock",

@@ -1,11 +1,14 @@
 //! What the readers of the host share.
 
 use super::Metric;
+use rustix::process::{Resource, getrlimit};
 use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use wakeline_proc::{numbers, value_of};
+
+const SCARCE_DESCRIPTORS: u64 = 256;
 
 /// A level, or a count since the host started. In the metric's unit, but energy in microjoules.
 pub type Total = (Metric, Option<Arc<str>>, u64);
@@ -13,12 +16,16 @@ pub type Total = (Metric, Option<Arc<str>>, u64);
 /// A file of the kernel's that is kept open, since opening costs more than reading.
 pub struct Source {
     file: Option<File>,
+    /// Set instead where descriptors are scarce.
+    path: Option<PathBuf>,
     buffer: Vec<u8>,
 }
 
 impl Source {
     pub fn open(path: PathBuf) -> Self {
-        Self { file: File::open(path).ok(), buffer: Vec::new() }
+        let is_scarce = getrlimit(Resource::Nofile).current.is_some_and(|limit| limit < SCARCE_DESCRIPTORS);
+        let (file, path) = if is_scarce { (None, Some(path)) } else { (File::open(path).ok(), None) };
+        Self { file, path, buffer: Vec::new() }
     }
 
     /// Empty if it cannot be read.
@@ -32,7 +39,8 @@ impl Source {
     }
 
     fn read_up_to(&mut self, most_reads: usize) -> &[u8] {
-        let Some(file) = &self.file else { return &[] };
+        let opened = self.path.as_ref().and_then(|path| File::open(path).ok());
+        let Some(file) = self.file.as_ref().or(opened.as_ref()) else { return &[] };
         let mut length = 0;
         for _ in 0..most_reads {
             self.buffer.resize(self.buffer.len().max(length + 4096), 0);

@@ -282,7 +282,13 @@ impl Census {
     /// Rows for all that is still running or waiting to be written.
     pub fn push_provisional(&self, now: EpochNs, rows: &mut Rows) {
         // A launch that is not linked yet may be about to turn out as an image that we have.
-        for image in self.images.values().filter(|image| image.is_recorded || image.unlinked_since.is_none())
+        let unlinked: foldhash::HashSet<Pid> = self
+            .images
+            .values()
+            .filter(|image| image.unlinked_since.is_some())
+            .map(|image| image.pid)
+            .collect();
+        for image in self.images.values().filter(|image| image.is_recorded || !unlinked.contains(&image.pid))
         {
             image.push_rows(rows, image.parent.map(|parent| self.key(parent)), now);
         }
