@@ -85,7 +85,8 @@ def test_a_region_counts_what_papi_does(tmp_path):
     int main(void) {
         int set = PAPI_NULL;
         long long values[2];
-        CHECK(PAPI_library_init(PAPI_VER_CURRENT) == PAPI_VER_CURRENT && PAPI_create_eventset(&set) == PAPI_OK);
+        CHECK(PAPI_library_init(PAPI_VER_CURRENT) == PAPI_VER_CURRENT);
+        CHECK(PAPI_create_eventset(&set) == PAPI_OK);
         CHECK(PAPI_add_named_event(set, "perf::PAGE-FAULTS") == PAPI_OK);
         CHECK(PAPI_add_named_event(set, "perf::TASK-CLOCK") == PAPI_OK && PAPI_start(set) == PAPI_OK);
         usleep(1000), PAPI_reset(set);
@@ -134,8 +135,9 @@ def test_a_region_that_touches_fresh_pages_counts_as_many_faults(has_launcher, t
     assert trace.result.stdout == "3\n"
     counts = dict(
         trace.sql(
-            "select region, sum(value) from counters join regions using (process, tid) where time_ns = start_ns "
-            "and region = regions.name and counters.name = 'page-faults' and region != 'warm-up' group by 1"
+            "select region, sum(value) from counters join regions using (process, tid) "
+            "where time_ns = start_ns and region = regions.name "
+            "and counters.name = 'page-faults' and region != 'warm-up' group by 1"
         )
     )
     assert counts.pop("closing") is None
@@ -161,7 +163,8 @@ def test_derived_metrics_at_each_scope(tmp_path):
     rows = trace.sql(
         """select scope, any_value(value) filter (name = 'rate'),
             any_value(value) filter (name = 'PAGE-FAULTS') / any_value(value) filter (name = 'task-clock')
-        from counters where dimensions is null and name not like '%.%' and name != 'kib' group by scope, tid, time_ns"""
+        from counters where dimensions is null and name not like '%.%' and name != 'kib'
+        group by scope, tid, time_ns"""
     )
     assert {scope for scope, *_ in rows} == {"process", "thread", "region"}
     assert all(derived == pytest.approx(ratio) for _, derived, ratio in rows)
@@ -185,7 +188,10 @@ def test_counters_obey_the_gate(tmp_path):
 
 def test_a_static_programs_threads_are_counted_late_and_that_is_said(tmp_path):
     source = """static void *late(void *unused) { BURN(20); return usleep(800000), touch(2000), NULL; }
-    int main(void) { pthread_t thread; pthread_create(&thread, NULL, late, NULL), pthread_join(thread, NULL), touch(1000); }"""
+    int main(void) {
+        pthread_t thread;
+        pthread_create(&thread, NULL, late, NULL), pthread_join(thread, NULL), touch(1000);
+    }"""
     trace = record(tmp_path, working(tmp_path, source, "-static"), settings=FAULTS)
     assert about([total(trace, "page-faults")], [3000]) and trace.diagnostics()["threads_uncounted"] == 1
 

@@ -40,8 +40,10 @@ pub fn gpus(root: &Path) -> Vec<Device> {
     (0..).zip(folders).map(unusable).collect()
 }
 
-/// Each one's name and memory, if it may be used.
-fn ask_nvml() -> Option<Vec<Option<(String, Option<u64>)>>> {
+/// A GPU's name and memory, if it may be used.
+type Found = Option<(String, Option<u64>)>;
+
+fn ask_nvml() -> Option<Vec<Found>> {
     let library = Library::open(c"libnvidia-ml.so.1")?;
     // SAFETY: these are the functions' types in nvml.h. A `nvmlMemory_t` is three words, the total first.
     unsafe {
