@@ -247,7 +247,8 @@ def test_samples_on_a_counter_fall_where_it_rises(tmp_path):
     command = working(tmp_path, "int main(void) { BURN(200); touch(30000); }")
     trace = record(tmp_path, command, settings=["--sample-on", "page-faults:200"])
     [(function, counter, events), *_] = trace.sql(
-        "select function, counter, sum(events) from samples where counter is not null group by all order by 3 desc"
+        "select function, counter, sum(events) from samples where counter is not null "
+        "group by all order by 3 desc"
     )
     assert (function, counter) == ("touch", "page-faults") and events == pytest.approx(
         30000, abs=200 * os.cpu_count()

@@ -210,7 +210,7 @@ records! {
     31 Holder { site: u8, file: u8, is_foreign: u8; tid: u32, start: Ticks, at: Ticks }
 
     /// The counters just inside a nested region's start. Text, here and in the next: each group as the
-    /// kernel reads it. Counts of different `opening`s cannot be compared.
-    33 RegionBaseline { source: Source, domain: u16, depth: u16; opening: u64 }
-    34 RegionCounts { source: Source, domain: u16, depth: u16; opening: u64, at: Ticks }
+    /// kernel reads it. The first word instead counts the thread's openings of its counters.
+    33 RegionBaseline { source: Source, domain: u16, depth: u16; }
+    34 RegionCounts { source: Source, domain: u16, depth: u16; at: Ticks }
 }

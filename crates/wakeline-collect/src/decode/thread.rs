@@ -115,8 +115,8 @@ pub struct OpenRegion {
     /// `None` for a range that does not nest.
     pub depth: Option<u16>,
     pub start: EpochNs,
-    /// The thread's counters at its start, and which opening of them that was.
-    pub baseline: Option<Box<(u64, Counts)>>,
+    /// The thread's counters at its start.
+    pub baseline: Option<Box<Counts>>,
 }
 
 impl OpenRegion {

@@ -5,7 +5,7 @@ use crate::arch::{self, PAGE};
 use crate::sys::{self, syscall};
 use core::cell::Cell;
 use core::mem::MaybeUninit;
-use wakeline_spool::counters::{Event, GROUP_HEAD_WORDS, MAX_EVENTS, UserPage};
+use wakeline_spool::counters::{Event, GROUP_HEAD_WORDS, UserPage};
 
 const PERF_TYPE_SOFTWARE: u32 = 1;
 
@@ -24,6 +24,7 @@ pub struct Kept {
     /// A page of their own, so that a thread without counters pays nothing.
     members: Cell<*mut Member>,
     count: Cell<usize>,
+    words: Cell<usize>,
     /// Counts begin at zero again each time that they are opened.
     openings: Cell<u64>,
 }
@@ -38,8 +39,10 @@ impl Kept {
         }
     }
 
-    pub fn is_open(&self) -> bool {
-        self.count.get() != 0
+    /// The size of a reading, or zero if it keeps no counters.
+    #[inline(always)]
+    pub fn words(&self) -> usize {
+        if self.count.get() == 0 { 0 } else { self.words.get() }
     }
 
     /// Takes copies of `fds`: only of the leaders if the collector `has_them` too.
@@ -47,6 +50,8 @@ impl Kept {
         if self.members.get().is_null() {
             self.members.set(sys::allocate(PAGE)? as _);
         }
+        self.words
+            .set(events.len() + GROUP_HEAD_WORDS * events.iter().filter(|event| event.leads != 0).count());
         self.openings.set(self.openings.get() + 1);
         for (number, (event, fd)) in events.iter().zip(fds).enumerate() {
             let followers = events[number + 1..].iter().take_while(|event| event.leads == 0).count();
@@ -65,31 +70,23 @@ impl Kept {
         Some(())
     }
 
-    /// Gives `store` each group as the kernel writes it. False if any cannot be read any more.
+    /// Fills `room` with each group as the kernel writes it, but for the opening in the first word.
     #[inline(always)]
-    pub fn read(&self, tid: u32, store: &mut dyn FnMut(u64, &[u8])) -> bool {
-        let mut room = [const { MaybeUninit::<u64>::uninit() }; MAX_EVENTS * (GROUP_HEAD_WORDS + 1)];
-        let (mut rest, mut filled, opening) = (self.members(), 0, self.openings.get());
-        while let Some((group, others)) =
-            rest.first().and_then(|leader| rest.split_at_checked(leader.group as usize))
-        {
-            let Some(words) = room.get_mut(filled..filled + GROUP_HEAD_WORDS + group.len()) else {
-                return false;
-            };
+    pub fn read(&self, tid: u32, room: &mut [MaybeUninit<u64>]) -> Option<()> {
+        let (mut members, mut rest) = (self.members(), &mut *room);
+        while let Some(&Member { fd, group, .. }) = members.first() {
+            let group = members.split_off(..group as usize)?;
+            let words = rest.split_off_mut(..GROUP_HEAD_WORDS + group.len())?;
             if read_registers(group, words).is_none() {
-                let (fd, bytes) = (group[0].fd, size_of_val(words));
+                let (fd, bytes) = (numbers::is_still_of(tid, fd).then_some(fd)?, size_of_val(words));
                 // SAFETY: `words` has room for that many bytes.
-                if !numbers::is_still_of(tid, fd)
-                    || unsafe { syscall!(SYS_read, fd, words.as_mut_ptr(), bytes) } != Ok(bytes)
-                {
-                    return false;
-                }
+                unsafe { syscall!(SYS_read, fd, words.as_mut_ptr(), bytes) }
+                    .ok()
+                    .filter(|read| *read == bytes)?;
             }
-            (rest, filled) = (others, filled + words.len());
         }
-        // SAFETY: they have all been written.
-        store(opening, unsafe { core::slice::from_raw_parts(room.as_ptr().cast(), 8 * filled) });
-        true
+        room.first_mut()?.write(self.openings.get());
+        Some(())
     }
 
     pub fn release(&self, tid: u32) {

@@ -79,13 +79,7 @@ fn open(thread: &Thread, (pid, tid): (u32, u32), occasion: u32) {
 #[inline(always)]
 pub fn region_has_begun(thread: &Thread, &RegionBegin { source, domain, depth, .. }: &RegionBegin) {
     if thread.spool().plan.counts_regions != 0 {
-        read(thread, &mut |opening, counts| {
-            thread.append_words(
-                &RegionBaseline { source, domain, depth, opening }.words(),
-                counts,
-                Loss::Detail,
-            );
-        });
+        append_reading(thread, RegionBaseline { source, domain, depth });
     }
 }
 
@@ -93,27 +87,39 @@ pub fn region_has_begun(thread: &Thread, &RegionBegin { source, domain, depth, .
 #[inline(always)]
 pub fn region_ends(thread: &Thread, &RegionEnd { source, domain, depth, at }: &RegionEnd) {
     if thread.spool().plan.counts_regions != 0 {
-        read(thread, &mut |opening, counts| {
-            thread.append_words(
-                &RegionCounts { source, domain, depth, opening, at }.words(),
-                counts,
-                Loss::Detail,
-            );
-        });
+        append_reading(thread, RegionCounts { source, domain, depth, at });
     }
 }
 
+/// All in one frame, since each return that follows a system call is mispredicted.
 #[inline(never)]
-fn read(thread: &Thread, store: &mut dyn FnMut(u64, &[u8])) {
-    let tid = thread.owner.get().tid;
-    if thread.counters.is_open() && !thread.counters.read(tid, store) {
-        // The program has closed them, or the collector has died with its share of a group.
-        sys::without_signals(|| {
-            thread.counters.release(tid);
-            start(thread, occasion::REOPENED);
-        });
-        if thread.counters.is_open() {
-            thread.counters.read(tid, store);
+fn append_reading<R: Fixed>(thread: &Thread, record: R) {
+    let (counters, tid) = (&thread.counters, thread.owner.get().tid);
+    for is_retry in [false, true] {
+        let words @ 1.. = counters.words() else { return };
+        let is_read = thread.with_lane(
+            #[inline(always)]
+            |lane| {
+                let writer = lane.reserve(thread, R::WORDS + words)?;
+                // SAFETY: that is the room which has just been reserved.
+                let room =
+                    unsafe { core::slice::from_raw_parts_mut(writer.text_area(R::WORDS).cast(), words) };
+                Some(counters.read(tid, room).map(|()| writer.append(record.words().as_ref(), 8 * words)))
+            },
+        );
+        match is_read {
+            Some(Some(())) => return,
+            Some(None) if !is_retry => reopen(thread),
+            _ => return thread.spool().count_loss(Loss::Detail),
         }
     }
+}
+
+/// The program has closed them, or the collector has died with its share of a group.
+#[cold]
+fn reopen(thread: &Thread) {
+    sys::without_signals(|| {
+        thread.counters.release(thread.owner.get().tid);
+        start(thread, occasion::REOPENED);
+    });
 }

@@ -196,9 +196,9 @@ impl Reading<'_> {
                 region.push(self.rows, &self.image.origin, region.start, true);
             }
             Record::Counter(counter) => self.counter(&counter, text),
-            Record::RegionBaseline(record::RegionBaseline { source, domain, depth, opening }) => {
+            Record::RegionBaseline(record::RegionBaseline { source, domain, depth }) => {
                 if let Some(region) = self.thread.innermost(stack_of(source, domain, self.lane), depth) {
-                    region.baseline = Some((opening, Counts::from_bytes(text)).into());
+                    region.baseline = Some(Counts::from_bytes(text).into());
                 }
             }
             Record::RegionCounts(counts) => _ = self.region_counts(&counts, text),
@@ -253,15 +253,12 @@ impl Reading<'_> {
         let end = self.time(record.at);
         let region =
             self.thread.innermost(stack_of(record.source, record.domain, self.lane), record.depth)?;
-        let (opening, baseline) = *region.baseline.take()?;
+        let (baseline, counts) = (region.baseline.take()?, Counts::from_bytes(text));
         let scope = Scope::Region(Some(region.tid), &region.label.name);
         let stretch = Stretch { origin: &self.image.origin, scope, times: region.start..end };
-        // With no groups, each value is unknown.
-        let counts = if opening == record.opening {
-            Counts::from_bytes(text).since(&baseline)
-        } else {
-            Counts::default()
-        };
+        // If they were opened anew meanwhile, each value is unknown.
+        let counts =
+            if baseline.0.first() == counts.0.first() { counts.since(&baseline) } else { Counts::default() };
         self.census.formulas.push_counts(self.rows, &stretch, &counts, &mut self.image.totals);
         Some(())
     }
