@@ -35,32 +35,39 @@ impl Nest {
         if gate::watches_regions(thread) && self.holding.get() == 0 && gate::region_begins(thread, name()) {
             self.holding.set(self.depth.get());
         }
-        let is_recorded = thread.spool().records(Channel::Regions)
-            && match u16::try_from(depth) {
-                Ok(depth) => {
-                    let record = RegionBegin { source, domain: 0, depth, at: thread.now() };
-                    append(&record).then(|| counters::region_has_begun(thread, &record)).is_some()
-                }
-                Err(_) => {
-                    thread.spool().count_loss(Loss::Event);
-                    false
-                }
-            };
+        let record = thread.spool().records(Channel::Regions).then(|| match u16::try_from(depth) {
+            Ok(depth) => Some(RegionBegin { source, domain: 0, depth, at: thread.now() }).filter(append),
+            Err(_) => {
+                thread.spool().count_loss(Loss::Event);
+                None
+            }
+        });
         let others = self.skipped.get() & !skip_bit(depth);
-        self.skipped.set(if is_recorded { others } else { others | skip_bit(depth) });
+        match record.flatten() {
+            Some(record) => {
+                self.skipped.set(others);
+                counters::region_has_begun(thread, &record);
+            }
+            None => self.skipped.set(others | skip_bit(depth)),
+        }
     }
 
     #[inline(always)]
     pub fn end(&self, thread: &Thread, source: Source) {
         let Some(depth) = self.depth.get().checked_sub(1) else { return };
-        if self.skipped.get() & skip_bit(depth) == 0
-            && let Ok(depth) = u16::try_from(depth)
-        {
+        let is_recorded = self.skipped.get() & skip_bit(depth) == 0;
+        let recorded = u16::try_from(depth).ok().filter(|_| is_recorded);
+        if self.holding.get() == self.depth.replace(depth) {
+            self.end_holding(thread, source, recorded);
+        } else if let Some(depth) = recorded {
             end_region(thread, source, depth);
         }
-        if self.holding.get() == self.depth.replace(depth) {
-            self.abandon(thread);
-        }
+    }
+
+    #[cold]
+    fn end_holding(&self, thread: &Thread, source: Source, recorded: Option<u16>) {
+        recorded.into_iter().for_each(|depth| end_region(thread, source, depth));
+        self.abandon(thread);
     }
 
     /// Lets go of the gate.
@@ -74,6 +81,9 @@ impl Nest {
 #[inline(always)]
 pub fn end_region(thread: &Thread, source: Source, depth: u16) {
     let record = RegionEnd { source, domain: 0, depth, at: thread.now() };
-    counters::region_ends(thread, &record);
-    thread.append_words(&record.words(), &[], Loss::Detail);
+    if thread.spool().plan.counts_regions != 0 {
+        counters::end_region(thread, record);
+    } else {
+        thread.append_words(&record.words(), &[], Loss::Detail);
+    }
 }

@@ -64,8 +64,8 @@ unsafe extern "C" fn append_raw(
     // SAFETY: any words are bytes.
     let mut bytes = unsafe { slice::from_raw_parts(fixed.as_ptr().cast(), size_of_val(fixed)) };
     let record = (thread.spool().plan.counts_regions != 0).then(|| Record::take(&mut bytes)).flatten();
-    if let Some((Record::RegionEnd(end), _)) = &record {
-        counters::region_ends(thread, end);
+    if let Some((Record::RegionEnd(end), _)) = record {
+        return counters::end_region(thread, end);
     }
     let is_stored = thread.append_words(fixed, text, loss);
     if let Some((Record::RegionBegin(begin), _)) = record.filter(|_| is_stored) {

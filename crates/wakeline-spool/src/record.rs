@@ -212,5 +212,6 @@ records! {
     /// The counters just inside a nested region's start. Text, here and in the next: each group as the
     /// kernel reads it. The first word instead counts the thread's openings of its counters.
     33 RegionBaseline { source: Source, domain: u16, depth: u16; }
+    /// A `RegionEnd` with the counters.
     34 RegionCounts { source: Source, domain: u16, depth: u16; at: Ticks }
 }

@@ -78,25 +78,30 @@ fn open(thread: &Thread, (pid, tid): (u32, u32), occasion: u32) {
 /// Follows the record that has opened a region.
 #[inline(always)]
 pub fn region_has_begun(thread: &Thread, &RegionBegin { source, domain, depth, .. }: &RegionBegin) {
+    #[inline(never)]
+    fn append(thread: &Thread, record: RegionBaseline) {
+        append_reading(thread, &record);
+    }
     if thread.spool().plan.counts_regions != 0 {
-        append_reading(thread, RegionBaseline { source, domain, depth });
+        append(thread, RegionBaseline { source, domain, depth });
     }
 }
 
-/// Comes before the record that closes it.
-#[inline(always)]
-pub fn region_ends(thread: &Thread, &RegionEnd { source, domain, depth, at }: &RegionEnd) {
-    if thread.spool().plan.counts_regions != 0 {
-        append_reading(thread, RegionCounts { source, domain, depth, at });
-    }
-}
-
-/// All in one frame, since each return that follows a system call is mispredicted.
+/// Closes a region under `--region-counters`.
 #[inline(never)]
-fn append_reading<R: Fixed>(thread: &Thread, record: R) {
+pub fn end_region(thread: &Thread, end: RegionEnd) -> bool {
+    let RegionEnd { source, domain, depth, at } = end;
+    append_reading(thread, &RegionCounts { source, domain, depth, at })
+        || thread.append_words(&end.words(), &[], Loss::Detail)
+}
+
+/// Each return that follows a system call is mispredicted. So this is inlined, and its callers are
+/// jumped to as a marker's last act.
+#[inline(always)]
+fn append_reading<R: Fixed>(thread: &Thread, record: &R) -> bool {
     let (counters, tid) = (&thread.counters, thread.owner.get().tid);
     for is_retry in [false, true] {
-        let words @ 1.. = counters.words() else { return };
+        let words @ 1.. = counters.words() else { break };
         let is_read = thread.with_lane(
             #[inline(always)]
             |lane| {
@@ -108,11 +113,15 @@ fn append_reading<R: Fixed>(thread: &Thread, record: R) {
             },
         );
         match is_read {
-            Some(Some(())) => return,
+            Some(Some(())) => return true,
             Some(None) if !is_retry => reopen(thread),
-            _ => return thread.spool().count_loss(Loss::Detail),
+            _ => {
+                thread.spool().count_loss(Loss::Detail);
+                break;
+            }
         }
     }
+    false
 }
 
 /// The program has closed them, or the collector has died with its share of a group.

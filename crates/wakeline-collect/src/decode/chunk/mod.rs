@@ -201,7 +201,11 @@ impl Reading<'_> {
                     region.baseline = Some(Counts::from_bytes(text).into());
                 }
             }
-            Record::RegionCounts(counts) => _ = self.region_counts(&counts, text),
+            Record::RegionCounts(end) => {
+                let (stack, at) = (stack_of(end.source, end.domain, self.lane), self.time(end.at));
+                self.region_counts(stack, end.depth, at, text);
+                self.thread.unwind(stack, end.depth, at, true, self.rows, &self.image.origin);
+            }
             Record::Gpu(work) => self.gpu_work(&work, text),
             Record::Notice(notice) => {
                 let (at, detail) = (self.time(notice.at), String::from_utf8_lossy(text));
@@ -249,10 +253,8 @@ impl Reading<'_> {
         });
     }
 
-    fn region_counts(&mut self, record: &record::RegionCounts, text: &[u8]) -> Option<()> {
-        let end = self.time(record.at);
-        let region =
-            self.thread.innermost(stack_of(record.source, record.domain, self.lane), record.depth)?;
+    fn region_counts(&mut self, stack: u32, depth: u16, end: EpochNs, text: &[u8]) -> Option<()> {
+        let region = self.thread.innermost(stack, depth)?;
         let (baseline, counts) = (region.baseline.take()?, Counts::from_bytes(text));
         let scope = Scope::Region(Some(region.tid), &region.label.name);
         let stretch = Stretch { origin: &self.image.origin, scope, times: region.start..end };
