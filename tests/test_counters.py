@@ -104,6 +104,7 @@ def test_a_region_counts_what_papi_does(tmp_path):
 
 
 REGIONS = r"""
+#include <sys/prctl.h>
 static void region(const char *name, long pages) { wakeline_begin(name), touch(pages), wakeline_end(); }
 static void *other(void *unused) { return region("thread", 300), NULL; }
 int main(void) {
@@ -116,7 +117,7 @@ int main(void) {
     wait(NULL);
     printf("%d\n", dup(0));
     wakeline_begin("closing"), closefrom(3), wakeline_end();
-    region("after", 400);
+    prctl(PR_TASK_PERF_EVENTS_DISABLE), region("after", 400);
 }"""
 
 
@@ -140,7 +141,7 @@ def test_a_region_that_touches_fresh_pages_counts_as_many_faults(has_launcher, t
             "and counters.name = 'page-faults' and region != 'warm-up' group by 1"
         )
     )
-    assert counts.pop("closing") is None
+    assert counts.pop("closing") is None and "counters_multiplexed" not in trace.diagnostics()
     expected = {"many": 5000, "outer": 1100, "inner": 1000, "thread": 300, "child": 200, "after": 400}
     assert counts == pytest.approx(expected, abs=3) and counts["inner"] == 1000
     if has_launcher:
@@ -182,8 +183,17 @@ def test_counters_obey_the_gate(tmp_path):
         touch(5000), usleep(200000), wakeline_start(), usleep(200000);
         touch(1000), usleep(200000), wakeline_stop(), usleep(200000), touch(5000);
     }"""
-    trace = record(tmp_path, working(tmp_path, source), settings=[*FAULTS, "--start", "off"])
+    trace = record(
+        tmp_path,
+        working(tmp_path, source),
+        settings=["--derive", "rate=page-faults/dur_ns", "--start", "off"],
+    )
     assert about([total(trace, "page-faults")], [1000], slack=20)
+    [(rate, dur_ns)] = trace.sql(
+        "select value, dur_ns from counters where name = 'rate' and dimensions is not null"
+    )
+    assert rate * dur_ns == pytest.approx(total(trace, "page-faults"))
+    assert dur_ns < trace.value("select end_ns - start_ns from processes") - 0.2e9
 
 
 def test_a_static_programs_threads_are_counted_late_and_that_is_said(tmp_path):

@@ -83,7 +83,7 @@ diagnostics! {
     PythonUnsupported "python_unsupported" warning
         "Its stacks show the interpreter's own functions. Use CPython 3.9 to 3.14."
     SamplesLost "samples_lost" warning
-        "States and stacks around then are inexact. Lower --sample-rate, raise `ulimit -l`, or leave the collector a core."
+        "States and stacks around then are inexact. Sample less often, raise `ulimit -l`, or leave the collector a core."
     CpuUnsampled "cpu_unsampled" warning
         "Put the program that binds it before Wakeline, as in `numactl … wakeline run -- app`."
     SamplerUnavailable "sampler_unavailable" warning
@@ -95,7 +95,9 @@ diagnostics! {
     Multiplexed "counters_multiplexed" info
         "Values with a `coverage` below 1 are estimates. Ask for fewer counters to get exact ones."
     ThreadsUncounted "threads_uncounted" warning
-        "Their counts are missing. Link the program dynamically, raise `ulimit -n`, and keep --spool-dir short."
+        "Totals are too low. See the limits in docs/counters.md."
+    TelemetryPartial "telemetry_partial" info
+        "The gate moved between its readings. Use longer windows, a shorter --interval, or --region-counters."
     MetricMismatched "metric_mismatched" warning
         "The metric is NULL there."
     NoLauncher "no_launcher" info

@@ -127,7 +127,7 @@ impl Item for CounterName {
         let mut in_slashes = false;
         let parts = text.split(|letter: char| {
             in_slashes ^= letter == '/';
-            !in_slashes && (letter == ',' || letter == ';' || letter.is_whitespace())
+            !in_slashes && (",;{}".contains(letter) || letter.is_whitespace())
         });
         parts.filter(|name| !name.is_empty()).collect()
     }

@@ -1,7 +1,7 @@
 //! The collector's dealings with the reader of counters.
 
 use super::Collector;
-use crate::counting::{Inbox, Meter, Reader, Worker};
+use crate::counting::{Inbox, Meter, Reader, Worker, hand_over_own};
 use crate::decode::{Counted, Sampled};
 use crate::diagnostics::Diagnostic;
 use crate::samples::GateReader;
@@ -11,28 +11,22 @@ use wakeline_sample::ThreadId;
 use wakeline_spool::MonotonicNs;
 
 impl Collector {
-    /// Before the command is started, so that its threads find the socket.
-    pub(crate) fn prepare_counting(&mut self) {
-        let events = self.job.formulas.events();
-        if events.is_empty() {
-            return;
-        }
+    /// Gives what the command is to do just before its `exec`.
+    pub(crate) fn prepare_counting(&mut self) -> Option<impl Fn() + Send + Sync + use<>> {
+        let events = Some(self.job.formulas.events()).filter(|events| !events.is_empty())?;
         let worker = || -> io::Result<Worker> {
             Ok(Worker {
-                inbox: Inbox::beside(&self.folder.spool_path())?,
+                inbox: Inbox::beside(&self.folder.spool_path(), events.len())?,
                 gate: GateReader::new(self.spool.for_header()?),
                 interval_ns: self.job.settings.interval.nanoseconds().max(1_000_000),
                 monotonic_to_unix_ns: self.state.clock.monotonic_to_unix_ns,
             })
         };
-        match worker() {
-            Ok(worker) => self.reader = Some(Reader::new(Meter::new(events, worker.gate.was_open), worker)),
-            Err(error) => self.report_no_reader(&error),
-        }
-    }
-
-    pub(crate) fn count_command(&self, command: u32) {
-        self.reader.iter().for_each(|reader| reader.attach(command));
+        let worker = worker().inspect_err(|error| self.report_no_reader(error)).ok()?;
+        let address = worker.inbox.address.clone();
+        self.reader = Some(Reader::new(Meter::new(events.clone(), worker.gate.was_open), worker));
+        // If it fails, the program's own hooks or the census say so.
+        Some(move || _ = hand_over_own(&address, &events))
     }
 
     pub(super) fn resume_counting(&mut self) {

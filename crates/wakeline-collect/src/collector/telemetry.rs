@@ -4,8 +4,9 @@ use super::Collector;
 use crate::clock::EpochNs;
 use crate::control::is_enabled;
 use crate::counting::{self, Scope};
+use crate::diagnostics::Diagnostic;
 use crate::spool::Control;
-use crate::telemetry::{Poller, Stretch};
+use crate::telemetry::{Accounts, Poller, Stretch};
 use foldhash::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
@@ -18,6 +19,8 @@ use wakeline_trace::tables::CounterRow;
 
 /// A value that stays the same is still written this often.
 const REPEAT_EVERY: Duration = Duration::from_secs(10);
+
+const WORTH_TELLING_NS: i64 = 1_000_000;
 
 /// A process, or `None` for the host, and what is measured of it.
 type Series = (Option<i64>, Metric, Option<Arc<str>>);
@@ -77,6 +80,12 @@ impl Collector {
     /// After the last census.
     pub(super) fn finish_telemetry(&mut self) {
         self.push_telemetry_of_processes();
+        let Accounts { open_ns, left_out_ns, .. } = self.state.accounts;
+        if left_out_ns > (open_ns / 10).max(WORTH_TELLING_NS) {
+            let percent = left_out_ns as f64 / open_ns as f64 * 100.0;
+            let cause = format!("Telemetry of processes lacks {percent:.0}% of the time that was recorded");
+            self.diagnose_count(Diagnostic::TelemetryPartial, None, &cause);
+        }
         if let Some(mut poller) = self.telemetry.poller.take() {
             let (times, readings) = poller.read_host(&self.state.clock);
             self.push_host(times, readings);

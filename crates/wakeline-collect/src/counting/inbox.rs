@@ -1,21 +1,26 @@
 //! The socket through which the job's threads hand over their counters.
 
+use super::groups::Groups;
+use crate::clock::monotonic_ns;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 use rustix::net::{
-    AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SocketAddrUnix, SocketFlags,
-    SocketType, accept_with, bind, listen, recvmsg, socket_with, sockopt,
+    AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
+    SendAncillaryMessage, SendFlags, SocketAddrUnix, SocketFlags, SocketType, accept_with, bind, connect,
+    listen, recvmsg, sendmsg, socket_with, sockopt,
 };
-use std::io::{self, IoSliceMut};
+use rustix::process::{Resource, getrlimit};
+use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::path::Path;
 use std::time::Duration;
-use wakeline_spool::counters::{Handover, MAX_EVENTS, SOCKET_SUFFIX};
+use wakeline_spool::counters::{Event, Handover, MAX_EVENTS, SOCKET_SUFFIX, occasion};
 
 const FLAGS: SocketFlags = SocketFlags::CLOEXEC.union(SocketFlags::NONBLOCK);
 
 pub struct Inbox {
+    pub address: SocketAddrUnix,
     listener: OwnedFd,
     /// Connected, and yet to send.
     callers: Vec<OwnedFd>,
@@ -30,13 +35,17 @@ pub struct Letter {
 }
 
 impl Inbox {
-    pub fn beside(spool: &Path) -> io::Result<Self> {
+    /// Each caller sends that many `events`.
+    pub fn beside(spool: &Path, events: usize) -> io::Result<Self> {
         let mut path = spool.as_os_str().to_owned();
         path.push(SOCKET_SUFFIX);
+        let address = SocketAddrUnix::new(&*path)?;
         let listener = socket_with(AddressFamily::UNIX, SocketType::SEQPACKET, FLAGS, None)?;
-        bind(&listener, &SocketAddrUnix::new(&*path)?)?;
-        listen(&listener, i32::MAX)?;
-        Ok(Self { listener, callers: Vec::new() })
+        bind(&listener, &address)?;
+        // Descriptors on their way count against the limit of any that the job sends itself.
+        let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+        listen(&listener, (limit / 4 / events.max(1) as u64).min(i32::MAX as u64) as i32)?;
+        Ok(Self { address, listener, callers: Vec::new() })
     }
 
     pub fn wait(&self, patience: Duration) {
@@ -52,6 +61,23 @@ impl Inbox {
             .retain(|caller| receive(caller).map(|letter| letters.extend(letter)) == Err(Errno::AGAIN));
         letters
     }
+}
+
+/// For the command, just before its `exec`: it may be static, and else its loading is counted too.
+pub fn hand_over_own(address: &SocketAddrUnix, events: &[Event]) -> io::Result<()> {
+    let (pid, namespace) = (std::process::id(), wakeline_proc::own_namespace());
+    let socket = socket_with(AddressFamily::UNIX, SocketType::SEQPACKET, FLAGS, None)?;
+    connect(&socket, address)?;
+    let thread =
+        Handover { monotonic_ns: monotonic_ns(), namespace, pid, tid: pid, occasion: occasion::SPAWNED };
+    // SAFETY: it has no padding.
+    let text: [u8; size_of::<Handover>()] = unsafe { std::mem::transmute(thread) };
+    let groups = Groups::open(events, pid)?;
+    let fds: Vec<_> = groups.0.iter().map(AsFd::as_fd).collect();
+    let mut room = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MAX_EVENTS))];
+    let mut rights = SendAncillaryBuffer::new(&mut room);
+    rights.push(SendAncillaryMessage::ScmRights(&fds));
+    Ok(sendmsg(&socket, &[IoSlice::new(&text)], &mut rights, SendFlags::NOSIGNAL).map(drop)?)
 }
 
 fn receive(caller: &OwnedFd) -> Result<Option<Letter>, Errno> {

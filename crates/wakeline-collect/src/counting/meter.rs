@@ -56,7 +56,7 @@ impl Meter {
         Self { events, processes: HashMap::default(), is_recording, intervals: Vec::new(), uncounted: 0 }
     }
 
-    pub fn attach(&mut self, pid: u32, tid: u32, now: u64) -> bool {
+    fn attach(&mut self, pid: u32, tid: u32, now: u64) -> bool {
         let thread =
             Handover { monotonic_ns: now, namespace: own_namespace(), pid, tid, occasion: occasion::SPAWNED };
         let letter =
@@ -116,8 +116,8 @@ impl Meter {
     }
 
     fn report(&mut self, (namespace, pid): (u32, u32), mut threads: Vec<(u32, u64, Counts)>, now: u64) {
-        threads.retain(|(.., counts)| counts.has_run() && self.is_recording);
-        let start = threads.iter().map(|(_, since, _)| *since).min();
+        let start = threads.iter().map(|(_, since, _)| *since).min().filter(|_| self.is_recording);
+        threads.retain(|(.., counts)| counts.has_run());
         self.intervals.extend(start.map(|start| Interval {
             namespace,
             pid,

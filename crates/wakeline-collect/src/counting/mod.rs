@@ -8,7 +8,7 @@ mod request;
 mod rows;
 
 pub use groups::Counts;
-pub use inbox::Inbox;
+pub use inbox::{Inbox, hand_over_own};
 pub use meter::Meter;
 pub use reader::{Reader, Worker};
 pub use request::Request;

@@ -79,11 +79,6 @@ impl Reader {
         Self { shared, thread: None, paused: Some(worker) }
     }
 
-    /// Counts the command until it opens its own counters, or for good if it is static.
-    pub fn attach(&self, command: u32) {
-        self.shared.meter().attach(command, command, monotonic_ns());
-    }
-
     pub fn resume(&mut self) -> io::Result<()> {
         let (Some(mut worker), shared) = (self.paused.take(), self.shared.clone()) else { return Ok(()) };
         shared.wants_stop.store(false, Relaxed);

@@ -37,9 +37,15 @@ pub struct Stretch<'a> {
 /// A ratio of sums cannot be had from the ratios, so each process's sums are kept to the end.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Totals {
-    process: Counts,
-    /// With the first start, and the time in all.
-    regions: HashMap<String, (Counts, EpochNs, i64)>,
+    process: Total,
+    regions: HashMap<String, Total>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct Total {
+    counts: Counts,
+    first_start: Option<EpochNs>,
+    dur_ns: i64,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -109,7 +115,7 @@ impl Formulas {
         for (reading, (_, unit)) in readings.iter().zip(&self.labels) {
             self.push(rows, stretch, reading, &self.kinds[0], unit, &Text::NULL);
         }
-        if readings.iter().any(|reading| reading.coverage < 1.0) {
+        if counts.has_run() && readings.iter().any(|reading| reading.coverage < 1.0) {
             let cause = || "There are more counters than registers, so they take turns".into();
             self.complain(rows, stretch, Diagnostic::Multiplexed, "", cause);
         }
@@ -119,15 +125,14 @@ impl Formulas {
         }
     }
 
-    pub fn push_totals(&mut self, rows: &mut Rows, origin: &Origin, life: Range<EpochNs>, totals: &Totals) {
-        if totals.process.has_run() {
-            let stretch = Stretch { origin, scope: Scope::Process, times: life };
-            self.push_derived(rows, &stretch, &self.readings(&totals.process), true);
-        }
-        for (name, (counts, start, dur_ns)) in &totals.regions {
-            let (name, times) = (name.as_str().into(), *start..EpochNs(start.0.saturating_add(*dur_ns)));
-            let stretch = Stretch { origin, scope: Scope::Region(None, &name), times };
-            self.push_derived(rows, &stretch, &self.readings(counts), true);
+    pub fn push_totals(&mut self, rows: &mut Rows, origin: &Origin, totals: &Totals) {
+        let regions = totals.regions.iter().map(|(name, total)| (Some(Text::from(name.as_str())), total));
+        for (name, total) in regions.chain([(None, &totals.process)]) {
+            let Some(start) = total.first_start else { continue };
+            let scope = name.as_ref().map_or(Scope::Process, |name| Scope::Region(None, name));
+            let stretch =
+                Stretch { origin, scope, times: start..EpochNs(start.0.saturating_add(total.dur_ns)) };
+            self.push_derived(rows, &stretch, &self.readings(&total.counts), true);
         }
     }
 
@@ -140,10 +145,12 @@ impl Formulas {
             |name: &str| (name == DURATION).then(|| stretch.times.end.since(stretch.times.start) as f64);
         let mut mismatches = Vec::new();
         let mut note = |mismatch: wakeline_counters::derive::Mismatch| {
-            mismatches.extend(
-                (!self.complaints.contains(mismatch.metric))
-                    .then(|| (mismatch.metric.to_owned(), mismatch.to_string())),
-            )
+            mismatches.extend((!self.complaints.contains(mismatch.metric)).then(|| {
+                (
+                    mismatch.metric.to_owned(),
+                    mismatch.to_string().lines().next().unwrap_or_default().to_owned(),
+                )
+            }))
         };
         for result in self.metrics.evaluate_reporting(readings, &constant, &mut note) {
             let dimensions = if is_total { Some(OVER_TOTAL.into()) } else { result.dimensions.to_json() };
@@ -157,7 +164,9 @@ impl Formulas {
             );
         }
         for (metric, cause) in mismatches {
-            self.complain(rows, stretch, Diagnostic::MetricMismatched, &metric, || cause);
+            self.complain(rows, stretch, Diagnostic::MetricMismatched, &metric, || {
+                format!("{metric}: {cause}")
+            });
         }
     }
 
@@ -210,21 +219,22 @@ impl Formulas {
 }
 
 impl Totals {
-    fn add(&mut self, Stretch { scope, times, .. }: &Stretch, counts: &Counts) {
-        match scope {
-            Scope::Process => self.process.add(counts),
+    pub fn add(&mut self, Stretch { scope, times, .. }: &Stretch, counts: &Counts) {
+        let total = match scope {
+            Scope::Process => Some(&mut self.process),
             Scope::Region(_, name) => {
                 let name = name.get().unwrap_or_default();
                 if self.regions.len() < MAX_TOTALLED_REGIONS && !self.regions.contains_key(name) {
-                    self.regions.insert(name.into(), (Counts::default(), times.start, 0));
+                    self.regions.insert(name.into(), Total::default());
                 }
-                if let Some((sum, start, dur_ns)) = self.regions.get_mut(name) {
-                    sum.add(counts);
-                    (*start, *dur_ns) =
-                        (times.start.min(*start), dur_ns.saturating_add(times.end.since(times.start)));
-                }
+                self.regions.get_mut(name).filter(|_| !counts.0.is_empty())
             }
-            Scope::Host | Scope::Thread(_) => {}
+            Scope::Host | Scope::Thread(_) => None,
+        };
+        if let Some(total) = total {
+            total.counts.add(counts);
+            total.first_start = Some(total.first_start.unwrap_or(times.start).min(times.start));
+            total.dur_ns = total.dur_ns.saturating_add(times.end.since(times.start));
         }
     }
 }

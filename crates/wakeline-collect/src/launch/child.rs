@@ -16,6 +16,7 @@ impl Child {
         command: &[OsString],
         variables: &[(OsString, OsString)],
         signals: &Signals,
+        before_exec: Option<impl Fn() + Send + Sync + 'static>,
     ) -> io::Result<Self> {
         let mut builder = Command::new(&command[0]);
         builder.args(&command[1..]);
@@ -24,6 +25,7 @@ impl Child {
         unsafe {
             variables.iter().for_each(|(name, value)| std::env::set_var(name, value));
             builder.pre_exec(move || {
+                before_exec.iter().for_each(|work| work());
                 inherited.restore();
                 Ok(())
             });

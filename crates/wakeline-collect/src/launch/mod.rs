@@ -65,11 +65,11 @@ pub fn run(options: &Options, command: &[OsString], libraries: &Libraries) -> Re
     let program = find_program(command)?;
     let signals = Signals::block();
     let Recording { mut collector, trace, variables } = options.prepare(command, libraries)?;
-    collector.prepare_counting();
+    let count = collector.prepare_counting();
     let sampler = collector.prepare_sampling();
     collector.start_telemetry();
     let started = collector.clock().now();
-    let child = match Child::spawn(command, &variables, &signals) {
+    let child = match Child::spawn(command, &variables, &signals, count) {
         Ok(child) => child,
         Err(error) => {
             collector.abandon();
@@ -77,7 +77,6 @@ pub fn run(options: &Options, command: &[OsString], libraries: &Libraries) -> Re
         }
     };
     let pid = child.pid();
-    collector.count_command(pid);
     let relay = Relay::new(child);
     collector.start_watching(sampler, pid);
     let words = [program.as_os_str()].into_iter().chain(command.iter().map(OsString::as_os_str));

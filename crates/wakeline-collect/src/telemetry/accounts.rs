@@ -18,9 +18,14 @@ struct Account {
     has_exited: bool,
 }
 
-/// Sorted by pid.
 #[derive(Default, Serialize, Deserialize)]
-pub struct Accounts(Vec<Account>);
+pub struct Accounts {
+    /// Sorted by pid.
+    all: Vec<Account>,
+    /// The time for which the gate was open, summed over processes, and how much of that has no rows.
+    pub open_ns: i64,
+    pub left_out_ns: i64,
+}
 
 impl Accounts {
     /// Takes the readings that the last census has placed.
@@ -36,12 +41,17 @@ impl Accounts {
                     && openings.cover(&(account.at..next.usage.at))
             });
             if !is_outdone {
-                stretches.extend(account.advance(placed, openings));
+                let open_ns = openings.overlap_ns(&(account.at..placed.usage.at));
+                let stretch = account.advance(placed, openings);
+                self.open_ns = self.open_ns.saturating_add(open_ns);
+                self.left_out_ns =
+                    self.left_out_ns.saturating_add(if stretch.is_none() { open_ns } else { 0 });
+                stretches.extend(stretch);
             }
         }
-        if !self.0.is_empty() {
+        if !self.all.is_empty() {
             let known = census.known_pids();
-            self.0.retain(|account| known.contains(&account.pid));
+            self.all.retain(|account| known.contains(&account.pid));
         }
         stretches
     }
@@ -56,16 +66,16 @@ impl Accounts {
             may_lag: false,
             has_exited: false,
         };
-        let index = self.0.partition_point(|account| account.pid < pid);
-        match self.0.get_mut(index).filter(|account| account.pid == pid) {
-            None => self.0.insert(index, new),
+        let index = self.all.partition_point(|account| account.pid < pid);
+        match self.all.get_mut(index).filter(|account| account.pid == pid) {
+            None => self.all.insert(index, new),
             // The pid has gone to another process.
             Some(old) if !placed.is_executed && born > old.born || old.has_exited && born > old.at => {
                 *old = new
             }
             Some(_) => {}
         }
-        &mut self.0[index]
+        &mut self.all[index]
     }
 }
 

@@ -67,6 +67,13 @@ impl Openings {
         self.windows.back().filter(|last| last.end == NO_END).map(|last| last.start)
     }
 
+    /// For how much of that time it was open.
+    pub fn overlap_ns(&self, times: &Range<EpochNs>) -> i64 {
+        let later = self.windows.range(self.windows.partition_point(|window| window.end < times.start)..);
+        let within = later.take_while(|window| window.start < times.end);
+        within.map(|window| window.end.min(times.end).since(window.start.max(times.start))).sum()
+    }
+
     /// Whether it was open all that time.
     pub fn cover(&self, times: &Range<EpochNs>) -> bool {
         let window = self.windows.get(self.windows.partition_point(|window| window.end < times.end));

@@ -64,14 +64,18 @@ fn open(thread: &Thread, (pid, tid): (u32, u32), occasion: u32) {
         // SAFETY: the request takes only a number.
         let _ = unsafe { syscall!(SYS_ioctl, *fd, ENABLE, 0) };
     }
-    let is_sent = opened.is_ok() && handover::send(&message, fds).is_ok();
+    let sent = opened.and_then(|()| handover::send(&message, fds));
+    let is_sent = sent.is_ok();
     let plan = &thread.spool().plan;
     let is_own = occasion != occasion::SPAWNED;
     let keeps = is_own && plan.counts_regions != 0 && !thread.is_guest();
     let is_kept = keeps && opened.is_ok() && thread.counters.keep(events, fds, is_sent, tid).is_some();
     fds.iter().filter(|fd| **fd >= 0).for_each(|fd| sys::close(*fd));
     if is_own && (keeps && !is_kept || plan.has_launcher != 0 && !is_sent) {
-        thread.append_detail(&Notice { trouble: Trouble::ThreadUncounted, count: 1, at: thread.now() }, &[]);
+        let errno =
+            if opened.is_ok() && keeps && !is_kept { None } else { sent.err() }.unwrap_or(libc::EMFILE);
+        let notice = Notice { trouble: Trouble::ThreadUncounted, count: 1, at: thread.now() };
+        thread.append_detail(&notice, &[errno as u8]);
     }
 }
 
@@ -124,9 +128,9 @@ fn append_reading<R: Fixed>(thread: &Thread, record: &R) -> bool {
     false
 }
 
-/// The program has closed them, or the collector has died with its share of a group.
+/// The program has closed them or switched them off, or the collector has died with its share of a group.
 #[cold]
-fn reopen(thread: &Thread) {
+pub fn reopen(thread: &Thread) {
     sys::without_signals(|| {
         thread.counters.release(thread.owner.get().tid);
         start(thread, occasion::REOPENED);

@@ -7,6 +7,8 @@ use core::sync::atomic::{AtomicU32, AtomicUsize};
 
 /// The kernel's table of descriptors grows to hold it, and each fork copies that.
 const HIGHEST_START: u64 = 2048;
+/// A program that has fewer needs them all.
+const LOWEST_LIMIT: u64 = 512;
 
 /// The thread that has each number from `FIRST` on, or zero.
 static OWNERS: [AtomicU32; 4096] = [const { AtomicU32::new(0) }; 4096];
@@ -23,9 +25,10 @@ pub fn claim(fd: i32, tid: u32) -> Option<i32> {
     // SAFETY: the first only fills `limit`, and the second makes a descriptor that is ours.
     let copy = unsafe {
         syscall!(SYS_prlimit64, 0, libc::RLIMIT_NOFILE, 0, &raw mut limit).ok()?;
+        (limit.rlim_cur >= LOWEST_LIMIT).then_some(())?;
         let _ = FIRST.compare_exchange(
             usize::MAX,
-            (limit.rlim_cur / 2).min(HIGHEST_START) as usize,
+            (limit.rlim_cur / 4 * 3).min(HIGHEST_START) as usize,
             Relaxed,
             Relaxed,
         );

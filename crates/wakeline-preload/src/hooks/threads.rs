@@ -53,7 +53,11 @@ pub fn enter(frame: &mut Frame, change: Change) -> Then {
             frame.notes.thread = Some(start);
             Then::Return
         }
-        Change::Control if frame.int(0) != libc::PR_SET_NAME => Then::Jump,
+        Change::Control
+            if ![libc::PR_SET_NAME, libc::PR_TASK_PERF_EVENTS_DISABLE].contains(&frame.int(0)) =>
+        {
+            Then::Jump
+        }
         Change::Name | Change::Control => Then::Return,
     }
 }
@@ -70,6 +74,10 @@ pub fn leave(thread: &Thread, frame: &Frame, start: Notes, change: Change, resul
                 // SAFETY: the C library has just used the name.
                 name(tid, unsafe { CStr::from_ptr(frame.argument(1) as _) }.to_bytes());
             }
+        }
+        // It was meant for the program's own counters.
+        Change::Control if frame.int(0) == libc::PR_TASK_PERF_EVENTS_DISABLE => {
+            crate::counters::reopen(thread)
         }
         Change::Control => name(thread.owner.get().tid, sys::thread_name(&mut [0; 16])),
         _ => {}

@@ -304,12 +304,14 @@ impl Census {
 
     fn retire(&mut self, image: &Image, now: EpochNs, rows: &mut Rows) {
         image.push_rows(rows, image.parent.map(|parent| self.key(parent)), now);
-        self.formulas.push_totals(
-            rows,
-            &image.origin,
-            image.start()..image.end().unwrap_or(now),
-            &image.totals,
-        );
+        self.formulas.push_totals(rows, &image.origin, &image.totals);
+        if !image.is_recorded && !self.formulas.events().is_empty() {
+            let cause = format!(
+                "{} opens no counters of its own, so its forks and short threads are not counted",
+                program_name(image)
+            );
+            rows.diagnose(&image.origin, image.start(), Diagnostic::ThreadsUncounted, None, &cause);
+        }
         if !image.is_recorded && !self.obstacle(&image.program).is_some_and(Obstacle::keeps_us_out) {
             let cause = format!("{} was started but never opened the spool", program_name(image));
             rows.diagnose(&image.origin, image.start(), Diagnostic::UnrecordedProgram, Some(1), &cause);

@@ -181,7 +181,12 @@ impl Image {
             sum.add(counts);
         }
         let stretch = Stretch { origin, scope: Scope::Process, times: times.start..end };
-        formulas.push_counts(rows, &stretch, &sum, &mut self.totals);
+        if !threads.is_empty() {
+            formulas.push_counts(rows, &stretch, &sum, &mut self.totals);
+        } else if formulas.has_metrics() {
+            // Time asleep is part of a rate.
+            self.totals.add(&stretch, &sum);
+        }
     }
 
     /// The kernel sees a thread start sooner and end later than its hooks do, and sees threads that

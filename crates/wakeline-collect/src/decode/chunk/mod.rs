@@ -213,7 +213,10 @@ impl Reading<'_> {
                     Trouble::AsyncIo => format!("The program calls {detail} to do asynchronous I/O"),
                     Trouble::DeepBinding => format!("A library bypasses the hooks through {detail}"),
                     Trouble::ThreadUncounted => {
-                        "A thread could not open its counters or hand them over".into()
+                        let cause = std::io::Error::from_raw_os_error(
+                            text.first().map_or(0, |errno| i32::from(*errno)),
+                        );
+                        format!("A thread could not open, keep or hand over its counters: {cause}")
                     }
                     Trouble::RuntimeUnseen => {
                         format!("A parallel runtime is not recorded because of {detail}")
