@@ -22,7 +22,7 @@ pub use catalogue::{Entry, Family, catalogue, check, names, nearest};
 pub use cores::Core;
 pub use definition::is_known;
 pub use event::Event;
-pub use libpfm::native_pmus;
+pub use libpfm::{encode as native_event, native_pmus};
 pub use plan::{Counter, GroupIncrease, MAX_EVENTS, Plan};
 pub use pmu::{Failure, Kernel, Pmu};
 pub use preset_encodings::{Encoding, Native};

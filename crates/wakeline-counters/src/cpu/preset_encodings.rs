@@ -54,6 +54,7 @@ mod intel {
         L1D_FILLS = 0x0151, "L1D:REPLACEMENT";
         L2_CODE = 0xe424, "L2_RQSTS:ALL_CODE_RD";
         L2_CODE_MISSES = 0x2424, "L2_RQSTS:CODE_RD_MISS";
+        L2_CODE_HITS = 0xc424, "L2_RQSTS:CODE_RD_HIT";
         L2_LOADS = 0xe124, "L2_RQSTS:ALL_DEMAND_DATA_RD";
         L2_LOAD_MISSES = 0x2124, "L2_RQSTS:DEMAND_DATA_RD_MISS";
         L2_STORES = 0xe224, "L2_RQSTS:ALL_RFO";
@@ -74,6 +75,8 @@ mod intel {
         EITHER_8 = 0x60c7, "FP_ARITH_INST_RETIRED:512B_PACKED_DOUBLE:256B_PACKED_SINGLE";
         DOUBLES = 0x55c7, "FP_ARITH_INST_RETIRED:SCALAR_DOUBLE:128B_PACKED_DOUBLE:256B_PACKED_DOUBLE:512B_PACKED_DOUBLE";
         SINGLES = 0xaac7, "FP_ARITH_INST_RETIRED:SCALAR_SINGLE:128B_PACKED_SINGLE:256B_PACKED_SINGLE:512B_PACKED_SINGLE";
+        PACKED_DOUBLES = 0x54c7, "FP_ARITH_INST_RETIRED:128B_PACKED_DOUBLE:256B_PACKED_DOUBLE:512B_PACKED_DOUBLE";
+        PACKED_SINGLES = 0xa8c7, "FP_ARITH_INST_RETIRED:128B_PACKED_SINGLE:256B_PACKED_SINGLE:512B_PACKED_SINGLE";
 
         SKX_CONDITIONAL = 0x01c4, "BR_INST_RETIRED:CONDITIONAL";
         SKX_NOT_TAKEN = 0x10c4, "BR_INST_RETIRED:NOT_TAKEN";
@@ -106,6 +109,7 @@ mod intel {
         L2_DCM = 1 * L3_ACCESSES, -1 * L2_CODE_MISSES;
         L2_ICA = 1 * L2_CODE;
         L2_ICM = 1 * L2_CODE_MISSES;
+        L2_ICH = 1 * L2_CODE_HITS;
         L2_TCA = 1 * L2_LOADS, 1 * L2_STORES, 1 * L2_CODE;
         L2_TCM = 1 * L3_ACCESSES;
         L2_LDM = 1 * L2_LOAD_MISSES;
@@ -117,8 +121,8 @@ mod intel {
         SP_OPS = 1 * SINGLE_1, 4 * SINGLE_4, 8 * SINGLE_8, 16 * SINGLE_16;
         FP_OPS = 1 * EITHER_1, 2 * DOUBLE_2, 4 * EITHER_4, 8 * EITHER_8, 16 * SINGLE_16;
         FP_INS = 1 * DOUBLES, 1 * SINGLES;
-        VEC_DP = 1 * DOUBLES;
-        VEC_SP = 1 * SINGLES;
+        VEC_DP = 1 * PACKED_DOUBLES;
+        VEC_SP = 1 * PACKED_SINGLES;
     }
 
     presets! { SKYLAKE_ONLY:
@@ -174,10 +178,12 @@ mod amd {
         ZEN2_CODE_WALKS = 0x0785, "L1_ITLB_MISS_L2_ITLB_MISS:IF1G:IF2M:IF4K";
         CODE_WALKS = 0x0f85, "L1_ITLB_MISS_L2_ITLB_MISS:COALESCED4K:IF1G:IF2M:IF4K";
         FLOPS = 0x0f03, "RETIRED_SSE_AVX_FLOPS:ADD_SUB_FLOPS:MULT_FLOPS:DIV_FLOPS:MAC_FLOPS";
+        ZEN4_FLOPS = 0x1f03, "RETIRED_SSE_AVX_FLOPS:ANY";
     }
 
     presets! { COMMON:
         BR_TKN = 1 * TAKEN;
+        BR_NTK = 1 * BRANCHES, -1 * TAKEN;
         BR_CN = 1 * CONDITIONAL;
         BR_UCN = 1 * BRANCHES, -1 * CONDITIONAL;
         L1_DCA = 1 * ACCESSES;
@@ -200,6 +206,15 @@ mod amd {
         TLB_IM = 1 * CODE_TLB_RELOADS, 1 * ZEN2_CODE_WALKS;
     }
 
+    presets! { SINCE_ZEN4:
+        BR_TKN = 1 * TAKEN, 1 * CONDITIONAL, -1 * BRANCHES;
+        BR_PRC = 1 * CONDITIONAL, -1 * BRANCH_MISSES;
+    }
+
+    presets! { ZEN4_ONLY:
+        FP_OPS = 1 * ZEN4_FLOPS;
+    }
+
     presets! { ZEN5_ONLY:
         L1_DCM = 1 * ZEN5_L2_DATA;
         L1_TCM = 1 * ZEN5_L2_DATA, 1 * L2_CODE;
@@ -207,8 +222,9 @@ mod amd {
     }
 
     pub const ZEN2: &[&[Encoding]] = &[ZEN2_ONLY, COMMON];
-    pub const ZEN3_AND_4: &[&[Encoding]] = &[COMMON];
-    pub const ZEN5: &[&[Encoding]] = &[ZEN5_ONLY, COMMON];
+    pub const ZEN3: &[&[Encoding]] = &[COMMON];
+    pub const ZEN4: &[&[Encoding]] = &[ZEN4_ONLY, SINCE_ZEN4, COMMON];
+    pub const ZEN5: &[&[Encoding]] = &[ZEN5_ONLY, SINCE_ZEN4, COMMON];
 }
 
 mod arm {
@@ -242,6 +258,8 @@ mod arm {
         L1_ICA = 1 * L1I;
         L1_ICM = 1 * L1I_FILLS;
         L1_TCM = 1 * L1D_FILLS, 1 * L1I_FILLS;
+        L2_DCA = 1 * L2;
+        L2_DCM = 1 * L2_FILLS;
         L2_TCA = 1 * L2;
         L2_TCM = 1 * L2_FILLS;
         TLB_DM = 1 * DATA_WALKS;
@@ -260,7 +278,8 @@ impl Encoding {
             Some(Core::IceLake) => intel::ICE_LAKE,
             Some(Core::SapphireRapids) => intel::SAPPHIRE_RAPIDS,
             Some(Core::Zen2) => amd::ZEN2,
-            Some(Core::Zen3 | Core::Zen4) => amd::ZEN3_AND_4,
+            Some(Core::Zen3) => amd::ZEN3,
+            Some(Core::Zen4) => amd::ZEN4,
             Some(Core::Zen5) => amd::ZEN5,
             Some(Core::Neoverse) => arm::NEOVERSE,
             None => &[],

@@ -47,7 +47,7 @@ pub fn sampling_trigger(text: &str) -> anyhow::Result<Result<Trigger, String>> {
     };
     let [(event, _)] = definition.terms[..] else {
         return Ok(Err(
-            "it is worked out from several events here; `wakeline list presets` shows which to choose from"
+            "it is worked out from several events here; choose a single one from `wakeline list counters`"
                 .into(),
         ));
     };
