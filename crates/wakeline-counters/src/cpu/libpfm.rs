@@ -81,10 +81,11 @@ fn load() -> Option<Library> {
 }
 
 fn text(pointer: *const c_char) -> String {
+    if pointer.is_null() {
+        return String::new();
+    }
     // SAFETY: the library's strings are static and end in a NUL.
-    (!pointer.is_null())
-        .then(|| unsafe { CStr::from_ptr(pointer) }.to_string_lossy().into())
-        .unwrap_or_default()
+    unsafe { CStr::from_ptr(pointer) }.to_string_lossy().into()
 }
 
 /// What `fill` wrote, if it succeeded. Only for the structures above.
