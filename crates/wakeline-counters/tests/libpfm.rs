@@ -30,7 +30,7 @@ fn every_pmu() -> impl Iterator<Item = (Core, &'static str)> {
 
 /// Gets past the test runner, which hides what a passing test prints.
 fn say(line: &str) {
-    writeln!(std::io::stderr(), "{line}").unwrap();
+    std::io::stderr().write_all(format!("{line}\n").as_bytes()).unwrap();
 }
 
 fn code_in_libpfm(core: Core, name: &str) -> Result<[u64; 3], String> {
