@@ -39,13 +39,13 @@ def write_part(path, rows, **options):
     pq.write_table(rows, path, **{"compression": "zstd", "row_group_size": 20_000, **options})
 
 
-def write_trace(path, complete=True, created=START, **tables):
+def write_trace(path, complete=True, created=START, settings=None, **tables):
     tables.setdefault("processes", [image(0, 1_000_000, command="app")])
     for table in TABLES:
         (path / table).mkdir(parents=True)
         write_part(path / table / "a-000000.parquet", tables.get(table, []))
     manifest = {"format_version": 1, "wakeline_version": "0", "command": ["app"], "created_unix_ns": created}
-    (path / "wakeline.json").write_text(json.dumps(manifest))
+    (path / "wakeline.json").write_text(json.dumps(manifest | ({"settings": settings} if settings else {})))
     host = {"host": "a", "complete": complete, "spool": None, "monotonic_to_unix_ns": 0}
     (path / "host-a.json").write_text(json.dumps(host))
     return Trace(path)

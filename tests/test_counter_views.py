@@ -3,7 +3,7 @@
 from random import Random
 
 from harness import wakeline
-from synthetic import ORIGIN, START, event, image, span, write_trace
+from synthetic import ORIGIN, START, event, image, sample, span, write_trace
 from test_export import export, load
 from test_report import report
 
@@ -130,6 +130,68 @@ def test_the_short_form_has_a_line_only_for_counters(tmp_path):
     )
     assert "0 events" in plain and "Counters" not in plain
     assert "  Counters faults 1,200\n" in counted
+
+
+def summary(trace):
+    return wakeline("collect", trace.path).stderr
+
+
+def warning(code, message, time=0):
+    return event(time, severity="warning", code=code, count=1, message=message)
+
+
+SAMPLE_ON = {"sample-on": "faults:100"}
+UNSAMPLED = sample(0, 500 * MS, "running")
+
+
+def test_functions_are_ranked_by_the_counter_that_sampled_them(tmp_path):
+    taken = {"counter": "faults", "events": 100}
+    rows = [UNSAMPLED, sample(0, 90 * MS, "running", "main", "slow", **taken)]
+    rows += [sample(0, weight, "running", "main", "touch", **taken) for weight in (0, 1, 2)]
+    trace = write_trace(tmp_path, settings=SAMPLE_ON, samples=rows)
+    found, shown = report(trace)["counters"]["sampled"], lines(trace)
+    assert [(line["name"], line["events"]) for line in found["top"]] == [("touch", 300), ("slow", 100)]
+    assert {"events share function by faults", "300 ██████ 75% touch"} <= set(shown)
+    assert "  Sampled  400 faults; touch 75%, slow 25%\n" in summary(trace)
+    assert "note:" not in summary(trace) + "".join(shown)
+
+
+def test_the_advice_on_missing_stacks_fits_what_took_the_samples(tmp_path):
+    refusal = warning("counter_unavailable", "Cannot sample on faults:100, so the clock is used: no.")
+    for advice, other, notes in [("restarts", "--sample-rate", []), ("--sample-rate", "restarts", [refusal])]:
+        trace = write_trace(
+            tmp_path / advice[2:4], settings=SAMPLE_ON, samples=[UNSAMPLED], diagnostics=notes
+        )
+        for text in (summary(trace), "".join(lines(trace))):
+            assert advice in text and other not in text
+
+
+def test_a_metric_without_totals_shows_the_range_of_its_intervals(tmp_path):
+    rows = [reading("u", value, kind="derived") for value in [2, None, 5]]
+    trace = two_processes(tmp_path, counters=[*rows, reading("u", 7, kind="derived", **OTHER)])
+    assert {"2 to 5 app [100]", "2 to 7 (all)"} <= set(lines(trace))
+    assert "Counters u 2 to 7\n" in summary(trace)
+    [job] = report(trace)["counters"]["job"]
+    assert (job["value"], job["min"], job["max"], job["over_intervals"]) == (None, 2, 7, True)
+
+
+def test_counts_that_are_lower_bounds_are_marked(tmp_path):
+    rows = [reading("a", 7), *(reading("process.faults_minor", 5, **owner) for owner in ({}, OTHER))]
+    processes = [image(0, MS, command="app"), image(0, MS, **OTHER, command="killed", signal=9)]
+    notes = [warning("threads_uncounted", "Late.")]
+    trace = write_trace(tmp_path, processes=processes, counters=rows, diagnostics=notes)
+    assert {"7+? app [100]", "- - 5 - - - app [100]", "- - 5+? - - - killed [200]"} <= set(lines(trace))
+    assert "Counters a 7+?\n" in summary(trace)
+    assert report(trace)["counters"]["job"][0]["lower_bound"]
+
+
+def test_every_unavailable_counter_is_named(tmp_path):
+    messages = [f"Cannot count {name}: reason {name}." for name in ["a", "b:u", "c"]]
+    notes = [warning("counter_unavailable", message, time) for time, message in enumerate(messages * 2)]
+    trace = write_trace(tmp_path, diagnostics=notes)
+    assert lines(trace)[-3:] == [f"warning: {message} [counter_unavailable]" for message in messages]
+    assert f"{messages[0]} (also unavailable: b:u, c)" in summary(trace)
+    assert report(trace)["diagnostics"][0]["messages"] == messages
 
 
 def test_too_many_regions_keep_the_longest_and_say_so(tmp_path):

@@ -127,6 +127,15 @@ def test_pprof_has_files_lines_and_labels(tmp_path):
     assert blocked == ([("<module>", "a.py", 2), ("[waiting for the GIL]", "", 0)], labels, 0, 7)
 
 
+def test_pprof_has_the_events_of_a_sampled_counter(tmp_path):
+    rows = [sample(time, time, "running", "touch", counter="faults", events=100) for time in (0, 5, 9000)]
+    trace = write_trace(tmp_path / "trace", settings={"sample-on": "faults:100"}, samples=rows)
+    exported = export(trace, "pprof", "--to", "1us").read_bytes()
+    profile = profile_class().FromString(gzip.decompress(exported))
+    assert [profile.texts[pair.key[0]] for pair in profile.types] == ["cpu", "wall", "events"]
+    assert [list(each.values) for each in profile.samples] == [[5, 5, 200]]
+
+
 def test_names_cannot_break_a_line_or_steer_the_terminal(tmp_path):
     rows = [sample(0, 5, "running", "<[u8; 4]>::é", "", "\x1b[2J\r\u2028", "phase 2")]
     trace = write_trace(tmp_path / "trace", samples=rows)

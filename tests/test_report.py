@@ -72,7 +72,7 @@ def test_an_empty_trace_has_every_key(tmp_path):
     sheets = dict.fromkeys(
         ["regions", "processes", "resources", "hosts", "values"], {"top": [], "exact": True}
     )
-    assert found.pop("counters") == {"job": [], **sheets}
+    assert found.pop("counters") == {"job": [], "sampled": None, **sheets}
     assert all(each["top"] == [] and not any(each["total"].values()) and each["exact"] for each in rankings)
     counts = {"wall_s": 0, "processes": 0, "threads": 0, "events": 0}
     assert found == {**counts, "complete": True, "findings": [], "devices": [], "diagnostics": []}

@@ -20,6 +20,8 @@ pub struct Image {
     pub pid: Option<i64>,
     pub rank: Option<i64>,
     pub command: Option<String>,
+    #[serde(skip)]
+    is_killed: bool,
 }
 
 pub struct Counters {
@@ -55,10 +57,15 @@ impl Counters {
         counters.name_images(trace)?;
         // A process that has not ended has no total yet, and the job's figure must not pass for whole.
         let figures = counters.processes.lines.iter().flat_map(|(_, figures)| figures);
-        for (series, _) in figures.filter(|(_, figure)| figure.readings == 0) {
+        for (series, _) in figures.filter(|(_, figure)| figure.readings == 0 && !figure.over_intervals) {
             counters.job.entry(series.clone()).or_default().add(&Figure::of(None, None, None));
         }
         Ok(counters)
+    }
+
+    pub(crate) fn note_uncounted_threads(&mut self) {
+        let lines = self.processes.lines.iter_mut().map(|(_, figures)| figures);
+        lines.chain([&mut self.job]).for_each(mark_lower_bounds);
     }
 
     fn scan(trace: &Trace, further_columns: &[&str]) -> Result<Self> {
@@ -81,9 +88,8 @@ impl Counters {
                     (_, None) => events += figure.readings,
                     (scope, Some((series, is_total))) => {
                         events += figure.readings;
-                        // An interval's ratio says nothing of the whole, only that a total is due.
                         let is_partial = series.kind == Kind::Derived && !is_total;
-                        let figure = if is_partial { Figure::default() } else { figure };
+                        let figure = if is_partial { figure.set_aside() } else { figure };
                         match (scope, series.kind) {
                             (Some("region"), _) => regions.add(text("region"), series, &figure),
                             (Some("process"), _) => {
@@ -97,11 +103,17 @@ impl Counters {
                 }
             }
         }
+        let (mut job, mut processes) = (job.finish().lines.pop().unwrap_or_default().1, processes.finish());
+        // A metric of telemetry never gets a total.
+        for (series, all) in job.iter_mut().filter(|(_, all)| all.readings == 0) {
+            let own = processes.lines.iter_mut().filter_map(|(_, figures)| figures.get_mut(series));
+            own.chain([all]).for_each(Figure::use_intervals);
+        }
         Ok(Self {
             events,
-            job: job.finish().lines.pop().unwrap_or_default().1,
+            job,
             regions: regions.finish(),
-            processes: processes.finish(),
+            processes,
             resources: resources.finish(),
             hosts: hosts.finish(),
             values: values.finish(),
@@ -113,20 +125,29 @@ impl Counters {
         for (image, _) in self.processes.lines.iter_mut().chain(&mut self.resources.lines) {
             listed.entry(image.process).or_default().push(image);
         }
-        for rows in trace.scan(Table::Processes, &["host", "process", "pid", "rank", "command"]) {
+        for rows in trace.scan(Table::Processes, &["host", "process", "pid", "rank", "command", "signal"]) {
             let rows = rows?;
-            let [process, pid, rank] = ["process", "pid", "rank"].map(|name| rows.integers(name));
+            let [process, pid, rank, signal] =
+                ["process", "pid", "rank", "signal"].map(|name| rows.integers(name));
             let (host, command) = (rows.texts("host"), rows.texts("command"));
             for row in rows.indices() {
                 let images = listed.get_mut(&process.get(row)).into_iter().flatten();
                 for image in images.filter(|image| image.host.as_deref() == host.get(row)) {
                     (image.pid, image.rank, image.command) =
                         (pid.get(row), rank.get(row), owned(command, row));
+                    image.is_killed = signal.get(row).is_some();
                 }
             }
         }
+        // A killed process takes no last reading of its telemetry.
+        let killed = self.resources.lines.iter_mut().filter(|(image, _)| image.is_killed);
+        killed.for_each(|(_, figures)| mark_lower_bounds(figures));
         Ok(())
     }
+}
+
+fn mark_lower_bounds(figures: &mut Figures) {
+    figures.iter_mut().for_each(|(series, figure)| figure.lower_bound |= series.kind == Kind::Count);
 }
 
 /// The sum of each set of rows with one owner and series, and the first row of it.

@@ -5,6 +5,10 @@ use serde::Serialize;
 use std::collections::BTreeMap;
 use wakeline_trace::{Result, Table, Trace};
 
+/// Each row of this code is about another counter, so the first does not stand for the rest.
+const ITEMISED: &str = "counter_unavailable";
+const MESSAGES: usize = 1000;
+
 #[derive(Serialize)]
 pub struct Diagnostic {
     pub severity: Option<String>,
@@ -13,6 +17,9 @@ pub struct Diagnostic {
     pub count: Option<i64>,
     /// That of the earliest row.
     pub message: Option<String>,
+    /// Every distinct one, for a code whose rows are not alike.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub messages: Vec<String>,
     #[serde(skip)]
     pub rows: i64,
     #[serde(skip)]
@@ -43,10 +50,15 @@ pub(crate) fn diagnostics(trace: &Trace) -> Result<Vec<Diagnostic>> {
                 code: owned(code, row),
                 count: None,
                 message: owned(message, row),
+                messages: Vec::new(),
                 rows: 0,
                 first_ns: time_ns,
             });
             kind.rows += 1;
+            if code.get(row) == Some(ITEMISED) && kind.messages.len() < MESSAGES {
+                let new = owned(message, row).filter(|message| !kind.messages.contains(message));
+                kind.messages.extend(new);
+            }
             if let Some(count) = count.get(row) {
                 kind.count = Some(kind.count.unwrap_or(0).saturating_add(count));
             }

@@ -49,6 +49,12 @@ pub struct Figure {
     pub scaled: bool,
     /// The lowest and highest value, if any is known.
     pub range: Option<(f64, f64)>,
+    /// Something that has no reading is missing from it.
+    pub lower_bound: bool,
+    /// A derived metric has no total, so the readings are those of its intervals.
+    pub over_intervals: bool,
+    /// How many intervals were set aside for a total, and their range.
+    intervals: (i64, Option<(f64, f64)>),
     sum: f64,
     time_ns: i64,
 }
@@ -63,17 +69,27 @@ impl Figure {
             range: value.map(|value| (value, value)),
             sum: value.unwrap_or(0.0),
             time_ns: dur_ns.unwrap_or(0),
+            ..Self::default()
         }
+    }
+
+    /// An interval's ratio says nothing of the whole, so it counts as no reading.
+    pub(crate) fn set_aside(self) -> Self {
+        Self { intervals: (self.readings - self.unknown, self.range), ..Self::default() }
+    }
+
+    pub(crate) fn use_intervals(&mut self) {
+        (self.readings, self.range) = self.intervals;
+        self.over_intervals = true;
     }
 
     pub fn add(&mut self, other: &Self) {
         self.readings += other.readings;
         self.unknown += other.unknown;
         self.scaled |= other.scaled;
-        self.range = match (self.range, other.range) {
-            (Some(ours), Some(theirs)) => Some((ours.0.min(theirs.0), ours.1.max(theirs.1))),
-            (ours, theirs) => ours.or(theirs),
-        };
+        self.range = widest(self.range, other.range);
+        self.lower_bound |= other.lower_bound;
+        self.intervals = (self.intervals.0 + other.intervals.0, widest(self.intervals.1, other.intervals.1));
         self.sum += other.sum;
         self.time_ns = self.time_ns.saturating_add(other.time_ns);
     }
@@ -87,6 +103,13 @@ impl Figure {
             Kind::Level => Some(highest),
             Kind::Derived => (lowest == highest).then_some(lowest),
         }
+    }
+}
+
+fn widest(ours: Option<(f64, f64)>, theirs: Option<(f64, f64)>) -> Option<(f64, f64)> {
+    match (ours, theirs) {
+        (Some(ours), Some(theirs)) => Some((ours.0.min(theirs.0), ours.1.max(theirs.1))),
+        _ => ours.or(theirs),
     }
 }
 

@@ -10,6 +10,7 @@ use crate::locks::{LockTally, Locks};
 use crate::samples::{Profile, Stacks};
 use crate::self_time::self_times;
 use crate::tally::{Ranking, Tally};
+use crate::trigger::Trigger;
 use std::hash::Hash;
 use wakeline_trace::read::{Rows, Scan};
 use wakeline_trace::{Result, Table, Trace};
@@ -18,6 +19,7 @@ use wakeline_trace::{Result, Table, Trace};
 pub struct Overview {
     pub job: Job,
     pub profile: Profile,
+    pub trigger: Option<Trigger>,
     pub locks: Locks,
     pub files: Ranking<File>,
     pub regions: Ranking<Region>,
@@ -47,9 +49,11 @@ impl Overview {
             rank(trace.scan(Table::Regions, &["source", "name", "dur_ns"]), Tally::add_marked_regions)?,
             rank(trace.scan(Table::Gpu, &["name", "dur_ns"]), Tally::add_kernels)?,
             Counters::quick(trace)?,
+            &[],
         )
     }
 
+    #[expect(clippy::too_many_arguments, reason = "one for each part that the two depths find differently")]
     fn with(
         trace: &Trace,
         profile: Profile,
@@ -57,19 +61,25 @@ impl Overview {
         files: Ranking<File>,
         regions: Ranking<Region>,
         kernels: Ranking<Kernel>,
-        counters: Counters,
+        mut counters: Counters,
+        stack_columns: &[&str],
     ) -> Result<Self> {
+        let diagnostics = diagnostics(trace)?;
+        if diagnostics.iter().any(|kind| kind.code.as_deref() == Some("threads_uncounted")) {
+            counters.note_uncounted_threads();
+        }
         let devices = if kernels.top.is_empty() { Vec::new() } else { devices(trace)? };
         Ok(Self {
             job: Job::of(trace, &counters)?,
             profile,
+            trigger: Trigger::of(trace, &diagnostics, stack_columns)?,
             locks,
             files,
             regions,
             kernels,
             devices,
             counters,
-            diagnostics: diagnostics(trace)?,
+            diagnostics,
         })
     }
 }
@@ -123,8 +133,16 @@ impl Summary {
         let recursive_regions = recursive.map(|((region, _), _)| region.name.clone()).collect();
         regions.top = listed.into_iter().map(|(region, _)| region).collect();
         let (profile, stacks) = Profile::with_stacks(trace)?;
-        let overview =
-            Overview::with(trace, profile, locks.finish(), files, regions, kernels, Counters::of(trace)?)?;
+        let overview = Overview::with(
+            trace,
+            profile,
+            locks.finish(),
+            files,
+            regions,
+            kernels,
+            Counters::of(trace)?,
+            &["stack"],
+        )?;
         Ok(Self {
             overview,
             ending: Ending::of(trace)?,

@@ -19,10 +19,10 @@ pub fn export(trace: &Trace, window: Window, clock: Clock, out: &mut dyn Write) 
     let mut written = 0;
     sum_stacks(trace, window, &[], |stacks| {
         let mut lines = BTreeMap::new();
-        for (stack, weight_ns) in stacks {
+        for (stack, weight) in stacks {
             if clock == Clock::Wall || stack.state.is_on_cpu() {
                 let sum = lines.entry(fold(&stack, clock)).or_insert(0i64);
-                *sum = sum.saturating_add(weight_ns);
+                *sum = sum.saturating_add(weight.time_ns);
             }
         }
         written += lines.len() as u64;

@@ -31,6 +31,7 @@ enum Sign {
     Partial,
     Unknown,
     Range,
+    Intervals,
     Recursive,
 }
 
@@ -53,6 +54,7 @@ impl Legend {
             Sign::Partial => ("+?", "lacks readings that are unknown"),
             Sign::Unknown => ("?", "unknown"),
             Sign::Range => ("..", "from the lowest process to the highest"),
+            Sign::Intervals => (" to ", "from the lowest interval to the highest"),
             Sign::Recursive => (" *", "nests in itself, and inner instances count again"),
         }
     }
@@ -61,7 +63,10 @@ impl Legend {
         let show = |value| quantity(value, series.unit.as_deref(), &series.name);
         let number = match (figure.value(series.kind), figure.range) {
             (Some(value), _) => show(value),
-            (_, Some((low, high))) => format!("{}{}{}", show(low), self.sign(Sign::Range, true), show(high)),
+            (_, Some((low, high))) => {
+                let sign = if figure.over_intervals { Sign::Intervals } else { Sign::Range };
+                format!("{}{}{}", show(low), self.sign(sign, true), show(high))
+            }
             _ => return self.sign(Sign::Unknown, true).into(),
         };
         self.qualify(number, figure)
@@ -80,7 +85,7 @@ impl Legend {
 
     fn qualify(&mut self, number: String, figure: &Figure) -> String {
         let scaled = self.sign(Sign::Scaled, figure.scaled);
-        format!("{scaled}{number}{}", self.sign(Sign::Partial, figure.unknown > 0))
+        format!("{scaled}{number}{}", self.sign(Sign::Partial, figure.unknown > 0 || figure.lower_bound))
     }
 
     /// A whole line, or nothing.

@@ -3,7 +3,7 @@
 use crate::names::steers_terminal;
 use serde::Serialize;
 use serde_json::{Value, json};
-use wakeline_analysis::{Figures, Ranking, Sheet, Summary, Totals};
+use wakeline_analysis::{Figures, Ranking, Sheet, Summary, Totals, Trigger};
 use wakeline_trace::Trace;
 use wakeline_trace::stack::State;
 
@@ -56,12 +56,21 @@ fn counters(summary: &Summary) -> Value {
     let region = |name: &_| json!({ "name": name, "recursive": summary.recursive_regions.contains(name) });
     json!({
         "job": figures(&counters.job),
+        "sampled": summary.overview.trigger.as_ref().map(sampled_on),
         "regions": sheet(&counters.regions, region),
         "processes": sheet(&counters.processes, |image| json!(image)),
         "resources": sheet(&counters.resources, |image| json!(image)),
         "hosts": sheet(&counters.hosts, |host| json!({ "host": host })),
         "values": sheet(&counters.values, |name| json!({ "name": name })),
     })
+}
+
+fn sampled_on(trigger: &Trigger) -> Value {
+    let top = trigger
+        .functions
+        .iter()
+        .map(|(function, events)| json!({ "name": function.name, "file": function.file, "events": events }));
+    json!({ "counter": trigger.counter, "events": trigger.events, "top": top.collect::<Value>(), "exact": trigger.exact })
 }
 
 fn sheet<K>(sheet: &Sheet<K>, name: impl Fn(&K) -> Value) -> Value {
@@ -88,6 +97,8 @@ fn figures(figures: &Figures) -> Value {
             "readings": figure.readings,
             "unknown": figure.unknown,
             "scaled": figure.scaled,
+            "lower_bound": figure.lower_bound,
+            "over_intervals": figure.over_intervals,
         })
     });
     entries.collect()

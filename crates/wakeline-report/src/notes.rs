@@ -3,7 +3,7 @@
 use crate::names;
 use crate::threads::{LEAST_SAMPLED_NS, share};
 use crate::units::{count, counted, percent, time};
-use wakeline_analysis::{Diagnostic, Ending, Overview, States};
+use wakeline_analysis::{Diagnostic, Ending, Overview};
 use wakeline_trace::Trace;
 use wakeline_trace::stack::State;
 
@@ -75,7 +75,13 @@ pub fn ending(trace: &Trace, ending: &Ending) -> String {
     text
 }
 
-pub fn missing_stacks(states: &States) -> Option<String> {
+pub fn missing_stacks(overview: &Overview) -> Option<String> {
+    if let Some(trigger) = &overview.trigger {
+        return (trigger.events == 0).then(|| {
+            "note: --sample-on took no sample; its period restarts in each thread, so lower it\n".into()
+        });
+    }
+    let states = &overview.profile.states;
     let running_ns = states.time_ns(State::Running);
     let missing = share(states.running_without_stack_ns, running_ns);
     (running_ns >= LEAST_SAMPLED_NS && missing >= LARGE_SHARE).then(|| {
@@ -86,12 +92,35 @@ pub fn missing_stacks(states: &States) -> Option<String> {
     })
 }
 
+/// Whole lines.
 pub fn diagnostic(kind: &Diagnostic) -> String {
+    if kind.messages.is_empty() {
+        return brief_diagnostic(kind);
+    }
+    let (severity, code) = (names::name(&kind.severity, 10), names::name(&kind.code, 40));
+    let line =
+        |message: &String| format!("{severity}: {} [{code}]\n", names::name(&Some(message.clone()), 1000));
+    kind.messages.iter().map(line).collect()
+}
+
+/// `cycles` for `Cannot count cycles: why`.
+fn subject(message: &str) -> String {
+    let aim = message.split_once(": ").map_or(message, |(aim, _)| aim);
+    names::name(&Some(aim.trim_start_matches("Cannot count ").into()), 80)
+}
+
+/// One line.
+pub fn brief_diagnostic(kind: &Diagnostic) -> String {
     let mut label = names::name(&kind.code, 40);
     if let Some(total) = kind.count.filter(|&total| total > 1) {
         label += &format!(" ×{}", count(total));
     }
-    let others =
-        if kind.rows > 1 { format!(" (and {} more like it)", count(kind.rows - 1)) } else { "".into() };
+    let rest = kind.messages.iter().filter(|&message| Some(message) != kind.message.as_ref());
+    let subjects: Vec<_> = rest.map(|message| subject(message)).collect();
+    let others = match kind.rows {
+        _ if !subjects.is_empty() => format!(" (also unavailable: {})", subjects.join(", ")),
+        2.. => format!(" (and {} more like it)", count(kind.rows - 1)),
+        _ => "".into(),
+    };
     format!("{}: {}{others} [{label}]\n", names::name(&kind.severity, 10), names::name(&kind.message, 1000))
 }

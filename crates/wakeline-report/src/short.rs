@@ -5,7 +5,7 @@ use crate::threads::{LEAST_SAMPLED_NS, share};
 use crate::units::{bytes, count, counted, percent, time};
 use crate::{counters, names, notes};
 use std::path::Path;
-use wakeline_analysis::Overview;
+use wakeline_analysis::{Overview, Trigger};
 use wakeline_trace::stack::{State, UNKNOWN};
 use wakeline_trace::{Result, Trace};
 
@@ -24,11 +24,13 @@ fn describe(path: &Path) -> Result<String> {
     let trace = Trace::open(path)?;
     let overview = Overview::quick(&trace)?;
     let mut text = notes::headline(&trace, &overview);
-    text.extend([states, cpu, locks, io, regions, gpu].into_iter().filter_map(|line| line(&overview)));
+    text.extend(
+        [states, sampled_on, cpu, locks, io, regions, gpu].into_iter().filter_map(|line| line(&overview)),
+    );
     text.extend(counters::in_short(&overview.counters.job));
-    text.extend(notes::missing_stacks(&overview.profile.states));
+    text.extend(notes::missing_stacks(&overview));
     let notable = overview.diagnostics.iter().filter(|kind| !kind.is_info());
-    text.extend(notable.clone().take(DIAGNOSTICS).map(notes::diagnostic));
+    text.extend(notable.clone().take(DIAGNOSTICS).map(notes::brief_diagnostic));
     if let more @ 1.. = notable.skip(DIAGNOSTICS).count() {
         text += &format!("The report has {}.\n", counted(more as i64, "more warning", "more warnings"));
     }
@@ -47,12 +49,22 @@ fn cpu(Overview { profile, .. }: &Overview) -> Option<String> {
     let all_ns = Some(profile.functions.all.time_ns).filter(|&all_ns| all_ns >= LEAST_SAMPLED_NS)?;
     let shares =
         profile.functions.top.iter().map(|(function, own)| (&function.name, share(own.time_ns, all_ns)));
+    Some(format!("  CPU      {}; {}\n", time(all_ns), leaders(shares)?))
+}
+
+fn sampled_on(Overview { trigger, .. }: &Overview) -> Option<String> {
+    let Trigger { counter, functions, events: all, .. } = trigger.as_ref()?;
+    let shares = functions.iter().map(|(function, events)| (&function.name, share(*events, *all)));
+    Some(format!("  Sampled  {} {}; {}\n", count(*all), names::name(counter, 40), leaders(shares)?))
+}
+
+fn leaders<'a>(shares: impl Iterator<Item = (&'a String, f64)>) -> Option<String> {
     let top: Vec<_> = shares
         .filter(|&(name, share)| name != UNKNOWN && share >= LEAST_SHARE)
         .take(FUNCTIONS)
         .map(|(name, share)| format!("{} {}", names::name(&Some(name.clone()), 24), percent(share)))
         .collect();
-    (!top.is_empty()).then(|| format!("  CPU      {}; {}\n", time(all_ns), top.join(", ")))
+    (!top.is_empty()).then(|| top.join(", "))
 }
 
 fn locks(Overview { locks, job, .. }: &Overview) -> Option<String> {

@@ -8,6 +8,8 @@ use wakeline_trace::Trace;
 
 pub const ROWS: usize = 10;
 pub const NAME_WIDTH: usize = 56;
+pub const INEXACT: &str = "note: too many names to hold, so a line may lack some rows, which then count under \
+    \"all others\"; `wakeline query` is exact\n";
 
 /// A heading, and the cell for some totals at their place in a ranking.
 pub type Column<'a> = (&'a str, &'a dyn Fn(&Totals, Option<usize>) -> String);
@@ -28,8 +30,9 @@ pub fn text(trace: &Trace, summary: &Summary) -> String {
         Some(heading(trace) + &notes::headline(trace, overview) + &notes::ending(trace, &summary.ending)),
         notes::incomplete_note(trace),
         threads::states(&overview.profile.states),
+        overview.trigger.as_ref().and_then(threads::sampled_on),
         threads::hot_functions(summary),
-        notes::missing_stacks(&overview.profile.states),
+        notes::missing_stacks(overview),
         threads::callers(summary),
         threads::blocked(summary),
         ranking("waited at", &summary.waits, &[times, mean], |wait| {
@@ -89,11 +92,7 @@ pub fn ranking<K>(
 }
 
 pub fn inexact_note<K>(ranking: &Ranking<K>) -> &'static str {
-    if ranking.exact {
-        return "";
-    }
-    "note: too many names to hold, so a line may lack some rows, which then count under \"all others\"; \
-     `wakeline query` is exact\n"
+    if ranking.exact { "" } else { INEXACT }
 }
 
 pub fn bar(share: f64) -> String {

@@ -2,10 +2,10 @@
 
 use crate::grid::grid;
 use crate::names;
-use crate::text::{Column, NAME_WIDTH, ROWS, bar, inexact_note, ranking, site};
+use crate::text::{Column, INEXACT, NAME_WIDTH, ROWS, bar, inexact_note, ranking, site};
 use crate::units::{count, percent, time};
 use std::cmp::Reverse;
-use wakeline_analysis::{Function, Locks, States, Summary};
+use wakeline_analysis::{Function, Locks, States, Summary, Trigger};
 use wakeline_trace::stack::State;
 
 const HOLDERS: usize = 3;
@@ -38,6 +38,21 @@ pub fn hot_functions(summary: &Summary) -> Option<String> {
         rows.push(vec![time(rest_ns), "".into(), share, "".into(), "(all others)".into()]);
     }
     Some(function_grid(["self", "total", "function on CPU"], rows)? + inexact_note(functions))
+}
+
+/// The functions in which the counter of `--sample-on` rose most.
+pub fn sampled_on(trigger: &Trigger) -> Option<String> {
+    trigger.functions.first()?;
+    let shown = trigger.functions.iter().take(ROWS);
+    let rest = shown.clone().fold(trigger.events, |rest, (_, events)| rest.saturating_sub(*events));
+    let lines = shown.map(|(key, events)| (function(key), *events));
+    let rows = lines.chain((rest > 0).then(|| ("(all others)".into(), rest))).map(|(name, events)| {
+        let share = share(events, trigger.events);
+        vec![count(events), format!("{:8}", bar(share)), percent(share), name]
+    });
+    let title = format!("function by {}", names::name(&trigger.counter, 40));
+    let table = grid(&["events", "", "share", &title], rows.collect(), |column| column % 2 == 0);
+    Some(table + if trigger.exact { "" } else { INEXACT })
 }
 
 /// The program's functions that spent the most CPU time in others.

@@ -4,7 +4,7 @@
 
 mod proto;
 
-use crate::stacks::{Stack, sum_stacks};
+use crate::stacks::{Stack, Weight, sum_stacks};
 use crate::{Error, Result, Window};
 use flate2::{Compression, write::GzEncoder};
 use foldhash::HashMap;
@@ -21,12 +21,13 @@ const MAPPING: u64 = 1;
 /// Gives the number of samples written.
 pub fn export(trace: &Trace, window: Window, out: &mut dyn Write) -> Result<u64> {
     let mut gzip = GzEncoder::new(out, Compression::default());
-    let mut builder = Builder::default();
+    let has_events = trace.manifest.settings.get("sample-on").is_some_and(|setting| !setting.is_null());
+    let mut builder = Builder { has_events, ..Builder::default() };
     builder.describe(trace, window)?;
     let mut written = 0;
-    sum_stacks(trace, window, &["file", "line", "rank", "pid"], |stacks| {
+    sum_stacks(trace, window, &["file", "line", "rank", "pid", "events"], |stacks| {
         let mut locations = HashMap::default();
-        stacks.iter().for_each(|(stack, weight_ns)| builder.sample(stack, *weight_ns, &mut locations));
+        stacks.iter().for_each(|(stack, weight)| builder.sample(stack, *weight, &mut locations));
         written += stacks.len() as u64;
         gzip.write_all(&builder.take_piece().encode_to_vec()).map_err(Error::Unwritable)
     })?;
@@ -36,6 +37,7 @@ pub fn export(trace: &Trace, window: Window, out: &mut dyn Write) -> Result<u64>
 
 #[derive(Default)]
 struct Builder {
+    has_events: bool,
     piece: Profile,
     /// These two are the piece's own, so that memory stays bounded.
     texts: HashMap<String, i64>,
@@ -50,11 +52,13 @@ impl Builder {
         self.text("");
         let [cpu, wall] =
             ["cpu", "wall"].map(|name| ValueType { r#type: self.text(name), unit: self.text("nanoseconds") });
+        let events =
+            self.has_events.then(|| ValueType { r#type: self.text("events"), unit: self.text("count") });
         let filename = self.text(trace.manifest.command.first().map_or("", String::as_str));
         let extent = trace.extent()?;
         let (start, end) = (extent.start.max(window.from), extent.end.min(window.to));
         self.piece = Profile {
-            sample_type: vec![cpu, wall],
+            sample_type: [cpu, wall].into_iter().chain(events).collect(),
             default_sample_type: cpu.r#type,
             period_type: Some(cpu),
             mapping: Some(Mapping { id: MAPPING, filename, has_functions: true }),
@@ -65,7 +69,7 @@ impl Builder {
         Ok(())
     }
 
-    fn sample<'a>(&mut self, stack: &'a Stack, weight_ns: i64, locations: &mut HashMap<Frame<'a>, u64>) {
+    fn sample<'a>(&mut self, stack: &'a Stack, weight: Weight, locations: &mut HashMap<Frame<'a>, u64>) {
         let frames = stack::lines(&stack.text).rev().map(Frame::parse).enumerate();
         let location_id = frames.map(|(height, mut frame)| {
             if height == 0 && frame.file.is_none() && !frame.is_pseudo() {
@@ -82,8 +86,10 @@ impl Builder {
             .into_iter()
             .filter_map(|(key, value)| Some(Label { str: self.text(value?), key: self.text(key) }))
             .collect();
-        let cpu_ns = if stack.state.is_on_cpu() { weight_ns } else { 0 };
-        self.piece.sample.push(Sample { location_id, value: vec![cpu_ns, weight_ns], label });
+        let cpu_ns = if stack.state.is_on_cpu() { weight.time_ns } else { 0 };
+        let value =
+            [cpu_ns, weight.time_ns].into_iter().chain(self.has_events.then_some(weight.events)).collect();
+        self.piece.sample.push(Sample { location_id, value, label });
     }
 
     fn location(&mut self, frame: Frame) -> u64 {
