@@ -66,6 +66,7 @@ fn compare(core: Core) {
 }
 
 #[test]
+#[ignore = "needs libpfm4"]
 fn presets_have_libpfms_codes() {
     if let Ok(forced) = std::env::var(FORCED) {
         let (core, _) = every_pmu().find(|(_, pmu)| *pmu == forced).expect("a core with presets");
@@ -74,13 +75,12 @@ fn presets_have_libpfms_codes() {
         }
         return;
     }
-    if native_pmus().is_none() {
-        return say("skipped: the presets of every core, since libpfm4 is not installed");
-    }
     let (mut checked, mut skipped, mut failures) = (Vec::new(), Vec::new(), String::new());
     for (core, pmu) in every_pmu() {
         let mut child = Command::new(std::env::current_exe().unwrap());
-        let child = child.args(["--exact", "presets_have_libpfms_codes", "--nocapture"]).env(FORCED, pmu);
+        let child = child
+            .args(["--exact", "presets_have_libpfms_codes", "--ignored", "--nocapture"])
+            .env(FORCED, pmu);
         let output = child.output().unwrap();
         let (label, said) = (format!("{} ({pmu})", core.name()), String::from_utf8_lossy(&output.stderr));
         if !output.status.success() {
@@ -96,5 +96,5 @@ fn presets_have_libpfms_codes() {
         say(&format!("skipped, since this libpfm4 does not know them: {}", skipped.join(", ")));
     }
     assert!(failures.is_empty(), "{failures}");
-    assert!(!checked.is_empty(), "libpfm4 is installed, but no core was checked");
+    assert!(!checked.is_empty(), "no core was checked: is libpfm4 installed?");
 }
