@@ -287,5 +287,10 @@ fn usage_of(task: Task, method: Method) -> Option<Usage> {
     let kernel_ns = if method.samples_kernel { 0 } else { task.stat()?.nanoseconds(Field::KernelTicks)? };
     let line = task.read_line("schedstat").unwrap_or_default();
     let mut totals = numbers(&line);
-    Some(Usage { run_ns: totals.next().unwrap_or(0), kernel_ns, delay_ns: totals.next().unwrap_or(0) })
+    Some(Usage {
+        run_ns: totals.next().unwrap_or(0),
+        kernel_ns,
+        delay_ns: totals.next().unwrap_or(0),
+        read_at: crate::now(),
+    })
 }

@@ -49,6 +49,8 @@ pub struct Usage {
     pub kernel_ns: u64,
     /// Runnable, whether preempted or just woken.
     pub delay_ns: u64,
+    /// When they were read, which may be well after the last switch that is known.
+    pub read_at: u64,
 }
 
 /// What the source of samples and switches is like.
@@ -204,7 +206,7 @@ impl Ledger {
                 (self.on_cpu, self.runnable) = (self.on_cpu - waited, self.runnable + waited);
                 self.usage.run_ns = self.usage.run_ns.saturating_sub(delay);
             }
-            self.reconcile(usage.run_ns, while_open);
+            self.reconcile(usage.run_ns, usage.read_at.saturating_sub(now), while_open);
         }
         let mut shares: Vec<Share> = self.shares.drain(..).map(|(share, _)| share).collect();
         let mut unplaced = self.weigh_samples(&mut shares, usage.is_some(), is_last);
@@ -225,9 +227,9 @@ impl Ledger {
     }
 
     /// Believes the kernel where it has the thread running for much longer or shorter than we saw.
-    fn reconcile(&mut self, run_ns: u64, while_open: impl Fn(u64) -> u64) {
+    fn reconcile(&mut self, run_ns: u64, lag_ns: u64, while_open: impl Fn(u64) -> u64) {
         let (seen, switching) = (self.usage.run_ns, std::mem::take(&mut self.switches) * SWITCH_NS);
-        if run_ns > seen + SLACK_NS + switching || self.is_astray && run_ns > seen {
+        if run_ns > seen + SLACK_NS + switching + lag_ns || self.is_astray && run_ns > seen {
             self.on_cpu += self.take_from_blocked(while_open(run_ns - seen), false);
             (self.usage.run_ns, self.is_astray) = (run_ns, self.method.sees_switches);
         } else if run_ns > 0 && seen > run_ns + SLACK_NS && !self.method.sees_switches {
@@ -333,11 +335,25 @@ mod tests {
         ledger.enter(Phase::Blocked, 50 * MS, &windows);
         ledger.saw_blocked(Arc::default(), 51 * MS);
         ledger.enter(Phase::OnCpu, 100 * MS, &windows);
-        let usage = Usage { run_ns: 40 * MS, kernel_ns: 30 * MS, delay_ns: 18 * MS };
+        let usage = Usage { run_ns: 40 * MS, kernel_ns: 30 * MS, delay_ns: 18 * MS, read_at: 100 * MS };
         assert_eq!(
             totals(&ledger.settle(100 * MS, Some(usage), true, &windows)),
             [10, 30, 18, 42].map(|ms| ms * MS)
         );
+    }
+
+    #[test]
+    fn a_thread_is_astray_only_if_it_ran_before_the_last_known_switch() {
+        for (read_at, is_astray) in [(100 * MS, true), (300 * MS, false)] {
+            let mut ledger = Ledger::new(METHOD, Phase::Blocked, 0);
+            ledger.settle(
+                100 * MS,
+                Some(Usage { run_ns: 90 * MS, read_at, ..Usage::default() }),
+                false,
+                &open_from(0),
+            );
+            assert_eq!(ledger.is_astray, is_astray);
+        }
     }
 
     #[test]
@@ -380,7 +396,7 @@ mod tests {
                     3 | 4 => ledger.saw_on_cpu(now, State::ALL[kind as usize - 3], None),
                     5 => ledger.saw_blocked(Arc::default(), now),
                     _ => {
-                        let usage = Usage { run_ns: now / 4, kernel_ns: now / 7, delay_ns: now / 3 };
+                        let usage = Usage { run_ns: now / 4, kernel_ns: now / 7, delay_ns: now / 3, read_at: now };
                         shares.extend(ledger.settle(now, Some(usage), false, &windows));
                     }
                 }
