@@ -45,10 +45,11 @@ def share(trace, part, whole="true"):
     )
 
 
-def unaccounted_threads(trace):
-    """Those of 0.2 s or more whose weights miss their life by over 5%."""
+def unaccounted_threads(trace, sampler="perf"):
+    """Those of 0.2 s or more whose weights miss their life by over 5%, and polling's error at its ends."""
+    slack_ns = 0 if sampler == "perf" else 10**8
     return trace.sql(
-        """select threads.name, end_ns - start_ns as life, coalesce(sum(weight_ns), 0) as weight
+        f"""select threads.name, end_ns - start_ns as life, coalesce(sum(weight_ns), 0) as weight
         from threads left join samples using (process, tid) group by process, tid, 1, 2
-        having life > 2e8 and abs(weight - life) > life / 20"""
+        having life > 2e8 and abs(weight - life) > life / 20 + {slack_ns}"""
     )

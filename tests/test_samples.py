@@ -83,7 +83,7 @@ def test_hard_frames_running_and_blocked(sampler, flags, tmp_path):
 @pytest.mark.parametrize("sampler", REFUSED)
 def test_states_agree_with_the_kernel(sampler, tmp_path):
     trace = record(tmp_path, *build(SOURCES / "states.c", tmp_path, "-O2"), prefix=prefix(sampler))
-    assert unaccounted_threads(trace) == []
+    assert unaccounted_threads(trace, sampler) == []
     rows = trace.sql(
         "select name, state, sum(weight_ns) / 1e6 from samples "
         "join threads using (process, tid) group by 1, 2"
@@ -223,7 +223,7 @@ def test_each_image_of_the_tree_has_its_own_samples(sampler, tmp_path):
         ("in_orphan", str(command)),
     ]
     assert len({row[2] for row in found}) == 3
-    assert unaccounted_threads(trace) == []
+    assert unaccounted_threads(trace, sampler) == []
 
     alone = record(tmp_path, command, settings=["--children", "off"], prefix=prefix(sampler))
     assert alone.value("select count(distinct pid) from samples") == 1
