@@ -97,6 +97,13 @@ impl Task {
         Some(Stat { line, name })
     }
 
+    /// A thread's nanoseconds on a CPU and waiting for one, if the kernel keeps them.
+    pub fn run_and_delay_ns(self) -> Option<(u64, u64)> {
+        let line = self.read_line("schedstat").ok()?;
+        let mut totals = numbers(&line);
+        totals.next().zip(totals.next())
+    }
+
     pub fn threads(self) -> Vec<u32> {
         numbered_entries(&self.path("task"))
     }

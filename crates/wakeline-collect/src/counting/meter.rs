@@ -5,7 +5,7 @@ use super::inbox::Letter;
 use crate::decode::{process_has_ended, thread_is_gone};
 use foldhash::HashMap;
 use std::ops::Range;
-use wakeline_proc::{Task, numbers, own_namespace};
+use wakeline_proc::{Task, own_namespace};
 use wakeline_spool::counters::{Event, Handover, occasion};
 
 const SEARCH_NS: u64 = 50_000_000;
@@ -160,8 +160,7 @@ impl Process {
         }
         // A thread that is new may still be waiting for its first turn on a CPU.
         let has_run = |tid: &u32| {
-            let totals = Task::thread(pid, *tid).read_line("schedstat").unwrap_or_default();
-            numbers(&totals).next().is_none_or(|run_ns: u64| run_ns > HANDOVER_NS)
+            Task::thread(pid, *tid).run_and_delay_ns().is_none_or(|(run_ns, _)| run_ns > HANDOVER_NS)
         };
         let unknown = Task::process(pid).threads().into_iter().filter(|tid| !self.threads.contains_key(tid));
         let overdue;

@@ -13,7 +13,7 @@ use crate::stack::Stack;
 use crate::windows::Windows;
 use foldhash::{HashMap, HashSet};
 use std::sync::Arc;
-use wakeline_proc::{Field, Task, numbers, own_namespace};
+use wakeline_proc::{Field, Task, own_namespace};
 
 const SETTLE_NS: u64 = 100_000_000;
 /// The longer a thread has been blocked, the more rarely it is settled.
@@ -285,12 +285,6 @@ pub fn is_dead(state: u8) -> bool {
 
 fn usage_of(task: Task, method: Method) -> Option<Usage> {
     let kernel_ns = if method.samples_kernel { 0 } else { task.stat()?.nanoseconds(Field::KernelTicks)? };
-    let line = task.read_line("schedstat").unwrap_or_default();
-    let mut totals = numbers(&line);
-    Some(Usage {
-        run_ns: totals.next().unwrap_or(0),
-        kernel_ns,
-        delay_ns: totals.next().unwrap_or(0),
-        read_at: crate::now(),
-    })
+    let (run_ns, delay_ns) = task.run_and_delay_ns().unwrap_or_default();
+    Some(Usage { run_ns, kernel_ns, delay_ns, read_at: crate::now() })
 }

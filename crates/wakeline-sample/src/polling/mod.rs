@@ -104,12 +104,8 @@ impl Polling {
             for tid in Task::process(pid).threads() {
                 if !job.threads.contains_key(&tid) {
                     // It is at least as old as its time on a CPU and waiting for one.
-                    let totals = Task::thread(pid, tid).read_line("schedstat").unwrap_or_default();
-                    job.found(
-                        pid,
-                        tid,
-                        born.min(now().saturating_sub(numbers::<u64>(&totals).take(2).sum())),
-                    );
+                    let (run_ns, delay_ns) = Task::thread(pid, tid).run_and_delay_ns().unwrap_or_default();
+                    job.found(pid, tid, born.min(now().saturating_sub(run_ns + delay_ns)));
                 }
                 let children = Task::thread(pid, tid).read("children").unwrap_or_default();
                 queue.extend(numbers::<u32>(&children).filter(|child| !job.processes.contains_key(child)));
