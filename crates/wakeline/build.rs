@@ -12,7 +12,14 @@ fn main() {
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
     let target = env::var("TARGET").expect("cargo sets TARGET");
     let built = out.join(&target).join("injected");
-    for name in ["wakeline-spool", "wakeline-preload", "wakeline-cuda", "../Cargo.toml"] {
+    for name in [
+        "wakeline-spool",
+        "wakeline-preload",
+        "wakeline-gpu",
+        "wakeline-nvidia",
+        "wakeline-cuda",
+        "../Cargo.toml",
+    ] {
         println!("cargo::rerun-if-changed={}", crates.join(name).display());
     }
 

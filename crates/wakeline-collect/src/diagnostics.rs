@@ -76,6 +76,10 @@ diagnostics! {
         "Put the libcupti of CUDA 12 or 13 on LD_LIBRARY_PATH, and run no other CUDA profiler."
     GpuRecordsLost "gpu_records_lost" loss
         "Run no other CUDA profiler in the process, and have it synchronise its devices before it ends."
+    GpuCountersUnavailable "gpu_counters_unavailable" warning
+        "Those counters have no rows."
+    PcSamplingUnavailable "gpu_pc_sampling_unavailable" warning
+        "Those kernels have no samples."
     PerfRefused "perf_event_refused" warning
         "Threads are polled instead. Allow perf_event_open in the container, or set kernel.perf_event_paranoid to 2."
     StacksRefused "stacks_refused" warning
@@ -124,6 +128,8 @@ impl From<Trouble> for Diagnostic {
             Trouble::AsyncIo => Self::AsyncIo,
             Trouble::CudaUnavailable => Self::CudaUnavailable,
             Trouble::GpuRecordsLost => Self::GpuRecordsLost,
+            Trouble::GpuCountersUnavailable => Self::GpuCountersUnavailable,
+            Trouble::PcSamplingUnavailable => Self::PcSamplingUnavailable,
             Trouble::DeepBinding => Self::DeepBinding,
             Trouble::ThreadUncounted => Self::ThreadsUncounted,
             Trouble::RuntimeUnseen => Self::RuntimeUnseen,

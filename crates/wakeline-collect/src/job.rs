@@ -90,7 +90,7 @@ impl Options {
         folder: SpoolFolder,
         command: &[OsString],
         libraries: &Libraries<PathBuf>,
-        Request { formulas, trigger, notes }: Request,
+        Request { formulas, trigger, gpu, notes }: Request,
     ) -> Result<Recording> {
         let mut clock = Clock::start();
         let mut variables: Vec<(OsString, OsString)> = vec![
@@ -108,6 +108,7 @@ impl Options {
             plan_of(&self.settings, clock.counts_cycles, !command.is_empty())?,
             &formulas.events(),
             &variables,
+            &gpu,
         )?;
         for other in
             std::env::var_os("LD_PRELOAD").unwrap_or_default().as_bytes().split(|byte| b": ".contains(byte))

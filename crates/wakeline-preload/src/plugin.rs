@@ -6,10 +6,10 @@ use crate::{counters, gate, thread};
 use core::slice;
 use wakeline_spool::plugin::{FindRecorder, Function, Loss, OpenCall, Recorder};
 use wakeline_spool::record::Record;
-use wakeline_spool::{Channel, Ticks};
+use wakeline_spool::{Channel, GPU_REQUEST_BYTES, Ticks};
 
 static RECORDER: Recorder =
-    Recorder { now, records, switch, region_begins_raw, region_ends, enter, leave, append_raw };
+    Recorder { now, records, gpu_request, switch, region_begins_raw, region_ends, enter, leave, append_raw };
 
 const _: FindRecorder = wakeline_internal_recorder;
 
@@ -24,6 +24,10 @@ extern "C" fn now() -> Ticks {
 
 extern "C" fn records(channel: Channel) -> bool {
     thread::current().is_some_and(|thread| thread.spool().records(channel))
+}
+
+extern "C" fn gpu_request() -> Option<&'static [u8; GPU_REQUEST_BYTES]> {
+    thread::current().map(|thread| &thread.spool().header.gpu_request)
 }
 
 unsafe extern "C" fn region_begins_raw(name: *const u8, bytes: usize) -> bool {

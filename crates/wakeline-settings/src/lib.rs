@@ -14,7 +14,7 @@ pub use output_name::OutputName;
 pub use path_globs::PathGlobs;
 pub use resolve::{CONFIG_VARIABLE, Origin, Resolved, resolve};
 pub use table::{SETTINGS, Setting, Settings};
-pub use values::{Pattern, Period, Size, Source, Span, Switch, Time};
+pub use values::{GpuApi, GpuCounterMode, Pattern, Period, Size, Source, Span, Switch, Time};
 
 /// The candidate that `word` is most like, and whether it is close enough to be a slip for it.
 fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> (&'a str, bool) {

@@ -1,7 +1,8 @@
 //! Every setting. Their names are public surface.
 
 use crate::values::{
-    CounterName, Derivations, Pattern, Period, Rate, Size, Source, Span, Switch, Time, Value,
+    CounterName, Derivations, GpuApi, GpuCounterMode, Pattern, Period, Rate, Size, Source, Span, Switch,
+    Time, Value,
 };
 use crate::{OutputName, PathGlobs};
 use serde_json::{Map, Value as Json};
@@ -84,6 +85,19 @@ settings! {
     region_counters: Switch = "off", "on|off", "Also read the counters at both ends of each region";
     derive: Derivations = "", "NAME=EXPRESSION|FILE", "A metric to work out from counters, or a counter_defs.yaml of them";
     sample_on: Option<String> = "", "COUNTER[:PERIOD]", "Take a stack sample each time a counter has gone up by PERIOD";
+
+    gpu_api: GpuApi = "main", "main|all",
+        "With all, record every call to a GPU's runtime and driver, and not only launches, waits and allocations";
+    gpu_counters: Vec<CounterName> = "", "LIST",
+        "GPU counters, by the vendor's names or portable ones. See `wakeline list counters`";
+    gpu_counter_mode: GpuCounterMode = "device", "device|kernel",
+        "Sample the whole device over time, or count each kernel exactly by running it alone";
+    kernel_launches: Option<Span> = "", "A..B",
+        "In kernel mode, count only launches A to B of the kernels that are kept. The first is 1";
+    gpu_pc_sampling: Switch = "off", "on|off",
+        "Sample where kernels spend their time, and why they stall";
+    strict_timestamps: Switch = "off", "on|off",
+        "End with status 125 if any GPU work had to be moved to fit between its launch and its sync";
 
     keep_last: Option<Time> = "", "DURATION", "Delete older rows as the job goes on";
     max_size: Option<Size> = "", "SIZE", "Delete the oldest rows to keep the trace within this size";

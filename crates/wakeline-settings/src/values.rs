@@ -101,7 +101,7 @@ macro_rules! written_as_text {
     )*};
 }
 
-written_as_text!(Switch, Rate, Time, Size, Period, Span, Source);
+written_as_text!(Switch, Rate, Time, Size, Period, Span, Source, GpuApi, GpuCounterMode);
 
 impl Item for String {
     fn from_word(word: &OsStr) -> Result<Self, String> {
@@ -405,10 +405,44 @@ impl fmt::Display for Source {
     }
 }
 
+macro_rules! either {
+    ($($name:ident: $first:ident = $first_text:literal | $second:ident = $second_text:literal;)*) => {$(
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum $name { $first, $second }
+
+        impl FromStr for $name {
+            type Err = String;
+
+            fn from_str(text: &str) -> Result<Self, String> {
+                match text {
+                    $first_text => Ok(Self::$first),
+                    $second_text => Ok(Self::$second),
+                    _ => Err(concat!("write ", $first_text, " or ", $second_text).into()),
+                }
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+                formatter.write_str(if *self == Self::$first { $first_text } else { $second_text })
+            }
+        }
+    )*};
+}
+
+either! {
+    GpuApi: Main = "main" | All = "all";
+    GpuCounterMode: Device = "device" | Kernel = "kernel";
+}
+
 #[derive(Clone, Debug)]
 pub struct Pattern(regex::Regex);
 
 impl Pattern {
+    pub fn as_str(&self) -> &str {
+        self.0.as_str()
+    }
+
     pub fn is_found_in(&self, text: &str) -> bool {
         self.0.is_match(text)
     }

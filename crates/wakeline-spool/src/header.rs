@@ -6,18 +6,19 @@ use core::ffi::CStr;
 use core::sync::atomic::{AtomicU32, AtomicU64};
 
 /// The last byte is the version of everything in this crate: raise it with any change of layout.
-pub const MAGIC: u64 = u64::from_le_bytes(*b"WAKELIN\x05");
+pub const MAGIC: u64 = u64::from_le_bytes(*b"WAKELIN\x06");
 
 /// Names the spool's file to the processes of a job.
 pub const SPOOL_VARIABLE: &CStr = c"WAKELINE_SPOOL";
 
-pub const HEADER_BYTES: usize = 8192;
-pub const MAX_CHUNKS: usize = 120 << 10;
+pub const HEADER_BYTES: usize = 16 << 10;
+pub const MAX_CHUNKS: usize = 112 << 10;
 /// The header and the chunks' states. Its creator backs it with storage.
 pub const CONTROL_BYTES: usize = HEADER_BYTES + MAX_CHUNKS;
 
 /// Room for the variables that load Wakeline.
 pub const VARIABLES_BYTES: usize = 2048;
+pub const GPU_REQUEST_BYTES: usize = 8192;
 pub const MAX_REGION_NAME_BYTES: usize = 256;
 pub const MAX_RANK_RANGES: usize = 64;
 
@@ -85,6 +86,8 @@ pub struct Header {
 
     /// `NAME=value` strings, each ended by a zero, and then an empty one. `LD_PRELOAD` is first.
     pub variables: [u8; VARIABLES_BYTES],
+    /// JSON for the vendors' libraries, and then zeros.
+    pub gpu_request: [u8; GPU_REQUEST_BYTES],
 }
 
 impl Header {
@@ -94,5 +97,8 @@ impl Header {
     }
 }
 
-const _: () = assert!(size_of::<Header>() == 5912 + VARIABLES_BYTES, "the layout changed: raise MAGIC");
+const _: () = assert!(
+    size_of::<Header>() == 5912 + VARIABLES_BYTES + GPU_REQUEST_BYTES,
+    "the layout changed: raise MAGIC"
+);
 const _: () = assert!(size_of::<Header>() <= HEADER_BYTES);

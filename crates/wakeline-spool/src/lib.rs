@@ -1,7 +1,7 @@
 //! The spool: the one file that a job's processes on a host share with their collector.
 //!
 //! ```text
-//!  0        8 KiB              CONTROL_BYTES
+//!  0        16 KiB             CONTROL_BYTES
 //!  +--------+------------------+---------+---------+---------+---
 //!  | Header | a state byte for | chunk 0 | chunk 1 | chunk 2 | ...   sparse up to its cap
 //!  |        | each chunk       |         |         |         |

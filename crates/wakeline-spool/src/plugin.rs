@@ -2,7 +2,7 @@
 //! Both come from one build, so this table is internal and has no version.
 
 use crate::record::{Call, Fixed};
-use crate::{Channel, Family, Op, Ticks};
+use crate::{Channel, Family, GPU_REQUEST_BYTES, Op, Ticks};
 use core::ffi::CStr;
 
 /// The preloaded library exports a function of this name and of type [`FindRecorder`].
@@ -51,6 +51,7 @@ pub struct Recorder {
     pub now: extern "C" fn() -> Ticks,
     /// Whether such events are being recorded now. Only `enter` asks by itself.
     pub records: extern "C" fn(Channel) -> bool,
+    pub gpu_request: extern "C" fn() -> Option<&'static [u8; GPU_REQUEST_BYTES]>,
     /// Starts or stops the recording.
     pub switch: extern "C" fn(on: bool),
     pub region_begins_raw: unsafe extern "C" fn(*const u8, usize) -> bool,

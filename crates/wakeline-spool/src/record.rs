@@ -155,11 +155,22 @@ records! {
     12 Counter { ; value: f64, at: Ticks }
 
     /// Work on a device, launched by thread `tid` (zero if unknown). Text: its name, mangled or
-    /// not, and optionally a zero and JSON arguments.
+    /// not, and optionally a zero and JSON arguments. Whatever the device's clock says, the work began
+    /// after `launched` (zero if unknown) and was over by `observed`.
     13 Gpu {
         kind: GpuKind, tid: u32;
-        start: MonotonicNs, end: MonotonicNs, device: i64, stream: i64, correlation: i64, bytes: i64
+        start: MonotonicNs, end: MonotonicNs, device: i64, stream: i64, correlation: i64, bytes: i64,
+        launched: Ticks, observed: Ticks
     }
+    /// The counters of one kernel, which thread `tid` launched. Text: its readings, as JSON.
+    35 GpuCounts { tid: u32; device: i64, correlation: i64, start: Ticks, end: Ticks }
+
+    /// The samples of one instruction that stalled for one reason. A `line` of zero is unknown. Text: the
+    /// kernel, the function that holds the instruction, its source file and the reason, parted by zeros.
+    36 GpuSample { line: u32; device: i64, correlation: i64, at: Ticks, weight_ns: u64, samples: u64 }
+
+    /// The bytes that this process now has allocated on a device.
+    37 GpuMemory { ; device: i64, bytes: i64, at: Ticks }
 
     /// An image's first record. `forked_from` is an image, or zero after an exec.
     14 ImageStart { parent_pid: u32; forked_from: u32, at: Ticks }

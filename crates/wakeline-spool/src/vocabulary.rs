@@ -115,6 +115,8 @@ vocabulary! {
         AsyncIo = "async_io_unseen",
         CudaUnavailable = "cuda_unavailable",
         GpuRecordsLost = "gpu_records_lost",
+        GpuCountersUnavailable = "gpu_counters_unavailable",
+        PcSamplingUnavailable = "gpu_pc_sampling_unavailable",
         DeepBinding = "deep_binding_unseen",
         RuntimeUnseen = "runtime_unseen",
         ThreadUncounted = "threads_uncounted",

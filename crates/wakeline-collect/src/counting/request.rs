@@ -7,12 +7,13 @@ use anyhow::{Result, bail, ensure};
 use wakeline_counters::cpu::{self, Plan};
 use wakeline_counters::derive::{Catalogue, Metrics, Operand};
 use wakeline_counters::telemetry;
-use wakeline_settings::Settings;
+use wakeline_settings::{GpuApi, Settings};
 use wakeline_spool::Channel;
 
 pub struct Request {
     pub formulas: Formulas,
     pub trigger: Option<cpu::Trigger>,
+    pub gpu: wakeline_gpu::Request,
     /// What the trace must say of it.
     pub notes: Vec<(Diagnostic, String)>,
 }
@@ -117,7 +118,14 @@ impl Request {
                 format!("{} do not fit in one group, and take turns", set.join(", ")),
             ));
         }
-        Ok(Self { formulas: Formulas::new(plan, metrics), trigger, notes })
+        let gpu = wakeline_gpu::Request {
+            records_every_call: settings.gpu_api == GpuApi::All,
+            samples_pcs: settings.gpu_pc_sampling.0,
+            kernel_counters: Vec::new(),
+            kernels: settings.kernels.as_ref().map(|pattern| pattern.as_str().into()),
+            kernel_launches: settings.kernel_launches.map(|span| [span.first, span.last]),
+        };
+        Ok(Self { formulas: Formulas::new(plan, metrics), trigger, gpu, notes })
     }
 }
 

@@ -12,8 +12,8 @@ use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::Path;
 use wakeline_spool::counters::Event;
 use wakeline_spool::{
-    CHUNK_BYTES, CONTROL_BYTES, Condition, FREE, Gate, HEAD_WORDS, HEADER_BYTES, Header, Holders, MAGIC,
-    MAX_CHUNKS, Owner, Plan, Progress, VARIABLES_BYTES, chunk_offset, read_head,
+    CHUNK_BYTES, CONTROL_BYTES, Condition, FREE, GPU_REQUEST_BYTES, Gate, HEAD_WORDS, HEADER_BYTES, Header,
+    Holders, MAGIC, MAX_CHUNKS, Owner, Plan, Progress, VARIABLES_BYTES, chunk_offset, read_head,
 };
 
 const MIN_CHUNKS: usize = 4;
@@ -56,6 +56,7 @@ impl SpoolFile {
         plan: Plan,
         events: &[Event],
         variables: &[(OsString, OsString)],
+        gpu_request: &wakeline_gpu::Request,
     ) -> Result<Self> {
         let limit = getrlimit(Resource::Fsize);
         let bytes = bytes.min(limit.maximum.unwrap_or(u64::MAX).saturating_sub(CONTROL_BYTES as u64));
@@ -74,6 +75,12 @@ impl SpoolFile {
             "the path of the spool is too long\nhint: choose a shorter --spool-dir and TMPDIR"
         );
 
+        let gpu_request = serde_json::to_vec(gpu_request)?;
+        ensure!(
+            gpu_request.len() < GPU_REQUEST_BYTES,
+            "--gpu-counters and --kernels take more than {GPU_REQUEST_BYTES} bytes\nhint: ask for fewer counters"
+        );
+
         let header = Header {
             magic: MAGIC,
             gate,
@@ -87,6 +94,7 @@ impl SpoolFile {
             journal: Default::default(),
             events: std::array::from_fn(|index| events.get(index).copied().unwrap_or_default()),
             variables: std::array::from_fn(|index| variables.get(index).copied().unwrap_or(0)),
+            gpu_request: std::array::from_fn(|index| gpu_request.get(index).copied().unwrap_or(0)),
         };
         // SAFETY: a header has no padding.
         let mut control =

@@ -1,12 +1,12 @@
 //! Turns CUPTI's activity records into ours.
 
 use super::abi::*;
-use super::launches;
-use crate::label::Label;
 use std::ffi::CStr;
+use wakeline_gpu::label::Label;
+use wakeline_gpu::launches;
 use wakeline_spool::plugin::{Loss, Recorder};
 use wakeline_spool::record::{Gpu, UNKNOWN};
-use wakeline_spool::{Channel, GpuKind, MonotonicNs};
+use wakeline_spool::{Channel, GpuKind, MonotonicNs, Ticks};
 
 pub const KINDS: [u32; 4] = [
     CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL,
@@ -49,6 +49,7 @@ impl Decoder {
             return;
         }
         work.tid = launch.map_or(0, |launch| launch.tid);
+        work.observed = (self.recorder.now)();
         self.recorder.append(&work, label.finish(), Loss::Event);
     }
 }
@@ -65,6 +66,8 @@ macro_rules! work {
             stream: $record.streamId.into(),
             correlation: $record.correlationId.into(),
             bytes: $bytes,
+            launched: Ticks(0),
+            observed: Ticks(0),
         }
     };
 }

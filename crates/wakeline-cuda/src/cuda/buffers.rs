@@ -4,10 +4,10 @@ use super::abi::{CUPTI_ERROR_MAX_LIMIT_REACHED, CUPTI_SUCCESS};
 use super::activity::Decoder;
 use super::cupti::Cupti;
 use super::{report_loss, session};
-use crate::{errno, spool};
 use std::ptr;
 use std::sync::atomic::AtomicI64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use wakeline_gpu::{errno, spool};
 use wakeline_spool::record::UNKNOWN;
 
 /// Over a thousand records. Each change of buffer holds up the launching thread.
@@ -46,7 +46,10 @@ pub unsafe extern "C" fn take_back(context: usize, stream: u32, buffer: *mut u8,
             }
         };
         if filled > 0 && result != CUPTI_ERROR_MAX_LIMIT_REACHED {
-            report_loss(UNKNOWN, &format!("CUPTI could not read its own buffer: {}", cupti.describe(result)));
+            report_loss(
+                UNKNOWN,
+                &format!("CUPTI could not read its own buffer: {}", cupti.base.describe(result)),
+            );
         }
         libc::free(buffer.cast());
         report_dropped(cupti, context, stream);

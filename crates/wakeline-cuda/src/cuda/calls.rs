@@ -3,12 +3,12 @@
 use super::abi::*;
 use super::catalogue::Api;
 use super::cupti::{Cupti, Subscriber};
-use super::launches::{self, Launch};
 use super::{buffers, report_loss, session};
-use crate::{errno, spool};
 use std::cell::Cell;
 use std::ffi::c_void;
 use std::sync::OnceLock;
+use wakeline_gpu::launches::{self, Launch};
+use wakeline_gpu::{errno, spool};
 use wakeline_spool::plugin::{OpenCall, Recorder};
 use wakeline_spool::record::UNKNOWN;
 use wakeline_spool::{Channel, Op};
@@ -39,7 +39,7 @@ pub fn enable(cupti: &Cupti, subscriber: Subscriber) -> Result<(), String> {
         let choose = |id| cupti.callback_name(domain, id).and_then(Api::named).map(Box::new);
         let apis = apis.get_or_init(|| (0..ID_LIMIT).map(choose).collect());
         for (id, _) in (0..).zip(apis).filter(|(_, api)| api.is_some()) {
-            cupti.check("enable a callback", enable(domain, id))?;
+            cupti.base.check("enable a callback", enable(domain, id))?;
         }
     }
     // Early versions of CUPTI 12 refuse this.

@@ -7,10 +7,10 @@
 use super::cupti::Cupti;
 use super::imports;
 use super::session::{self, Ending};
-use crate::errno;
 use std::ffi::c_void;
 use std::mem;
 use std::sync::atomic::{AtomicPtr, Ordering};
+use wakeline_gpu::errno;
 
 /// Fits each of the functions below, which take up to four pointers.
 type Opening = unsafe extern "C" fn(usize, usize, usize, usize) -> u32;
@@ -26,7 +26,7 @@ static ORIGINALS: [AtomicPtr<c_void>; OPENINGS.len()] = [const { AtomicPtr::new(
 pub fn watch_for_other_clients(cupti: &Cupti) {
     let mut replacements = Vec::new();
     for ((name, replacement), original) in OPENINGS.into_iter().zip(&ORIGINALS) {
-        if let Some(address) = cupti.library.symbol(name) {
+        if let Some(address) = cupti.base.library.symbol(name) {
             original.store(address.as_ptr(), Ordering::Release);
             replacements.push((name, replacement as usize));
         }

@@ -1,10 +1,10 @@
 //! Changes where loaded objects' calls to a function of another library go.
 
-use super::loader::{self, LoadedObject};
 use libc::{Elf64_Sym, PROT_READ, PROT_WRITE, PT_DYNAMIC, PT_GNU_RELRO};
 use std::ffi::{CStr, c_char};
 use std::slice;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use wakeline_gpu::loader::{self, LoadedObject};
 
 const DT_NULL: usize = 0;
 const DT_PLTRELSZ: usize = 2;

@@ -21,13 +21,10 @@ mod catalogue;
 mod cupti;
 mod handover;
 mod imports;
-mod launches;
-mod loader;
-mod locate;
 mod session;
 
-use crate::spool;
 use std::sync::atomic::{AtomicBool, Ordering};
+use wakeline_gpu::spool;
 use wakeline_spool::Trouble;
 use wakeline_spool::record::UNKNOWN;
 
@@ -37,7 +34,7 @@ pub fn attach() {
     if HAS_TRIED.swap(true, Ordering::Relaxed) {
         return;
     }
-    match locate::cupti().and_then(session::start) {
+    match cupti::Cupti::find().and_then(session::start) {
         Ok(cupti) => handover::watch_for_other_clients(cupti),
         Err(cause) => spool::notice(Trouble::CudaUnavailable, UNKNOWN, &cause),
     }

@@ -3,11 +3,11 @@
 use super::abi::*;
 use super::cupti::{Cupti, Subscriber};
 use super::{activity, buffers, calls, report_loss};
-use crate::errno;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 use std::{mem, process, ptr, thread};
+use wakeline_gpu::errno;
 use wakeline_spool::record::UNKNOWN;
 
 const FLUSH_PERIOD: Duration = Duration::from_millis(100);
@@ -57,7 +57,7 @@ pub fn start(cupti: Cupti) -> Result<&'static Cupti, String> {
         CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED => {
             return Err("another profiler is using CUPTI".into());
         }
-        result => cupti.check("start", result)?,
+        result => cupti.base.check("start", result)?,
     }
     enable(cupti, subscriber).inspect_err(|_| detach(cupti, subscriber))?;
 
@@ -75,10 +75,10 @@ fn enable(cupti: &'static Cupti, subscriber: Subscriber) -> Result<(), String> {
     // once it is full or the device is idle. Early versions of CUPTI 12 refuse this.
     // SAFETY: the attribute is one byte.
     unsafe { (cupti.set_attribute)(CUPTI_ACTIVITY_ATTR_PER_THREAD_ACTIVITY_BUFFER, &mut 1, &mut 1) };
-    cupti.check("take our clock", (cupti.register_clock)(now_ns::<{ libc::CLOCK_MONOTONIC }>))?;
-    cupti.check("take our buffers", (cupti.register_buffers)(buffers::lend, buffers::take_back))?;
+    cupti.base.check("take our clock", (cupti.register_clock)(now_ns::<{ libc::CLOCK_MONOTONIC }>))?;
+    cupti.base.check("take our buffers", (cupti.register_buffers)(buffers::lend, buffers::take_back))?;
     for kind in activity::KINDS {
-        cupti.check("trace the device", (cupti.enable_activity)(kind))?;
+        cupti.base.check("trace the device", (cupti.enable_activity)(kind))?;
     }
     calls::enable(cupti, subscriber)?;
     let flusher = thread::Builder::new().name("wakeline-cuda".into());

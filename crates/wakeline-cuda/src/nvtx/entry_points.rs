@@ -4,8 +4,8 @@ use super::abi::{NVTX_CB_MODULE_CORE as CORE, NVTX_CB_MODULE_CORE2 as CORE2, nvt
 use super::event::{Event, Text};
 use super::names::{self, Domain, Registered};
 use super::regions;
-use crate::errno;
 use libc::{c_char, c_int, wchar_t};
+use wakeline_gpu::errno;
 
 type Ascii = *const c_char;
 type Wide = *const wchar_t;

@@ -2,12 +2,12 @@
 
 use super::abi::*;
 use super::names::{self, Domain, Registered};
-use crate::label::{JsonFloat, JsonString, Label};
 use libc::{c_char, wchar_t};
 use std::borrow::Cow;
 use std::ffi::CStr;
 use std::ops::Deref;
 use std::slice;
+use wakeline_gpu::label::{JsonFloat, JsonString, Label};
 
 /// One of the program's strings. A null pointer reads as empty.
 #[derive(Default)]

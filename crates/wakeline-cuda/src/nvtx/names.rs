@@ -4,10 +4,10 @@
 //! registers a string for every range does not grow.
 
 use super::shelf::Shelf;
-use crate::label::JsonString;
-use crate::spool;
 use std::ptr;
 use std::sync::atomic::{AtomicPtr, AtomicU32, Ordering};
+use wakeline_gpu::label::JsonString;
+use wakeline_gpu::spool;
 use wakeline_spool::plugin::Loss;
 use wakeline_spool::record::ThreadName;
 

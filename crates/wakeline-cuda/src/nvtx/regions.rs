@@ -4,11 +4,11 @@
 
 use super::event::Event;
 use super::names::{self, Domain};
-use crate::spool;
 use std::cell::RefCell;
 use std::ffi::{c_int, c_void};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
+use wakeline_gpu::spool;
 use wakeline_spool::plugin::Loss;
 use wakeline_spool::record::{Fixed, Mark, RangeBegin, RangeEnd, RegionBegin, RegionEnd};
 use wakeline_spool::{Channel, Source, Ticks};
@@ -161,7 +161,7 @@ unsafe extern "C" fn free_thread(thread: *mut c_void) {
 
 /// A forked child keeps its depths, but the ranges that it inherits are the parent's to end.
 extern "C" fn disown_open_ranges() {
-    let _errno = crate::errno::Preserved::new();
+    let _errno = wakeline_gpu::errno::Preserved::new();
     FIRST_OWN_SERIAL.store(NEXT_SERIAL.load(Ordering::Relaxed), Ordering::Relaxed);
     with_thread(|thread| {
         thread.open.iter_mut().for_each(|open| (open.is_recorded, open.holds_gate) = (false, false))

@@ -221,7 +221,10 @@ impl Reading<'_> {
                     Trouble::RuntimeUnseen => {
                         format!("A parallel runtime is not recorded because of {detail}")
                     }
-                    Trouble::CudaUnavailable | Trouble::GpuRecordsLost => detail.trim_end_matches('.').into(),
+                    Trouble::CudaUnavailable
+                    | Trouble::GpuRecordsLost
+                    | Trouble::GpuCountersUnavailable
+                    | Trouble::PcSamplingUnavailable => detail.trim_end_matches('.').into(),
                 };
                 self.rows.diagnose(
                     &self.image.origin,

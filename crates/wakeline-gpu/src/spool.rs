@@ -1,6 +1,8 @@
 //! The way to the spool, which the preloaded library owns.
 
+use crate::Request;
 use std::ffi::c_void;
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicPtr, Ordering};
 use std::{mem, ptr};
 use wakeline_spool::plugin::{FindRecorder, Loss, RECORDER_SYMBOL, Recorder};
@@ -25,6 +27,15 @@ pub fn connect() -> bool {
 pub fn recorder() -> Option<&'static Recorder> {
     // SAFETY: it is null, or came from a static reference.
     unsafe { RECORDER.load(Ordering::Acquire).as_ref() }
+}
+
+/// Call after `connect`.
+pub fn request() -> &'static Request {
+    static REQUEST: LazyLock<Request> = LazyLock::new(|| {
+        let json = recorder().and_then(|recorder| (recorder.gpu_request)()?.split(|byte| *byte == 0).next());
+        json.and_then(|json| serde_json::from_slice(json).ok()).unwrap_or_default()
+    });
+    &REQUEST
 }
 
 /// The recorder, if such events are being recorded now.

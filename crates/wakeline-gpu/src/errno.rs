@@ -9,6 +9,7 @@ pub struct Preserved {
 }
 
 impl Preserved {
+    #[expect(clippy::new_without_default, reason = "it reads the thread's state")]
     pub fn new() -> Self {
         // SAFETY: glibc gives every thread a valid errno.
         unsafe {

@@ -2,13 +2,13 @@
 //!
 //! Candidates are tried with `dlopen` alone, whose file accesses are not the program's and not traced.
 
-use super::cupti::Cupti;
-use super::loader::{self, Library};
+use crate::Cupti;
 use std::ffi::{c_int, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::ptr::NonNull;
 use std::{env, mem};
+use wakeline_gpu::loader::{self, Library};
 
 /// Newest first.
 const MAJOR_VERSIONS: [c_int; 2] = [13, 12];

@@ -73,3 +73,32 @@ pub fn for_each_object<Visit: FnMut(LoadedObject)>(mut visit: Visit) {
     // SAFETY: `each` gets the type of closure that it expects.
     unsafe { libc::dl_iterate_phdr(Some(each::<Visit>), (&raw mut visit).cast()) };
 }
+
+/// Declares a table of a library's functions, each of which returns a status. Those marked `safe` take no
+/// pointer that could dangle.
+#[macro_export]
+macro_rules! functions {
+    (@type safe $($type:ty),*) => { extern "C" fn($($type),*) -> u32 };
+    (@type unsafe $($type:ty),*) => { unsafe extern "C" fn($($type),*) -> u32 };
+    ($visibility:vis struct $name:ident { $($safety:tt $field:ident = $symbol:ident($($type:ty),*);)* }) => {
+        $visibility struct $name {
+            $(pub $field: $crate::functions!(@type $safety $($type),*),)*
+        }
+
+        impl $name {
+            /// The error is the name of a missing function.
+            pub fn resolve(library: $crate::loader::Library) -> Result<Self, &'static str> {
+                Ok(Self {$($field: {
+                    let address = library.symbol(stringify!($symbol)).ok_or(stringify!($symbol))?;
+                    // SAFETY: this is the function's type in the vendor's headers.
+                    unsafe {
+                        std::mem::transmute::<
+                            std::ptr::NonNull<std::ffi::c_void>,
+                            $crate::functions!(@type $safety $($type),*),
+                        >(address)
+                    }
+                },)*})
+            }
+        }
+    };
+}

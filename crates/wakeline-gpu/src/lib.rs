@@ -1,0 +1,11 @@
+//! What the code for every GPU vendor shares: what the user asked for, the way to the spool, and what
+//! is known of each launch.
+
+pub mod errno;
+pub mod label;
+pub mod launches;
+pub mod loader;
+mod request;
+pub mod spool;
+
+pub use request::{Reading, Request};

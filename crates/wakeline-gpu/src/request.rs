@@ -1,0 +1,26 @@
+//! What the collector and a vendor's library tell each other, as JSON.
+
+use serde::{Deserialize, Serialize};
+
+/// The settings that take effect in a vendor's library. They lie in the spool's header.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Request {
+    pub records_every_call: bool,
+    pub samples_pcs: bool,
+    /// Those to read for each kernel. Empty in device mode.
+    pub kernel_counters: Vec<String>,
+    /// A regular expression for demangled names.
+    pub kernels: Option<String>,
+    /// The first and last launch to count, among those that match.
+    pub kernel_launches: Option<[u64; 2]>,
+}
+
+/// One counter's value. A list of them is the text of a `GpuCounts` record.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Reading {
+    pub name: String,
+    pub value: Option<f64>,
+    pub unit: Option<String>,
+    /// True for a ratio or a rate, which cannot be added up.
+    pub is_level: bool,
+}

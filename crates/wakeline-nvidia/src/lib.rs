@@ -1,0 +1,7 @@
+//! NVIDIA's libraries, found and called at run time, both inside a program and beside it.
+
+mod cupti;
+pub mod locate;
+
+pub use cupti::{CUPTI_SUCCESS, Cupti, text};
+pub use wakeline_gpu::loader::Library;
