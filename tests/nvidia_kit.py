@@ -2,12 +2,24 @@
 
 import json
 import os
+import shutil
 import sysconfig
 from pathlib import Path
 
-from harness import record
+import pytest
+from harness import record, run
 
 SOURCES = Path(__file__).resolve().parent / "cuda"
+
+HAS_GPU = shutil.which("nvidia-smi") and "GPU 0" in run("nvidia-smi", "-L").stdout
+needs_gpu = pytest.mark.skipif(not (HAS_GPU and shutil.which("nvcc")), reason="needs an NVIDIA GPU and nvcc")
+
+
+def compile_cuda(name, folder, *flags):
+    """Builds cuda/NAME.cu for this machine's GPU, and gives the executable."""
+    result = run("nvcc", "-arch=native", SOURCES / f"{name}.cu", "-o", folder / name, *flags)
+    assert result.returncode == 0, result.stderr
+    return folder / name
 
 
 def installed(folder):

@@ -40,7 +40,11 @@ def revisions(name, declarations):
 
 @pytest.mark.parametrize(("module", "header"), [("cuda", "cupti.h"), ("nvtx", "nvtx3/nvToolsExt.h")])
 def test_constants_and_structures(major, module, header):
-    rust = (CRATE / module / "abi.rs").read_text()
+    assert_matches_header(major, header, CRATE / module / "abi.rs")
+
+
+def assert_matches_header(major, header, path):
+    rust = path.read_text()
     constants = re.findall(r"pub const (\w+): u\d+ = (\d+);", rust)
     structures = re.findall(r"#\[repr\(C\)\]\npub struct (\w+) \{(.*?)\}", rust, re.S)
     assert constants and len(structures) == rust.count("struct ")

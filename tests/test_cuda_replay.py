@@ -1,15 +1,15 @@
 """CUDA tracing without a GPU: stand-ins replay what real versions of CUPTI gave for cuda/sample.cu."""
 
 import json
-import os
 import shutil
 import signal
 from ctypes.util import find_library
 from pathlib import Path
 
 import pytest
-from harness import build, record, run
-from nvidia_kit import SAMPLE, SOURCES, assert_holds_sample, include_flags, injection_only
+from cuda_stand_ins import StandIns, build_library
+from harness import run
+from nvidia_kit import SAMPLE, SOURCES, assert_holds_sample, injection_only
 
 CALLS = len(SAMPLE)
 WORK = sum(len(work) for *_, work in SAMPLE)
@@ -17,48 +17,6 @@ WORK = sum(len(work) for *_, work in SAMPLE)
 needs_no_real_cupti = pytest.mark.skipif(
     bool(find_library("cupti")) or Path("/usr/local/cuda").exists(), reason="a real CUPTI would be found"
 )
-
-
-def build_library(source, path, *flags):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    result = run("cc", "-shared", "-fPIC", f"-Wl,-soname,{path.name}", SOURCES / source, "-o", path, *flags)
-    assert result.returncode == 0, result.stderr
-    return path
-
-
-class StandIns:
-    def __init__(self, folder):
-        self.driver = build_library("stand_in_driver.c", folder / "driver/libcuda.so.1", "-ldl")
-        flags = ["-pthread", *include_flags(13)]
-        self.cupti = {
-            major: build_library("stand_in_cupti.c", folder / f"{major}/libcupti.so.{major}", *flags)
-            for major in (12, 13)
-        }
-        self.player = self.build_player(folder)
-
-    def build_player(self, folder, *flags):
-        return build(
-            SOURCES / "player.c", folder, self.driver, f"-Wl,-rpath,{self.driver.parent}", "-ldl", *flags
-        )
-
-    def variables(self, major):
-        return {
-            "CUDA_HOME": "",
-            "LD_LIBRARY_PATH": str(self.cupti[major].parent),
-            "STAND_IN_DRIVER_VERSION": "13000",
-            "STAND_IN_RECORDING": str(SOURCES / f"cupti{major}.txt"),
-        }
-
-    def play(self, folder, steps, major=13, player=None, status=0, settings=(), **variables):
-        environment = {**os.environ, **self.variables(major), **variables}
-        return record(
-            folder,
-            *(player or self.player),
-            *steps.split(),
-            env=environment,
-            status=status,
-            settings=settings,
-        )
 
 
 @pytest.fixture(scope="module")

@@ -44,6 +44,8 @@ def test_each_setting_has_a_flag_a_variable_a_key_and_a_row_in_the_docs(tmp_path
         "SIZE": "7MiB",
         "DELAY:LENGTH[:REPEAT]": "1s:2s:3",
         "A..B": "1..2",
+        "main|all": "all",
+        "device|kernel": "kernel",
     }
     docs, help_text = (ROOT / "docs/settings.md").read_text(), wakeline("run", "--help").stdout
     for row in json.loads(listing(tmp_path).stdout):
