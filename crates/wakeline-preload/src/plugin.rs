@@ -1,15 +1,28 @@
 //! Our side of [`wakeline_spool::plugin`].
 
+use crate::gpu::cupti::yield_cupti;
 use crate::markers::switch;
 use crate::record::{self, Subject};
-use crate::{counters, gate, thread};
+use crate::{counters, gate, sys, thread};
 use core::slice;
-use wakeline_spool::plugin::{FindRecorder, Function, Loss, OpenCall, Recorder};
+use wakeline_spool::plugin::{FindRecorder, Function, Loss, MAX_CALLERS, OpenCall, Recorder};
 use wakeline_spool::record::Record;
 use wakeline_spool::{Channel, GPU_REQUEST_BYTES, Ticks};
 
-static RECORDER: Recorder =
-    Recorder { now, records, gpu_request, switch, region_begins_raw, region_ends, enter, leave, append_raw };
+static RECORDER: Recorder = Recorder {
+    now,
+    records,
+    gpu_request,
+    switch,
+    region_begins_raw,
+    region_ends,
+    enter_raw,
+    leave,
+    append_raw,
+    unloads,
+    is_readable,
+    yield_cupti,
+};
 
 const _: FindRecorder = wakeline_internal_recorder;
 
@@ -40,9 +53,24 @@ extern "C" fn region_ends() {
     thread::current().inspect(|thread| gate::region_ends(thread));
 }
 
-extern "C" fn enter(function: &'static Function, caller: usize, correlation: i64) -> OpenCall {
+extern "C" fn unloads() -> usize {
+    record::generation()
+}
+
+extern "C" fn is_readable(address: usize) -> bool {
+    sys::is_readable(address)
+}
+
+unsafe extern "C" fn enter_raw(
+    function: &'static Function,
+    callers: *const usize,
+    count: usize,
+    correlation: i64,
+) -> OpenCall {
+    // SAFETY: `Recorder::enter` passes a slice.
+    let callers = unsafe { slice::from_raw_parts(callers, count.min(MAX_CALLERS)) };
     match thread::current().filter(|thread| thread.spool().records(function.family.channel())) {
-        Some(thread) => record::begin(thread, function, caller, Subject::Nothing, correlation).0,
+        Some(thread) => record::begin_from(thread, function, callers, Subject::Nothing, correlation, None).0,
         None => OpenCall::UNRECORDED,
     }
 }

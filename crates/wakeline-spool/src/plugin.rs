@@ -11,6 +11,9 @@ pub const RECORDER_SYMBOL: &CStr = c"wakeline_internal_recorder";
 /// Gives `None` if this process is not being recorded.
 pub type FindRecorder = extern "C" fn() -> Option<&'static Recorder>;
 
+/// The most return addresses that a call's site may have.
+pub const MAX_CALLERS: usize = 12;
+
 /// A function whose calls are recorded. Its address identifies it, so it must never move.
 #[repr(C)]
 pub struct Function {
@@ -56,11 +59,16 @@ pub struct Recorder {
     pub switch: extern "C" fn(on: bool),
     pub region_begins_raw: unsafe extern "C" fn(*const u8, usize) -> bool,
     pub region_ends: extern "C" fn(),
-    /// Publishes a call from the return address `caller` (zero if unknown).
-    pub enter: extern "C" fn(function: &'static Function, caller: usize, correlation: i64) -> OpenCall,
+    pub enter_raw: unsafe extern "C" fn(&'static Function, *const usize, usize, i64) -> OpenCall,
     /// Completes a call, on the thread that entered it.
     pub leave: extern "C" fn(call: &OpenCall, bytes: i64),
     pub append_raw: unsafe extern "C" fn(*const u64, usize, *const u8, usize, Loss) -> bool,
+    /// Changes whenever a library may have been unloaded.
+    pub unloads: extern "C" fn() -> usize,
+    /// Asks the kernel whether the page of this address can be read.
+    pub is_readable: extern "C" fn(usize) -> bool,
+    /// Has `step_aside` called before any other object than its own becomes a client of CUPTI.
+    pub yield_cupti: extern "C" fn(step_aside: extern "C" fn()),
 }
 
 impl Recorder {
@@ -68,6 +76,13 @@ impl Recorder {
     pub fn region_begins(&self, name: &[u8]) -> bool {
         // SAFETY: the pointer comes with its slice's length.
         unsafe { (self.region_begins_raw)(name.as_ptr(), name.len()) }
+    }
+
+    /// Publishes a call. `callers` are return addresses, innermost first, among which the collector
+    /// finds its site.
+    pub fn enter(&self, function: &'static Function, callers: &[usize], correlation: i64) -> OpenCall {
+        // SAFETY: the pointer comes with its slice's length.
+        unsafe { (self.enter_raw)(function, callers.as_ptr(), callers.len(), correlation) }
     }
 
     /// Publishes a record on the calling thread. False means that it was counted as lost.

@@ -136,6 +136,10 @@ records! {
     2 Module { slot: u8, build_id_bytes: u8; }
     /// Fills a site slot: one function, called from `address` in a module. Text: the function.
     3 Site { slot: u8, module: u8, family: Family, op: Op; address: u64 }
+    /// Adds the next return address outwards to a site slot whose own may not be in the user's code.
+    40 Caller { site: u8, module: u8; address: u64 }
+    /// Whom the `Call` of that `start`, which comes next, talks to. `sequence` counts on its communicator.
+    41 Envelope { ; start: Ticks, peer: i64, tag: i64, sequence: i64 }
 
     /// `position` is a file offset or a correlation id. `end` is zero until the call returns.
     4 Call { site: u8, file: u8, errno: u16; start: Ticks, position: i64, bytes: i64, end: Ticks }

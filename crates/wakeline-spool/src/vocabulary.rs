@@ -40,6 +40,7 @@ vocabulary! {
         Pthread = "pthread",
         Os = "os",
         OpenMp = "openmp",
+        Nccl = "nccl",
     }
 
     /// What a call does.
@@ -56,6 +57,9 @@ vocabulary! {
         Other = "other",
         Wake = "wake",
         Hold = "hold",
+        Send = "send",
+        Receive = "receive",
+        Collective = "collective",
     }
 
     /// The API through which a region was marked.
@@ -95,6 +99,7 @@ vocabulary! {
         GlobalCondition = "global",
         Thread = "thread",
         Process = "pid",
+        Communicator = "comm",
     }
 
     /// What becomes of a wait's row when it ends.
@@ -135,7 +140,7 @@ impl Family {
     pub const fn channel(self) -> Channel {
         match self {
             Self::Posix | Self::Stdio => Channel::Io,
-            Self::Cuda => Channel::Gpu,
+            Self::Cuda | Self::Nccl => Channel::Gpu,
             Self::Pthread | Self::Os => Channel::Waits,
             Self::OpenMp => Channel::OpenMp,
         }

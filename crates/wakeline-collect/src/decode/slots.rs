@@ -3,12 +3,14 @@
 use super::names::{Label, Names, path_text};
 use super::objects::object_text;
 use super::selection::Selection;
+use super::thread::known;
 use crate::samples::{is_runtime_function, is_runtime_library};
-use crate::symbols::{Identity as Module, Symbolizer};
+use crate::symbols::{Identity as Module, ReturnAddress, Symbolizer};
 use serde::{Deserialize, Serialize};
 use std::hash::{BuildHasher, Hash};
+use wakeline_spool::plugin::MAX_CALLERS;
 use wakeline_spool::record::{self, Record};
-use wakeline_spool::{FILE_SLOTS, MODULE_SLOTS, Op, SITE_SLOTS};
+use wakeline_spool::{Channel, FILE_SLOTS, MODULE_SLOTS, Op, SITE_SLOTS};
 use wakeline_trace::Text;
 use wakeline_trace::tables::Site;
 
@@ -26,11 +28,28 @@ pub struct CallSite {
     pub name: Text,
     pub op: Text,
     pub site: Site,
+    pub envelope: Option<Box<Envelope>>,
     /// Of all the above, if calls are folded.
     pub hash: u64,
 }
 
+/// What a call has if it passes messages.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Envelope {
+    pub peer: Option<i64>,
+    pub tag: Option<i64>,
+    pub sequence: Option<i64>,
+}
+
 impl CallSite {
+    #[inline(never)]
+    pub fn addressed(&self, envelope: &record::Envelope, selection: &Selection) -> Box<Self> {
+        let record::Envelope { peer, tag, sequence, .. } = *envelope;
+        let envelope = Envelope { peer: known(peer), tag: known(tag), sequence: known(sequence) };
+        let hash = hash_for_folding(selection, (self.hash, peer, tag));
+        Self { envelope: Some(envelope.into()), hash, ..self.clone() }.into()
+    }
+
     pub fn called_from(&self, site: Site, selection: &Selection) -> Self {
         let hash = hash_for_folding(selection, (self.hash, &site.site, &site.site_file, site.site_line));
         Self { site, hash, ..self.clone() }
@@ -70,9 +89,25 @@ struct SiteSlot<'a> {
     record: record::Site,
     name: &'a [u8],
     module: Option<Module<'a>>,
+    /// Those beyond the record's own.
+    callers: Vec<ReturnAddress<'a>>,
     /// As the site of a call, and of a hold.
     resolved: [Option<Box<CallSite>>; 2],
     label: Option<Label>,
+}
+
+impl SiteSlot<'_> {
+    /// Where the call was made, and whether a sample may know better.
+    fn locate(&self, symbols: &mut Symbolizer, complain: &mut dyn FnMut(String)) -> (Site, bool) {
+        let record::Site { family, address, .. } = self.record;
+        if family.channel() == Channel::Gpu {
+            return symbols.gpu_site(self.name, (self.module, address), &self.callers, complain);
+        }
+        let Some(module) = self.module else { return Default::default() };
+        let site = symbols.site(module, address, complain);
+        let is_runtime = is_runtime_library(module.0) || is_runtime_function(&site);
+        (site, is_runtime)
+    }
 }
 
 /// The last is for calls that have no file.
@@ -90,6 +125,7 @@ pub struct Slots<'a> {
     files: Files<'a>,
     sites: [Option<SiteSlot<'a>>; SITE_SLOTS],
     modules: [Option<Module<'a>>; MODULE_SLOTS],
+    envelope: Option<record::Envelope>,
     /// The key of the image that wrote the chunk.
     process: Option<i64>,
 }
@@ -101,6 +137,7 @@ impl<'a> Slots<'a> {
             files: [const { (Subject::Path(&[]), None) }; FILE_SLOTS + 1],
             sites: [const { None }; SITE_SLOTS],
             modules: [None; MODULE_SLOTS],
+            envelope: None,
         }
     }
 
@@ -121,12 +158,29 @@ impl<'a> Slots<'a> {
             }
             Record::Site(record) => {
                 let module = self.modules.get(usize::from(record.module)).copied().flatten();
-                *self.sites.get_mut(usize::from(record.slot))? =
-                    Some(SiteSlot { record, name: text, module, resolved: [None, None], label: None });
+                *self.sites.get_mut(usize::from(record.slot))? = Some(SiteSlot {
+                    record,
+                    name: text,
+                    module,
+                    callers: Vec::new(),
+                    resolved: [None, None],
+                    label: None,
+                });
             }
+            Record::Caller(caller) => {
+                let module = self.modules.get(usize::from(caller.module)).copied().flatten();
+                let callers = &mut self.sites.get_mut(usize::from(caller.site))?.as_mut()?.callers;
+                (callers.len() < MAX_CALLERS).then(|| callers.push((module, caller.address)))?;
+            }
+            Record::Envelope(envelope) => self.envelope = Some(envelope),
             _ => {}
         }
         Some(())
+    }
+
+    #[inline(always)]
+    pub fn envelope_of(&mut self, call: &record::Call) -> Option<record::Envelope> {
+        self.envelope.take_if(|envelope| envelope.start == call.start)
     }
 
     /// That of a region which is named after the code at a site. `None` if it was never defined.
@@ -154,18 +208,18 @@ impl<'a> Slots<'a> {
         mut complain: impl FnMut(String),
     ) -> Option<(&CallSite, &File)> {
         let slot = self.sites.get_mut(usize::from(slots.site))?.as_mut()?;
-        let site = slot.resolved[usize::from(slots.is_hold)].get_or_insert_with(|| {
-            let record::Site { family, op, address, .. } = slot.record;
+        let role = usize::from(slots.is_hold);
+        if slot.resolved[role].is_none() {
+            let record::Site { family, op, .. } = slot.record;
             let op = if slots.is_hold { Op::Hold } else { op };
-            let site =
-                slot.module.map(|module| symbols.site(module, address, &mut complain)).unwrap_or_default();
-            Box::new(CallSite {
+            let (site, is_runtime) = slot.locate(symbols, &mut complain);
+            slot.resolved[role] = Some(Box::new(CallSite {
                 is_io: family.is_io(),
                 is_wait: family.is_wait(),
                 is_ours: family.is_wait()
                     && slot.module.is_some_and(|module| file_name(module).starts_with(b"libwakeline-")),
-                is_runtime: slot.module.is_some_and(|(text, _)| is_runtime_library(text))
-                    || is_runtime_function(&site),
+                is_runtime,
+                envelope: None,
                 family: names.family(family).clone(),
                 name: names.label(slot.name).name,
                 op: names.op(op).clone(),
@@ -174,10 +228,10 @@ impl<'a> Slots<'a> {
                     (family, slot.name, op, &site.site, &site.site_file, site.site_line),
                 ),
                 site,
-            })
-        });
+            }));
+        }
         Some((
-            site,
+            slot.resolved[role].as_deref()?,
             Self::resolve_file(&mut self.files, slots.file, self.process, symbols, selection, complain),
         ))
     }

@@ -2,7 +2,7 @@
 
 use super::fold::Folds;
 use super::names::Label;
-use super::slots::CallSite;
+use super::slots::{CallSite, Envelope};
 use crate::clock::EpochNs;
 use crate::counting::Counts;
 use crate::output::Rows;
@@ -59,10 +59,10 @@ pub fn push_call(rows: &mut Rows, origin: &Origin, call: &CallSite, path: &Text,
             errno,
         });
     } else {
-        // A barrier's round means nothing for a sum of many.
-        let (sequence, correlation) =
-            if call.is_wait { (position.filter(|_| span.count == 1), None) } else { (None, position) };
-        let (peer, tag) = (None, None);
+        let Envelope { peer, tag, sequence } = call.envelope.as_deref().copied().unwrap_or_default();
+        let (sequence, correlation) = if call.is_wait { (position, None) } else { (sequence, position) };
+        // A barrier's round or a collective's number means nothing for a sum of many.
+        let sequence = sequence.filter(|_| span.count == 1);
         rows.push(&CallRow {
             origin,
             span,

@@ -1,6 +1,7 @@
 //! Telling the user's own function from those of the runtime beneath it.
 
-use crate::symbols::{Symbolizer, is_c_library};
+use crate::symbols::{Symbolizer, is_c_library, is_vendor_function};
+use wakeline_gpu::callers::is_vendor_library;
 use wakeline_sample::{PythonFrame, Stack};
 use wakeline_trace::Text;
 use wakeline_trace::tables::Site;
@@ -36,8 +37,12 @@ pub fn own_function(
         let binary = frame.binary.as_ref()?;
         let (path, name) = (binary.path.as_os_str().as_encoded_bytes(), binary.file_name());
         (!is_runtime_library(path) && !is_c_library(name) && !binary.is_wakeline()).then_some(())?;
+        (!is_vendor_library(name)).then_some(())?;
         let functions = symbols.functions_at(binary, frame.address, frame.function, &mut *complain);
-        functions.iter().rfind(|function| !is_runtime_function(function)).cloned()
+        functions
+            .iter()
+            .rfind(|function| !is_runtime_function(function) && !is_vendor_function(function))
+            .cloned()
     })
 }
 

@@ -1,10 +1,12 @@
 //! Names for addresses.
 
 mod demangle;
+mod gpu_calls;
 mod module;
 mod table;
 
 pub use demangle::demangle;
+pub use gpu_calls::{ReturnAddress, is_vendor_function};
 
 use foldhash::HashMap;
 use module::Module;
@@ -29,6 +31,8 @@ pub struct Symbolizer {
     /// By build id and file name, or by path where there is no build id.
     modules: HashMap<Box<[u8]>, Module>,
     key: Vec<u8>,
+    /// By a hash of the function and its callers.
+    gpu_sites: HashMap<u64, (Site, bool)>,
 }
 
 /// Each method calls `complain` once for a module that cannot be read.

@@ -80,8 +80,7 @@ pub unsafe extern "C" fn on_callback(_: usize, domain: u32, id: u32, details: *c
 
 fn enter(recorder: &Recorder, api: &'static Api, id: u32) -> OpenCall {
     let correlation = launches::lock().correlation(id);
-    // CUPTI does not say where the call came from.
-    let call = (recorder.enter)(&api.function, 0, correlation);
+    let call = wakeline_gpu::callers::enter(recorder, &api.function, correlation);
     if api.function.op == Op::Launch {
         // If the call found no room, its work must still be recorded or counted as lost.
         let is_wanted = call.place != 0 || (recorder.records)(Channel::Gpu);

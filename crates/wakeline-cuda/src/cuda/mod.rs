@@ -20,7 +20,6 @@ mod calls;
 mod catalogue;
 mod cupti;
 mod handover;
-mod imports;
 mod session;
 
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -35,7 +34,7 @@ pub fn attach() {
         return;
     }
     match cupti::Cupti::find().and_then(session::start) {
-        Ok(cupti) => handover::watch_for_other_clients(cupti),
+        Ok(_) => handover::watch_for_other_clients(),
         Err(cause) => spool::notice(Trouble::CudaUnavailable, UNKNOWN, &cause),
     }
 }

@@ -11,7 +11,12 @@ pub const STACK_ARGUMENTS: usize = 8;
 const STUB_BYTES: usize = 11;
 const CALL_BYTES: usize = size_of::<Call>().next_multiple_of(16) + 8;
 
-const _: () = assert!(offset_of!(Call, on_stack) == 0 && offset_of!(Call, in_registers) == 64);
+const _: () = assert!(offset_of!(Call, on_stack) == 0 && offset_of!(Call, in_registers) == 128);
+
+/// Where the caller of the stub that holds `call` has put its arguments on the stack.
+pub fn stack_arguments(call: &Call) -> usize {
+    call as *const Call as usize + CALL_BYTES + 8
+}
 
 /// A function that makes its call as the binding of this number says.
 pub fn binding_stub(number: usize) -> usize {
@@ -38,24 +43,24 @@ unsafe extern "C" fn stubs() {
         "movups xmm8, [rsp + {stack} + 8 + \\offset]",
         "movups [rsp + \\offset], xmm8",
         ".endr",
-        "mov [rsp + 64], rdi",
-        "mov [rsp + 72], rsi",
-        "mov [rsp + 80], rdx",
-        "mov [rsp + 88], rcx",
-        "mov [rsp + 96], r8",
-        "mov [rsp + 104], r9",
+        "mov [rsp + 128], rdi",
+        "mov [rsp + 136], rsi",
+        "mov [rsp + 144], rdx",
+        "mov [rsp + 152], rcx",
+        "mov [rsp + 160], r8",
+        "mov [rsp + 168], r9",
         "mov rdi, rsp",
         "mov esi, r11d",
         "mov rdx, [rsp + {stack}]",
         "call {enter}",
         "mov r11, rax",
         "test dl, dl",
-        "mov rdi, [rsp + 64]",
-        "mov rsi, [rsp + 72]",
-        "mov rdx, [rsp + 80]",
-        "mov rcx, [rsp + 88]",
-        "mov r8, [rsp + 96]",
-        "mov r9, [rsp + 104]",
+        "mov rdi, [rsp + 128]",
+        "mov rsi, [rsp + 136]",
+        "mov rdx, [rsp + 144]",
+        "mov rcx, [rsp + 152]",
+        "mov r8, [rsp + 160]",
+        "mov r9, [rsp + 168]",
         "jz 3f",
         "call r11",
         "mov rdi, rsp",

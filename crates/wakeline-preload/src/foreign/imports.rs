@@ -46,9 +46,7 @@ pub fn look_for_libraries(thread: &Thread, object: &Object) {
 pub fn hook(thread: &Thread, object: &Object, load: Option<Load>) {
     for (library, _) in LIBRARIES.iter().zip(&IS_PRESENT).filter(|(_, is_present)| is_present.load(Relaxed)) {
         for import in object.slots() {
-            let is_named =
-                |names: &[&str]| names.iter().any(|name| name.as_bytes() == import.name.to_bytes());
-            if let Some((_, stand_in)) = library.hooks.iter().find(|(names, _)| is_named(names))
+            if let Some(stand_in) = library.stand_in(import.name.to_bytes())
                 && !redirect(object, &import, load, library, stand_in)
             {
                 notice_unseen(thread, import.name.to_bytes());

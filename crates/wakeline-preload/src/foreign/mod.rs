@@ -3,22 +3,24 @@
 //! Exporting their names would make an absent library look present, and would miss one that is
 //! loaded privately. So [`imports`] rewrites the callers' slots once a library of [`LIBRARIES`] is
 //! really there. A slot gets the stub of a [`Binding`], which remembers the function that it had:
-//! one process may hold several copies of a library.
+//! one process may hold several copies of a library. [`lookups`] gives the same stubs to `dlsym`.
 
 mod binding;
 pub mod imports;
+pub mod lookups;
 
 pub use binding::{BINDINGS, Binding};
 
-use crate::arch::{REGISTER_ARGUMENTS, STACK_ARGUMENTS};
+use crate::arch::{REGISTER_ARGUMENTS, STACK_ARGUMENTS, stack_arguments};
 use crate::elf::Object;
+use crate::gpu::{cupti, nccl};
 use crate::runtimes::openmp::{gomp, ompt};
 use crate::thread::{self, Thread};
 use core::mem::MaybeUninit;
 use wakeline_spool::Channel;
 
 /// Every library that is hooked.
-static LIBRARIES: [&Library; 2] = [&gomp::LIBRARY, &ompt::LIBRARY];
+static LIBRARIES: [&Library; 4] = [&gomp::LIBRARY, &ompt::LIBRARY, &nccl::LIBRARY, &cupti::LIBRARY];
 
 pub struct Library {
     /// With this disabled, the library is left alone.
@@ -27,7 +29,21 @@ pub struct Library {
     pub probe: &'static str,
     /// Decides on the calls that `caller` makes into `provider`, and gives their bindings' context.
     pub accept: fn(caller: &Object, provider: &Object) -> Option<Context>,
+    /// Whether what `dlsym` finds is hooked too, with an empty context.
+    pub hooks_lookups: bool,
     pub hooks: &'static [(&'static [&'static str], StandIn)],
+}
+
+impl Library {
+    fn stand_in(&self, name: &[u8]) -> Option<&'static StandIn> {
+        let is_named = |names: &[&str]| names.iter().any(|known| known.as_bytes() == name);
+        self.hooks.iter().find(|(names, _)| is_named(names)).map(|(_, stand_in)| stand_in)
+    }
+}
+
+/// An `accept` that leaves out a library's calls to itself.
+pub fn from_outside(caller: &Object, provider: &Object) -> Option<Context> {
+    (caller.handle() != provider.handle()).then(Context::default)
 }
 
 /// What a library's hooks need to know of the copy that they stand in for.
@@ -46,10 +62,13 @@ pub enum Then {
     Return(Leave),
 }
 
+type Notes = [usize; 10];
+
 /// One call in flight, on the stack of the stub.
 #[repr(C)]
 pub struct Call {
     pub on_stack: [usize; STACK_ARGUMENTS],
+    further_on_stack: MaybeUninit<[usize; STACK_ARGUMENTS]>,
     /// Changing one changes what the real function gets.
     pub in_registers: [usize; REGISTER_ARGUMENTS],
     pub binding: &'static Binding,
@@ -58,17 +77,40 @@ pub struct Call {
     pub result: usize,
     leave: Option<Leave>,
     /// For the stand-in's own use until the call returns.
-    pub notes: MaybeUninit<[usize; 8]>,
+    notes: MaybeUninit<Notes>,
 }
 
 impl Call {
+    /// One of a function whose arguments are all integers or pointers.
+    pub fn argument(&self, index: usize) -> usize {
+        self.in_registers.get(index).copied().unwrap_or_else(|| self.on_stack[index - REGISTER_ARGUMENTS])
+    }
+
+    /// Passes on twice the usual number of words on the stack, and gives them.
+    ///
+    /// # Safety
+    /// The function takes that many there.
+    pub unsafe fn widen(&mut self) -> [[usize; STACK_ARGUMENTS]; 2] {
+        // SAFETY: the caller's promise.
+        let words = unsafe { *(stack_arguments(self) as *const [[usize; STACK_ARGUMENTS]; 2]) };
+        self.further_on_stack.write(words[1]);
+        words
+    }
+
     /// Gives the place of `value`, which lasts until the call returns.
     pub fn note<T>(&mut self, value: T) -> *const T {
-        const { assert!(size_of::<T>() <= size_of::<[usize; 8]>() && align_of::<T>() <= align_of::<usize>()) };
+        const { assert!(size_of::<T>() <= size_of::<Notes>() && align_of::<T>() <= align_of::<usize>()) };
         let place = self.notes.as_mut_ptr().cast::<T>();
         // SAFETY: it fits, as just checked.
         unsafe { place.write(value) };
         place
+    }
+
+    /// # Safety
+    /// A `T` has been noted.
+    pub unsafe fn noted<T>(&self) -> T {
+        // SAFETY: the caller's promise.
+        unsafe { self.notes.as_ptr().cast::<T>().read() }
     }
 }
 

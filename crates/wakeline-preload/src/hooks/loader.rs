@@ -8,6 +8,7 @@
 use super::{Frame, Then};
 use crate::elf::{self, Object};
 use crate::foreign::imports::{self, Load};
+use crate::foreign::lookups;
 use crate::record;
 use crate::runtimes::kokkos;
 use crate::thread::{self, Thread};
@@ -38,8 +39,10 @@ pub fn enter(thread: &Thread, frame: &mut Frame, change: Change) -> Then {
         Change::Lookup => {
             // For a plug-in that has no start-up code. Those after it may be another thread's, half loaded.
             adopt(thread, |object| object.handle() == frame.argument(0));
-            frame.real =
-                kokkos::lookup_for(thread, frame.argument(0), frame.argument(1)).unwrap_or(frame.real);
+            let (handle, name) = (frame.argument(0), frame.argument(1));
+            frame.real = kokkos::lookup_for(thread, handle, name)
+                .or_else(|| lookups::lookup_for(thread, handle, name))
+                .unwrap_or(frame.real);
         }
         Change::Close => return Then::Return,
     }

@@ -7,7 +7,7 @@ use crate::thread::Thread;
 use crate::{counters, descriptors};
 use core::sync::atomic::Ordering::Relaxed;
 use wakeline_spool::plugin::{Function, Loss, OpenCall};
-use wakeline_spool::record::{self, Call, CodeBegin, Fixed, Return, UNKNOWN};
+use wakeline_spool::record::{self, Call, CodeBegin, Envelope, Fixed, Return, UNKNOWN};
 use wakeline_spool::{
     FILE_KEYS, FILE_SLOTS, MODULE_KEYS, MODULE_SLOTS, NO_SLOT, SITE_KEYS, SITE_SLOTS, Source, Ticks,
 };
@@ -19,6 +19,8 @@ const MODULE_WORDS: usize = record::Module::WORDS + MODULE_TEXT_BYTES / 8;
 /// An object in a module takes more than any path.
 const FILE_WORDS: usize = record::Object::WORDS + MODULE_WORDS;
 const SITE_WORDS: usize = record::Site::WORDS + MAX_NAME_BYTES / 8 + MODULE_WORDS;
+/// The most that one call adds to a chunk, apart from its further callers.
+const CALL_WORDS: usize = SITE_WORDS + FILE_WORDS + Envelope::WORDS + Call::WORDS;
 
 /// What a call acts on. A `serial` stands for one opening of one file; zero is not known yet.
 #[derive(Clone, Copy)]
@@ -56,7 +58,22 @@ pub fn begin<'a>(
     subject: Subject,
     position: i64,
 ) -> (OpenCall, &'a [u8]) {
-    let site_key = key_of(caller, function as *const Function as usize);
+    begin_from(thread, function, &[caller], subject, position, None)
+}
+
+/// The same for a call that has any number of callers, and may have an envelope, whose start is set here.
+#[inline(always)]
+pub fn begin_from<'a>(
+    thread: &Thread,
+    function: &'static Function,
+    callers: &[usize],
+    subject: Subject,
+    position: i64,
+    envelope: Option<Envelope>,
+) -> (OpenCall, &'a [u8]) {
+    let mix =
+        |chain: usize, caller: &usize| chain.wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(29) ^ caller;
+    let site_key = key_of(callers.iter().fold(0, mix), function as *const Function as usize);
     let site = slot_of(site_key, SITE_SLOTS);
     let mut call = Call {
         site: site as u8,
@@ -86,10 +103,13 @@ pub fn begin<'a>(
                         }
                 },
             );
-            if !is_defined {
-                (call.file, path) = define(thread, lane, function, caller, site_key, &{ subject })?;
+            if !is_defined || envelope.is_some() {
+                (call.file, path) = define(thread, lane, function, callers, site_key, &{ subject })?;
             }
             call.start = thread.now();
+            if let Some(envelope) = envelope {
+                lane.with_room(0)?.append(&Envelope { start: call.start, ..envelope }.words(), 0);
+            }
             lane.with_room(0)?.open_call(&call);
             Some(lane.place())
         },
@@ -117,7 +137,7 @@ pub fn begin_code(
             let key =
                 lane.with_room(CodeBegin::WORDS).map(|writer| writer.key(SITE_KEYS + site).load(Relaxed));
             if key != Some(site_key) {
-                define(thread, lane, kind, address, site_key, &Subject::Nothing)?;
+                define(thread, lane, kind, &[address], site_key, &Subject::Nothing)?;
             }
             let record = CodeBegin { source, site: site as u8, depth, at: thread.now() };
             lane.with_room(CodeBegin::WORDS)?.append(&record.words(), 0);
@@ -171,7 +191,7 @@ pub fn append_at_site<R: Fixed>(
 ) -> Option<u8> {
     let site_key = key_of(caller, function as *const Function as usize);
     let site = slot_of(site_key, SITE_SLOTS) as u8;
-    let define = |lane: &mut Lane| Some(define(thread, lane, function, caller, site_key, subject)?.0);
+    let define = |lane: &mut Lane| Some(define(thread, lane, function, &[caller], site_key, subject)?.0);
     append_defined(thread, loss, define, |file| make(site, file)).then_some(site)
 }
 
@@ -207,19 +227,43 @@ fn define<'a>(
     thread: &Thread,
     lane: &mut Lane,
     function: &'static Function,
-    caller: usize,
+    callers: &[usize],
     site_key: u64,
     subject: &Subject,
 ) -> Option<(u8, &'a [u8])> {
-    let writer = lane.reserve(thread, SITE_WORDS + FILE_WORDS + Call::WORDS)?;
     let site = slot_of(site_key, SITE_SLOTS);
-    if writer.key(SITE_KEYS + site).swap(site_key, Relaxed) != site_key {
-        let (module, address) = define_module(thread, lane, caller).unwrap_or((NO_SLOT, 0));
-        let record =
-            record::Site { slot: site as u8, module, family: function.family, op: function.op, address };
-        lane.append(&record.words(), MAX_NAME_BYTES, |text| text.push(function.name.as_bytes()));
+    // Reserving for every caller's module at once would leave much of each chunk empty. So the
+    // chunk may end halfway, and then the site is defined again in the next, which has room for all.
+    for _ in 0..2 {
+        if lane.reserve(thread, CALL_WORDS)?.key(SITE_KEYS + site).swap(site_key, Relaxed) == site_key
+            || define_site(thread, lane, function, callers, site as u8).is_some()
+        {
+            return define_subject(thread, lane, subject);
+        }
     }
-    define_subject(thread, lane, subject)
+    None
+}
+
+/// `None` if the chunk has ended meanwhile.
+fn define_site(
+    thread: &Thread,
+    lane: &mut Lane,
+    function: &Function,
+    callers: &[usize],
+    slot: u8,
+) -> Option<()> {
+    let (&first, further) = callers.split_first().unwrap_or((&0, &[]));
+    let (module, address) = define_module(thread, lane, first).unwrap_or((NO_SLOT, 0));
+    let record = record::Site { slot, module, family: function.family, op: function.op, address };
+    lane.append(&record.words(), MAX_NAME_BYTES, |text| text.push(function.name.as_bytes()));
+    let chunk = lane.place() >> 32;
+    for &caller in further {
+        lane.reserve(thread, CALL_WORDS)?;
+        (lane.place() >> 32 == chunk).then_some(())?;
+        let (module, address) = define_module(thread, lane, caller).unwrap_or((NO_SLOT, 0));
+        lane.with_room(0)?.append(&record::Caller { site: slot, module, address }.words(), 0);
+    }
+    Some(())
 }
 
 fn define_subject<'a>(thread: &Thread, lane: &mut Lane, subject: &Subject) -> Option<(u8, &'a [u8])> {

@@ -8,10 +8,10 @@ mod object;
 mod path;
 mod ranges;
 
-pub use call::{Subject, append_at_site, append_on, begin, begin_code, finish};
+pub use call::{Subject, append_at_site, append_on, begin, begin_code, begin_from, finish};
 pub use lane::{Lanes, expect_other_stacks};
 pub use mappings::forget_mappings;
-pub use modules::{forget_modules, object_at};
+pub use modules::{forget_modules, generation, object_at};
 pub use object::Object;
 pub use path::Path;
 

@@ -10,10 +10,15 @@ use wakeline_spool::{NO_SLOT, ObjectKind, record};
 
 #[derive(Clone, Copy)]
 pub enum Object {
-    Private { address: usize, is_condition: bool },
+    Private {
+        address: usize,
+        is_condition: bool,
+    },
     Shared(Place),
     Thread(u32),
     Process(u32),
+    /// By a number that all of its members share.
+    Communicator(u64),
 }
 
 impl Object {
@@ -38,6 +43,7 @@ impl Object {
             Self::Shared(Place { device, inode, offset }) => (ObjectKind::Shared, offset, device, inode),
             Self::Thread(tid) => (ObjectKind::Thread, tid.into(), 0, 0),
             Self::Process(pid) => (ObjectKind::Process, pid.into(), 0, 0),
+            Self::Communicator(identity) => (ObjectKind::Communicator, identity, 0, 0),
         };
         record::Object { slot: 0, kind, module: NO_SLOT, number, device, inode }
     }

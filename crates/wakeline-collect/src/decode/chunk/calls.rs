@@ -14,8 +14,11 @@ impl Reading<'_> {
     pub(super) fn call(&mut self, call: &record::Call, slots: &mut Slots) -> Option<()> {
         let start = self.time(call.start);
         let end = (call.end != Ticks(0)).then(|| self.time(call.end));
+        let envelope = slots.envelope_of(call);
         let (site, file) =
             self.resolve(slots, SlotsUsed { site: call.site, file: call.file, is_hold: false }, start)?;
+        let addressed = envelope.map(|envelope| site.addressed(&envelope, self.selection));
+        let site = addressed.as_deref().unwrap_or(site);
         let (rows, origin) = (&mut *self.rows, &self.image.origin);
         self.thread.moved_on(start, site);
         if site.is_ours || (site.is_io && !self.census.filters.paths.note(file.is_kept)) {

@@ -11,6 +11,7 @@ use super::is_enabled;
 use crate::arch::Caller;
 use crate::elf::{NextFunction, Object};
 use crate::foreign::Binding;
+use crate::foreign::lookups::dlsym;
 use crate::thread::{self, Thread};
 use crate::{environment, gate, record};
 use core::ffi::{CStr, c_char};
@@ -23,7 +24,6 @@ const VARIABLE: &CStr = c"KOKKOS_TOOLS_LIBS";
 const OLDER_VARIABLE: &CStr = c"KOKKOS_PROFILE_LIBRARY";
 
 static GETENV: NextFunction = NextFunction::new("getenv");
-static DLSYM: NextFunction = NextFunction::new("dlsym");
 
 static HAS_STARTED: AtomicBool = AtomicBool::new(false);
 /// Kokkos up to 3.5, which reads `KOKKOS_NUMA` first. From 3.7 the older variable draws a warning.
@@ -85,18 +85,13 @@ pub fn lookup_for(thread: &Thread, handle: usize, name: usize) -> Option<usize> 
 }
 
 unsafe extern "C" fn look_up(handle: usize, name: *const c_char) -> usize {
-    // SAFETY: these are the arguments and the type of `dlsym`.
-    let (dlsym, event) = unsafe {
-        (
-            transmute::<usize, extern "C" fn(usize, *const c_char) -> usize>(DLSYM.address()),
-            CStr::from_ptr(name),
-        )
-    };
+    // SAFETY: `dlsym` takes a C string.
+    let event = unsafe { CStr::from_ptr(name) };
     let is_alone = is_ours(handle);
     if is_alone && event == c"kokkosp_request_tool_settings" {
         return ask_for_no_fences as *const () as usize;
     }
-    let theirs = if is_alone { 0 } else { dlsym(handle, name) };
+    let theirs = if is_alone { 0 } else { dlsym(handle, event) };
     let real = if theirs == 0 { events::ignore as *const () as usize } else { theirs };
     events::stand_in(event.to_bytes())
         .and_then(|stand_in| Binding { stand_in, real, context: Default::default() }.stub())

@@ -12,6 +12,7 @@ pub static LIBRARY: Library = Library {
     channel: Channel::OpenMp,
     probe: "GOMP_parallel",
     accept,
+    hooks_lookups: false,
     hooks: &[
         (
             &[
@@ -150,7 +151,7 @@ fn lock(thread: &Thread, call: &mut Call, kind: &'static Kind, address: usize) -
     call.note::<Notes>((kind, address, kind.stamp(thread)));
     Then::Return(|thread, call| {
         // SAFETY: they were noted just above.
-        let (kind, address, start) = unsafe { call.notes.as_ptr().cast::<Notes>().read() };
+        let (kind, address, start) = unsafe { call.noted::<Notes>() };
         waits::lock_taken(thread, kind, INVOKER.site(thread, call.caller), address, start);
     })
 }

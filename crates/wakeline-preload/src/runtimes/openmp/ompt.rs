@@ -21,6 +21,7 @@ pub static LIBRARY: Library = Library {
     channel: Channel::OpenMp,
     probe: "__kmpc_fork_call",
     accept: |caller, _| caller.defines(LIBRARY.probe).then(Default::default),
+    hooks_lookups: false,
     hooks: &[(&["ompt_start_tool"], StandIn { enter: |_, _| Then::Return(offer_tool) })],
 };
 

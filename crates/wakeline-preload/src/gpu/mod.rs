@@ -1,0 +1,4 @@
+//! Hooks on GPU vendors' libraries that need none of a vendor's code.
+
+pub mod cupti;
+pub mod nccl;
