@@ -68,7 +68,8 @@ def test_more_sites_than_a_chunk_has_slots(cuda, callers, tmp_path):
 
 def test_vendors_libraries_are_not_the_site(cuda, runtimes, tmp_path):
     sources = {
-        "libcublasLt.so.13": "int cudaLaunchKernel(); int multiply(int n) { return n ? multiply(n - 1) : cudaLaunchKernel(); }",
+        "libcublasLt.so.13": "int cudaLaunchKernel();"
+        "int multiply(int n) { return n ? multiply(n - 1) : cudaLaunchKernel(); }",
         "extension.so": "int multiply(int); int forward(void) { return multiply(30); }",
     }
     libraries = runtimes["shared"]

@@ -129,3 +129,12 @@ def test_library_that_is_looked_up(library, tmp_path, scope):
         ("ncclCommInitAll", None, None, True),
         ("ncclSend", 20, 2, True),
     ]
+
+
+def test_long_call_from_python_has_the_python_line(library, tmp_path):
+    script = tmp_path / "script.py"
+    script.write_text(
+        f"import ctypes\ndef finish():\n    ctypes.CDLL('{library}').ncclCommFinalize(None)\nfinish()"
+    )
+    trace = record(tmp_path, sys.executable, script)
+    assert trace.sql(f"select site, site_file, site_line {NCCL}") == [("finish", str(script), 3)]

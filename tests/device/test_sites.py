@@ -15,13 +15,15 @@ pytestmark = needs_gpu
 
 DISTRIBUTED = """
 import torch, torch.distributed as dist
-dist.init_process_group("nccl", store=dist.FileStore("store", 1), rank=0, world_size=1, device_id=torch.device("cuda", 0))
+store = dist.FileStore("store", 1)
+dist.init_process_group("nccl", store=store, rank=0, world_size=1, device_id=torch.device("cuda", 0))
 cells = torch.ones(1000, device="cuda")
 dist.all_reduce(cells)
 dist.broadcast(cells.half(), 0)
 dist.all_gather_into_tensor(torch.empty_like(cells), cells)
 received = torch.zeros(10, device="cuda")
-for request in dist.batch_isend_irecv([dist.P2POp(dist.isend, cells[:10], 0), dist.P2POp(dist.irecv, received, 0)]):
+exchange = [dist.P2POp(dist.isend, cells[:10], 0), dist.P2POp(dist.irecv, received, 0)]
+for request in dist.batch_isend_irecv(exchange):
     request.wait()
 dist.all_reduce(cells.double(), group=dist.new_group([0]))
 def wait_for_device():
@@ -46,18 +48,9 @@ def test_torch_distributed(tmp_path):
     loopback = {**os.environ, "NCCL_SOCKET_IFNAME": "lo", "NCCL_IB_DISABLE": "1", "NCCL_RAS_ENABLE": "0"}
     trace = record(tmp_path, sys.executable, "-c", DISTRIBUTED, env=loopback)
     assert trace.result.stdout.splitlines()[-1] == "10.0"
-    print(
-        *trace.sql(
-            "select name, object, bytes, peer, sequence, left(site, 60) from calls where api = 'nccl' order by start_ns"
-        ),
-        sep="\n",
-    )
-    print(
-        *trace.sql(
-            "select name, left(site, 90), count(*) from calls where api = 'cuda' group by all order by 1"
-        ),
-        sep="\n",
-    )
+    summary = """select api, name, object, left(site, 70), count(*) from calls
+                 where api in ('nccl', 'cuda') group by all order by all"""
+    print(*trace.sql(summary), sep="\n")
 
     transfers = trace.sql(
         """select name, bytes, peer, sequence, object from calls
@@ -81,4 +74,4 @@ def test_torch_distributed(tmp_path):
     ]
     assert "runtime_unseen" not in trace.diagnostics()
     longest = "select site from calls where name = 'cudaDeviceSynchronize' order by dur_ns desc limit 1"
-    print("site of the long wait:", trace.value(longest))
+    assert trace.value(longest) == "wait_for_device"

@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 static int is_in_group;
 static ncclComm_t *awaited;
@@ -71,5 +72,6 @@ ncclResult_t ncclGroupEnd(void) {
     return is_in_group = 0, awaited = NULL, ncclSuccess;
 }
 
-ncclResult_t ncclCommFinalize(ncclComm_t comm) { return ncclSuccess; }
+// With no communicator, it is slow enough to be sampled.
+ncclResult_t ncclCommFinalize(ncclComm_t comm) { return usleep(comm ? 0 : 500000), ncclSuccess; }
 ncclResult_t ncclCommDestroy(ncclComm_t comm) { return free(comm), ncclSuccess; }

@@ -4,7 +4,7 @@ use super::lane::Lane;
 use super::{Object, Path, modules};
 use crate::memory::TextBuffer;
 use crate::thread::Thread;
-use crate::{counters, descriptors};
+use crate::{counters, descriptors, elf};
 use core::sync::atomic::Ordering::Relaxed;
 use wakeline_spool::plugin::{Function, Loss, OpenCall};
 use wakeline_spool::record::{self, Call, CodeBegin, Envelope, Fixed, Return, UNKNOWN};
@@ -253,14 +253,23 @@ fn define_site(
     slot: u8,
 ) -> Option<()> {
     let (&first, further) = callers.split_first().unwrap_or((&0, &[]));
-    let (module, address) = define_module(thread, lane, first).unwrap_or((NO_SLOT, 0));
+    // Callers mostly go back and forth between two objects.
+    let mut recent = [None; 2];
+    let mut locate = |lane: &mut Lane, caller: usize| {
+        let object = (caller != 0).then(|| modules::object_among(caller, &recent)).flatten()?;
+        if recent[0].is_none_or(|last| last.handle() != object.handle()) {
+            recent = [Some(object), recent[0]];
+        }
+        define_module(thread, lane, object, caller)
+    };
+    let (module, address) = locate(lane, first).unwrap_or((NO_SLOT, 0));
     let record = record::Site { slot, module, family: function.family, op: function.op, address };
     lane.append(&record.words(), MAX_NAME_BYTES, |text| text.push(function.name.as_bytes()));
     let chunk = lane.place() >> 32;
     for &caller in further {
         lane.reserve(thread, CALL_WORDS)?;
         (lane.place() >> 32 == chunk).then_some(())?;
-        let (module, address) = define_module(thread, lane, caller).unwrap_or((NO_SLOT, 0));
+        let (module, address) = locate(lane, caller).unwrap_or((NO_SLOT, 0));
         lane.with_room(0)?.append(&record::Caller { site: slot, module, address }.words(), 0);
     }
     Some(())
@@ -298,7 +307,8 @@ fn define_object(thread: &Thread, lane: &mut Lane, object: Object) -> Option<u8>
     record.slot = file_slot(serial) as u8;
     if lane.with_room(0)?.key(FILE_KEYS + file_slot(serial)).swap(serial, Relaxed) != serial {
         if let Some((kind, address)) = object.global()
-            && let Some((module, number)) = define_module(thread, lane, address)
+            && let Some(holder) = modules::object_at(address)
+            && let Some((module, number)) = define_module(thread, lane, holder, address)
         {
             (record.kind, record.module, record.number) = (kind, module, number);
         }
@@ -308,8 +318,7 @@ fn define_object(thread: &Thread, lane: &mut Lane, object: Object) -> Option<u8>
 }
 
 /// Gives the module's slot, and the address of `caller` as its file has it.
-fn define_module(thread: &Thread, lane: &mut Lane, caller: usize) -> Option<(u8, u64)> {
-    let object = (caller != 0).then(|| modules::object_at(caller)).flatten()?;
+fn define_module(thread: &Thread, lane: &mut Lane, object: elf::Object, caller: usize) -> Option<(u8, u64)> {
     let key = key_of(object.handle(), 0);
     let slot = slot_of(key, MODULE_SLOTS);
     if lane.with_room(0)?.key(MODULE_KEYS + slot).swap(key, Relaxed) != key {

@@ -24,9 +24,15 @@ pub fn generation() -> usize {
 /// `address` is in a function that is running or in data that is in use, so its object cannot be
 /// unloaded meanwhile.
 pub fn object_at(address: usize) -> Option<Object> {
+    object_among(address, &[])
+}
+
+/// The same, but spares a system call if the object is one of those just found.
+pub fn object_among(address: usize, found: &[Option<Object>]) -> Option<Object> {
     let generation = generation();
-    if let Some([object]) = CACHE.find(address, generation) {
-        return Object::from_handle(object);
+    if let Some([handle]) = CACHE.find(address, generation) {
+        let known = found.iter().flatten().find(|object| object.handle() == handle);
+        return known.copied().or_else(|| Object::from_handle(handle));
     }
     let found = Object::containing(address);
     // Generated code belongs to no object. Remember that too, for its page.
