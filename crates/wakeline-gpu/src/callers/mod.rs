@@ -72,6 +72,8 @@ struct Walker {
     stack: Stack,
     /// By return address.
     rules: HashMap<usize, Rule>,
+    /// The frame last met at each depth. Most are met there again, and then no step waits for a hash.
+    last_met: Vec<(usize, Rule)>,
     /// The recorder's count when they were worked out.
     unloads: usize,
 }
@@ -83,15 +85,19 @@ impl Walker {
         if unloads != self.unloads || self.rules.len() > MAX_RULES {
             self.unloads = unloads;
             self.rules.clear();
+            self.last_met.clear();
         }
         let mut registers = Registers::here();
         let mut read = self.stack.reader(registers.stack_pointer, recorder.is_readable);
         let mut count = 0;
         // Nothing else would tell the function's own frame from its caller's in a stripped program.
         let mut is_function_ahead = function.name.starts_with(LINKABLE_RUNTIME);
-        for _ in 0..MAX_FRAMES {
+        for depth in 0..MAX_FRAMES {
             let address = registers.return_address;
-            let rule = *self.rules.entry(address).or_insert_with(|| Rule::at(address));
+            let rule = match self.last_met.get(depth) {
+                Some(&(last, rule)) if last == address => rule,
+                _ => self.meet(depth, address),
+            };
             if rule.owner == Owner::Program && !is_function_ahead {
                 callers[count] = address;
                 count += 1;
@@ -104,5 +110,15 @@ impl Walker {
             }
         }
         count
+    }
+
+    #[inline(never)]
+    fn meet(&mut self, depth: usize, address: usize) -> Rule {
+        let rule = *self.rules.entry(address).or_insert_with(|| Rule::at(address));
+        match self.last_met.get_mut(depth) {
+            Some(last) => *last = (address, rule),
+            None => self.last_met.push((address, rule)),
+        }
+        rule
     }
 }
