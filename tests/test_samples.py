@@ -73,11 +73,13 @@ def test_hard_frames_running_and_blocked(sampler, flags, tmp_path):
     for leaf, chain in chains.items():
         for state in ["running", "blocked"]:
             found = [
-                " ".join(stack) for stack in stacks(trace, f"state = '{state}' and stack like '%{leaf}%'")
+                " ".join(stack)
+                for stack in stacks(trace, f"state = '{state}' and stack is not null")
+                if leaf in stack
             ]
             assert any(re.match(chain, stack) for stack in found), (leaf, state, found[:1])
             # The outer frames of a deep stack may be gone by the time they are read.
-            assert all(re.match(chain, stack) or stack.startswith("[truncated]") for stack in found)
+            assert [stack for stack in found if not re.match(rf"{chain}|\[truncated\]", stack)] == []
 
 
 @pytest.mark.parametrize("sampler", REFUSED)
