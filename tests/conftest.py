@@ -3,6 +3,8 @@ import os
 import pytest
 from harness import WAKELINE
 
+pytest.register_assert_rewrite("nvidia_kit")
+
 
 @pytest.fixture(autouse=True, scope="session")
 def clean_environment():

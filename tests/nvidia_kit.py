@@ -10,6 +10,7 @@ import pytest
 from harness import record, run
 
 SOURCES = Path(__file__).resolve().parent / "cuda"
+STRICT = ["--strict-timestamps"]
 
 HAS_GPU = shutil.which("nvidia-smi") and "GPU 0" in run("nvidia-smi", "-L").stdout
 needs_gpu = pytest.mark.skipif(not (HAS_GPU and shutil.which("nvcc")), reason="needs an NVIDIA GPU and nvcc")
@@ -43,6 +44,7 @@ def injection_only(folder):
 
 # What cuda/sample.cu does, in order: each call with its op and bytes, and the work that it launches.
 SAMPLE = [
+    ("cudaMalloc", "other", 16384, []),
     ("cudaMemset", "launch", 16384, [("fill", "fill", 16384)]),
     ("cudaMemcpy", "launch", 4096, [("copy", "host to device", 4096)]),
     ("cudaLaunchKernel", "launch", None, [("kernel", "scale", None)]),
@@ -54,10 +56,11 @@ SAMPLE = [
     ("cudaStreamSynchronize", "wait", None, []),
     *[("cudaLaunchKernel", "launch", None, [])] * 3,  # They are captured.
     ("cudaGraphLaunch", "launch", None, [("kernel", "in_graph", None)] * 3),
-    ("cudaStreamSynchronize", "wait", None, []),
+    ("cudaEventSynchronize", "wait", None, []),
     ("cuLaunchKernel", "launch", None, [("kernel", "by_driver", None)]),
     ("cuMemsetD32", "launch", 256, [("fill", "fill", 256)]),
     ("cuMemcpyDtoH", "launch", 1024, [("copy", "device to host", 1024)]),
+    ("cuMemAlloc", "other", 128, []),
     ("cuMemcpyPeer", "launch", 128, [("copy", "device to device", 128)]),
     ("cuCtxSynchronize", "wait", None, []),
 ]
@@ -71,14 +74,21 @@ def assert_holds_sample(trace):
     ):
         work.setdefault((correlation, tid), []).append(tuple(row))
     calls = trace.sql(
-        "select name, op, bytes, correlation, tid from calls where api = 'cuda' and finished order by 4"
+        "select name, op, bytes, correlation, tid from calls where api = 'cuda' and finished order by start_ns"
     )
     assert [(*call, work.pop((correlation, tid), [])) for *call, correlation, tid in calls] == SAMPLE
     assert not work
 
     [(name, arguments)] = trace.sql("select name, args from gpu where name like '%scale%'")
     assert "scale<float>(float*, float)" in name
-    assert json.loads(arguments) == {"grid": [4, 3, 2], "block": [32, 2, 1]}
+    assert json.loads(arguments) == {
+        "grid": [4, 3, 2],
+        "block": [32, 2, 1],
+        "registers": 16,
+        "shared_memory": 256,
+    }
+    nodes = "select distinct args ->> 'graph', args ->> 'node' from gpu where args like '%graph%' order by 2"
+    assert trace.sql(nodes) == [("2", "0"), ("2", "1"), ("2", "2")]
     assert trace.sql("select name from gpu where tid != pid") == [("on_thread(float*)",)]
     assert trace.sql("select distinct device from gpu") == [(0,)]
     assert trace.value("select count(distinct stream) from gpu where kind = 'kernel'") == 2
@@ -88,3 +98,33 @@ def assert_holds_sample(trace):
     )
     assert soonest > 0 and latest < 1e9 and shortest > 0
     assert not trace.diagnostics()
+
+
+# What cuda/memory.cu does: each call, its MiB, and the MiB on the device after it, if that changes.
+MEMORY = [
+    ("cudaMalloc", 1, 1),
+    ("cudaMallocManaged", 2, 3),
+    ("cudaMallocPitch", 4, 7),
+    ("cudaMallocAsync", 8, 15),
+    ("cudaMallocHost", 16, None),
+    ("cudaMalloc", None, None),  # It fails.
+    *[
+        call
+        for mib in (47, 79)
+        for call in [("cuMemCreate", 32, None), ("cuMemMap", 32, mib), ("cuMemRelease", None, None)]
+    ],
+    ("cuMemUnmap", 64, 15),
+    ("cudaFreeAsync", 8, 7),
+    ("cudaFree", 2, 5),
+    ("cudaFreeHost", None, None),
+]
+
+
+def assert_holds_memory(trace):
+    calls = trace.sql("select name, bytes / 2**20 from calls where api = 'cuda' order by start_ns")
+    assert calls == [(name, mib) for name, mib, _ in MEMORY]
+    levels = trace.sql(
+        "select value / 2**20 from counters where name = 'gpu.memory_allocated' order by time_ns"
+    )
+    # The reset frees the rest.
+    assert [mib for (mib,) in levels] == [*(mib for *_, mib in MEMORY if mib), 0]

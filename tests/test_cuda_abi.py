@@ -71,8 +71,21 @@ def test_size_parameters(major):
         forms = re.findall(rf"\{{([^{{}}]*)\}} *({function}(?:_pt..)?(?:_v\d{{4,}})?_params);", declarations)
         assert forms, function
         for body, parameters in forms:
-            [size] = re.findall(r"size_t (count|ByteCount|N);", body)
+            [size] = re.findall(r"size_t (count|ByteCount|N|size|bytesize);", body)
             lines.append(holds(f"offsetof({parameters}, {size}) == 8 * {word}"))
+    assert lines
+    compile_c(major, "cupti.h", lines)
+
+
+def test_parameters_that_effects_read(major):
+    table = re.findall(r'\("(\w+)", "([\w ]+)", Effect', (CRATE / "cuda/effects.rs").read_text())
+    declarations = compile_c(major, "cupti.h", [], "-E")
+    lines = []
+    for function, names in table:
+        forms = re.findall(rf"\}} *({function}(?:_pt..)?_params);", declarations)
+        assert forms or (major, function) == (12, "cuCtxSynchronize_v2")
+        for word, name in enumerate(names.split()):
+            lines += [holds(f"offsetof({form}, {name}) == 8 * {word}") for form in forms]
     assert lines
     compile_c(major, "cupti.h", lines)
 

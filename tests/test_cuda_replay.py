@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from cuda_stand_ins import StandIns, build_library
 from harness import run
-from nvidia_kit import SAMPLE, SOURCES, assert_holds_sample, injection_only
+from nvidia_kit import SAMPLE, SOURCES, assert_holds_memory, assert_holds_sample, injection_only
 
 CALLS = len(SAMPLE)
 WORK = sum(len(work) for *_, work in SAMPLE)
@@ -39,6 +39,35 @@ def only_diagnostic(trace, code):
 @pytest.mark.parametrize("major", [12, 13])
 def test_recording_is_decoded(cuda, tmp_path, major):
     assert_holds_sample(cuda.play(tmp_path, "init replay", major))
+
+
+def test_allocations_and_memory_in_use(cuda, tmp_path):
+    assert_holds_memory(cuda.play(tmp_path, "init replay", STAND_IN_RECORDING=str(SOURCES / "memory13.txt")))
+
+
+def test_memory_from_before_the_gate_opened_counts(cuda, tmp_path):
+    trace = cuda.play(tmp_path, "stop init replay start sleep")
+    assert trace.sql("select value from counters where name = 'gpu.memory_allocated'") == [(16384 + 128,)]
+
+
+def test_every_call_can_be_recorded(cuda, tmp_path):
+    trace = cuda.play(tmp_path, "init replay", settings=["--gpu-api", "all"])
+    lines = map(str.split, (SOURCES / "cupti13.txt").read_text().splitlines())
+    entries = [
+        line[4].split("_")[0] for line in lines if line[0] == "call" and line[2] != "3" and line[5] == "0"
+    ]
+    assert [
+        name for (name,) in trace.sql("select name from calls where api = 'cuda' order by start_ns")
+    ] == entries
+    assert "cudaGetLastError" in entries
+    assert trace.value("select count(*) from gpu join calls using (process, correlation)") == WORK
+
+
+@pytest.mark.parametrize(("ending", "status", "missing"), [("kill", -signal.SIGKILL, 1), ("finish", 0, 0)])
+def test_a_long_kernel_holds_back_no_other_work(cuda, tmp_path, ending, status, missing):
+    trace = cuda.play(tmp_path, f"init replay:long sleep {ending}", status=status)
+    assert counts(trace) == (CALLS, WORK - missing)
+    assert trace.value("select count(*) from gpu where name like '%scale%'") == 1 - missing
 
 
 def test_peer_copy_names_both_devices(cuda, tmp_path):
@@ -90,7 +119,7 @@ def test_work_reaches_the_spool_within_a_second(cuda, tmp_path):
 def test_killed_program_keeps_the_call_it_was_in(cuda, tmp_path):
     trace = cuda.play(tmp_path, "init replay:kill", status=-signal.SIGKILL)
     calls = trace.sql("select name, finished from calls where api = 'cuda' order by start_ns")
-    assert calls == [(name, name != "cudaDeviceSynchronize") for name, *_ in SAMPLE[:6]]
+    assert calls == [(name, name != "cudaDeviceSynchronize") for name, *_ in SAMPLE[:7]]
 
 
 def test_forked_child_records_nothing_twice(cuda, tmp_path):
@@ -116,7 +145,7 @@ def test_library_does_nothing_when_not_recording(cuda, tmp_path):
     [
         ("drop", 6, WORK - 6, "buffer space"),
         ("unfinished", 3, WORK - 3, "had not finished"),
-        ("steal", 6, 0, "another profiler"),
+        ("steal", 3, 0, "another profiler"),
         ("fatal", None, WORK, "fatal error"),
     ],
 )

@@ -58,6 +58,7 @@ int main(int count, char **steps) {
         else if (!strncmp(step, "load:", 5)) assert(dlopen(step + 5, RTLD_LAZY));
         else if (!strcmp(step, "which")) print_cupti_path();
         else if (!strcmp(step, "unused")) assert(((int (*)(void))from_cupti("stand_in_is_unused"))());
+        else if (!strcmp(step, "finish")) ((void (*)(void))from_cupti("stand_in_finish_long_kernel"))();
         else if (!strcmp(step, "stop")) wakeline_stop();
         else if (!strcmp(step, "start")) wakeline_start();
         else if (!strcmp(step, "fork")) fork_and_call();

@@ -21,7 +21,7 @@ static float host[4096], *cells;
 static void use_runtime() {
     CHECK(cudaMemset(cells, 0, 16384));
     CHECK(cudaMemcpy(cells, host, 4096, cudaMemcpyHostToDevice));
-    scale<<<dim3(4, 3, 2), dim3(32, 2)>>>(cells, 2.0f);
+    scale<<<dim3(4, 3, 2), dim3(32, 2), 256>>>(cells, 2.0f);
     CHECK(cudaMemcpyAsync(cells + 2048, cells, 2048, cudaMemcpyDeviceToDevice));
     CHECK(cudaMemsetAsync_ptsz(cells + 1024, 0, 512, nullptr));
     CHECK(cudaDeviceSynchronize());
@@ -37,12 +37,15 @@ static void use_stream(cudaStream_t stream) {
 static void use_graph(cudaStream_t stream) {
     cudaGraph_t graph;
     cudaGraphExec_t executable;
+    cudaEvent_t event;
     CHECK(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
     for (int node = 0; node < 3; node++) in_graph<<<1, 32, 0, stream>>>(cells);
     CHECK(cudaStreamEndCapture(stream, &graph));
     CHECK(cudaGraphInstantiate(&executable, graph));
     CHECK(cudaGraphLaunch(executable, stream));
-    CHECK(cudaStreamSynchronize(stream));
+    CHECK(cudaEventCreate(&event));
+    CHECK(cudaEventRecord(event, stream));
+    CHECK(cudaEventSynchronize(event));
 }
 
 static void use_driver() {

@@ -4,6 +4,7 @@
 #include <cupti.h>
 #include <errno.h>
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,15 +12,15 @@
 enum { MOST = 1024, IDS_PER_REPLAY = 1000 };
 
 static struct call {
-    unsigned thread, domain, id, site, correlation, result;
-    uint64_t time, parameters[8];
+    unsigned thread, domain, id, site, correlation, result, context;
+    uint64_t time, answer, parameters[8];
     char name[128];
 } calls[MOST];
 static struct record {
     uint64_t words[64];
     size_t bytes;
     char name[128];
-} records[MOST];
+} records[MOST], late;
 static size_t call_count, record_count, next_call, dropped;
 static unsigned version, replays;
 static const char *twist;
@@ -32,8 +33,10 @@ static char enabled_calls[CUPTI_CB_DOMAIN_SIZE][MOST], enabled_kinds[MOST];
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static uint8_t *buffer;
-static size_t capacity, filled, size_of_kind[MOST];
+static size_t capacity, filled, late_place, size_of_kind[MOST];
 static int holds_unfinished_work;
+static uint64_t busy_until;
+static __thread const struct call *current;
 
 static size_t from_hex(const char *hex, void *bytes) {
     size_t count = 0;
@@ -47,11 +50,13 @@ __attribute__((constructor)) static void read_recording(void) {
     while (fgets(line, sizeof line, file)) {
         struct call *call = &calls[call_count];
         struct record *record = &records[record_count];
-        if (sscanf(line, "call %u %u %u %s %u %u %lu %u %s", &call->thread, &call->domain, &call->id, call->name,
-                   &call->site, &call->correlation, &call->time, &call->result, hex) == 9)
+        if (sscanf(line, "call %u %u %u %s %u %u %lu %u %s %u %lu", &call->thread, &call->domain, &call->id, call->name,
+                   &call->site, &call->correlation, &call->time, &call->result, hex, &call->context,
+                   &call->answer) >= 9)
             from_hex(hex, call->parameters), call_count++;
         else if (sscanf(line, "record %s %s", record->name, hex) == 2)
-            record->bytes = from_hex(hex, record->words), record_count++;
+            record->bytes = from_hex(hex, record->words), record_count++,
+            size_of_kind[(uint32_t)record->words[0]] = record->bytes;
         else
             assert(sscanf(line, "version %u", &version) == 1);
     }
@@ -76,7 +81,9 @@ static void put_in_buffer(const struct record *record) {
     pthread_mutex_lock(&lock);
     if (!buffer) borrow(&buffer, &capacity, &max_records);
     assert(filled + record->bytes <= capacity && (uintptr_t)buffer % 8 == 0);
-    memcpy(buffer + filled, record->words, record->bytes);
+    // The place of a kernel that is still running stays as it was.
+    if (is_twist("long") && strstr(record->name, "scale")) late = *record, late_place = filled, holds_unfinished_work = 1;
+    else memcpy(buffer + filled, record->words, record->bytes);
     filled += size_of_kind[((CUpti_Activity *)record->words)->kind] = record->bytes;
     pthread_mutex_unlock(&lock);
 }
@@ -94,6 +101,8 @@ static void run_work(const struct call *call) {
         *correlation += replays * IDS_PER_REPLAY;
         if (is_kernel) kernel->start += shift, kernel->end += shift, kernel->name = records[i].name;
         else copy->start += shift, copy->end += shift;
+        uint64_t end = is_kernel ? kernel->end : copy->end;
+        if (end > busy_until) busy_until = end;
 
         if (is_twist("peer") && strstr(call->name, "Peer")) make_peer_copy(&record);
         if (is_twist("unfinished") && strstr(call->name, "GraphLaunch"))
@@ -101,6 +110,29 @@ static void run_work(const struct call *call) {
         if (is_twist("drop") && is_kernel) __sync_fetch_and_add(&dropped, 1);
         else if (enabled_kinds[kernel->kind] && !is_twist("steal")) put_in_buffer(&record);
     }
+}
+
+static void wait_for_work(void) {
+    while (now && now() <= busy_until) sched_yield();
+}
+
+// A context's handle is its id here.
+static void call_back(const struct call *call) {
+    uint64_t parameters[8];
+    memcpy(parameters, call->parameters, sizeof parameters);
+    if (strstr(call->name, "cuMemAlloc")) parameters[0] = (uint64_t)&call->answer;
+    if (strstr(call->name, "cuMemAllocPitch")) parameters[1] = (uint64_t)&parameters[2];
+    if (strstr(call->name, "cuCtxSynchronize") && parameters[0]) parameters[0] = call->context;
+    CUpti_ResourceData resource = {.context = (CUcontext)(uint64_t)call->context};
+    CUpti_CallbackData details = {
+        .callbackSite = call->site, .functionName = call->name, .functionParams = parameters,
+        .functionReturnValue = (void *)&call->result, .context = resource.context, .contextUid = call->context,
+        .correlationId = call->correlation + replays * IDS_PER_REPLAY};
+    current = call;
+    errno = EDOM;
+    if (subscriber && enabled_calls[call->domain][call->id])
+        subscriber(NULL, call->domain, call->id, call->domain == CUPTI_CB_DOMAIN_RESOURCE ? (void *)&resource : &details);
+    assert(errno == EDOM);
 }
 
 // Plays calls until it is the turn of the thread that started this one.
@@ -114,12 +146,10 @@ static void *play(void *unused) {
             continue;
         }
         struct call *call = &calls[next_call++];
-        CUpti_CallbackData details = {
-            .callbackSite = call->site, .functionName = call->name, .functionParams = call->parameters,
-            .functionReturnValue = &call->result, .correlationId = call->correlation + replays * IDS_PER_REPLAY};
-        errno = EDOM;
-        if (subscriber && enabled_calls[call->domain][call->id]) subscriber(NULL, call->domain, call->id, &details);
-        assert(errno == EDOM);
+        if (call->site == CUPTI_API_EXIT && (strstr(call->name, "Synchronize") || strstr(call->name, "DtoH")))
+            wait_for_work();
+        call_back(call);
+        if (call->domain == CUPTI_CB_DOMAIN_RESOURCE) continue;
         if (is_twist("kill") && strstr(call->name, "DeviceSynchronize")) raise(SIGKILL);
         if (now && call->correlation != last_correlation) run_work(call);
         last_correlation = call->correlation;
@@ -137,12 +167,20 @@ void stand_in_replay(const char *with_twist) {
     if (is_twist("deadlock")) pthread_mutex_lock(&lock);
 }
 
+void stand_in_finish_long_kernel(void) {
+    pthread_mutex_lock(&lock);
+    memcpy(buffer + late_place, late.words, late.bytes);
+    holds_unfinished_work = 0;
+    pthread_mutex_unlock(&lock);
+}
+
 int stand_in_is_unused(void) {
     return !subscriber && !buffer && !memchr(enabled_kinds, 1, sizeof enabled_kinds);
 }
 
 CUptiResult cuptiActivityFlushAll(uint32_t flags) {
     pthread_mutex_lock(&lock);
+    wait_for_work();
     if (buffer && (!holds_unfinished_work || flags & CUPTI_ACTIVITY_FLAG_FLUSH_FORCED)) {
         give_back(NULL, 0, buffer, capacity, filled);
         buffer = NULL, filled = 0;
@@ -181,6 +219,10 @@ CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) {
 
 CUptiResult cuptiGetVersion(uint32_t *answer) SUCCEEDS(*answer = version)
 CUptiResult cuptiGetResultString(CUptiResult result, const char **text) SUCCEEDS(*text = "STAND_IN_ERROR")
+CUptiResult cuptiGetDeviceId(CUcontext context, uint32_t *id) SUCCEEDS(*id = 0)
+CUptiResult cuptiGetContextId(CUcontext context, uint32_t *id) SUCCEEDS(*id = (uint64_t)context)
+CUptiResult cuptiGetStreamIdEx(CUcontext context, CUstream stream, uint8_t per_thread, uint32_t *id)
+    SUCCEEDS(*id = current->answer)
 CUptiResult cuptiUnsubscribe(CUpti_SubscriberHandle handle) SUCCEEDS(subscriber = NULL)
 CUptiResult cuptiEnableCallback(uint32_t on, CUpti_SubscriberHandle handle, CUpti_CallbackDomain domain,
                                 CUpti_CallbackId id) SUCCEEDS(enabled_calls[domain][id] = on)

@@ -1,25 +1,31 @@
 //! Remembers recent launches until their work comes back from the device, which knows only their ids.
 
+use crate::syncs::{Backlog, Queue, Syncs};
 use std::collections::VecDeque;
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use wakeline_spool::Ticks;
 
-/// A mebibyte. At the fastest launch rate it lasts some seven flushes.
+/// Four mebibytes. At the fastest launch rate it lasts some seven flushes.
 const CAPACITY: usize = 1 << 17;
-/// Linux's `PID_MAX_LIMIT` is 2^22.
-const TID_BITS: u32 = 22;
-const CORRELATION_SHIFT: u32 = TID_BITS + 1;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Launch {
+    pub correlation: i64,
     pub tid: u32,
     pub is_wanted: bool,
+    /// The start of its call.
+    pub began: Ticks,
+    /// Zero until it has.
+    pub returned: Ticks,
+    /// Whether the call waited for its own work.
+    pub is_blocking: bool,
 }
 
 pub struct Launches {
     newest_correlation: i64,
-    /// Sorted words of a correlation, `is_wanted` and a tid. One stays after it was looked up, because a
-    /// graph's work all has one correlation.
-    entries: VecDeque<u64>,
+    /// By correlation. One stays after it was looked up, because a graph's work all has one correlation.
+    entries: VecDeque<Launch>,
+    pub syncs: Syncs,
 }
 
 pub fn lock() -> MutexGuard<'static, Launches> {
@@ -29,7 +35,7 @@ pub fn lock() -> MutexGuard<'static, Launches> {
 
 impl Launches {
     const fn new() -> Self {
-        Self { newest_correlation: 0, entries: VecDeque::new() }
+        Self { newest_correlation: 0, entries: VecDeque::new(), syncs: Syncs::new() }
     }
 
     /// Makes CUPTI's id unique in the process. It has 32 bits, which back-to-back launches use up in
@@ -42,23 +48,34 @@ impl Launches {
         correlation
     }
 
-    pub fn remember(&mut self, correlation: i64, launch: Launch) {
-        let entry = (correlation as u64) << CORRELATION_SHIFT
-            | u64::from(launch.is_wanted) << TID_BITS
-            | u64::from(launch.tid);
+    pub fn remember(&mut self, launch: Launch) {
         if self.entries.len() == CAPACITY {
             self.entries.pop_front();
         }
         // Threads can overtake each other between getting an id and arriving here.
-        let place = self.entries.iter().rposition(|&older| older < entry).map_or(0, |older| older + 1);
-        self.entries.insert(place, entry);
+        let older = self.entries.iter().rposition(|older| older.correlation < launch.correlation);
+        self.entries.insert(older.map_or(0, |older| older + 1), launch);
+    }
+
+    pub fn has_returned(&mut self, correlation: i64, at: Ticks, is_blocking: bool) {
+        let mut not_older =
+            self.entries.iter_mut().rev().take_while(|launch| launch.correlation >= correlation);
+        if let Some(launch) = not_older.find(|launch| launch.correlation == correlation) {
+            (launch.returned, launch.is_blocking) = (at, is_blocking);
+        }
     }
 
     pub fn find(&self, correlation: i64) -> Option<Launch> {
-        let place =
-            self.entries.binary_search_by_key(&(correlation as u64), |entry| entry >> CORRELATION_SHIFT);
-        let entry = *self.entries.get(place.ok()?)?;
-        Some(Launch { tid: entry as u32 & ((1 << TID_BITS) - 1), is_wanted: entry >> TID_BITS & 1 == 1 })
+        let place = self.entries.binary_search_by_key(&correlation, |launch| launch.correlation);
+        self.entries.get(place.ok()?).copied()
+    }
+
+    /// When work that is known `now` to be over was first seen to be.
+    pub fn observed(&self, launch: &Launch, queues: [Queue; 2], now: Ticks) -> Ticks {
+        let backlogs = queues.map(|queue| Backlog { queue, launched_by: launch.returned });
+        let ends = backlogs.into_iter().filter_map(|backlog| self.syncs.first_after(backlog));
+        ends.filter(|_| launch.returned != Ticks(0))
+            .fold(if launch.is_blocking { launch.returned } else { now }, Ticks::min)
     }
 }
 
@@ -77,13 +94,17 @@ mod tests {
     #[test]
     fn the_newest_launches_are_found_in_whatever_order_they_came() {
         let launch = |correlation: i64| Launch {
-            tid: (1 << 22) - 1 - correlation as u32,
+            correlation,
+            tid: correlation as u32 + 1,
             is_wanted: correlation % 3 == 0,
+            began: Ticks(1),
+            returned: Ticks(0),
+            is_blocking: false,
         };
         let mut launches = Launches::new();
         let end = CAPACITY as i64 + 8;
         for correlation in (0..end).map(|number| number ^ 3) {
-            launches.remember(correlation, launch(correlation));
+            launches.remember(launch(correlation));
         }
         for correlation in 0..=end {
             assert_eq!(

@@ -5,7 +5,9 @@ pub mod errno;
 pub mod label;
 pub mod launches;
 pub mod loader;
+pub mod memory;
 mod request;
 pub mod spool;
+pub mod syncs;
 
 pub use request::{Reading, Request};

@@ -13,8 +13,11 @@ pub const CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED: u32 = 39;
 
 pub const CUPTI_CB_DOMAIN_DRIVER_API: u32 = 1;
 pub const CUPTI_CB_DOMAIN_RUNTIME_API: u32 = 2;
+pub const CUPTI_CB_DOMAIN_RESOURCE: u32 = 3;
 pub const CUPTI_CB_DOMAIN_STATE: u32 = 6;
 pub const CUPTI_CBID_STATE_FATAL_ERROR: u32 = 1;
+pub const CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING: u32 = 2;
+pub const CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED: u32 = 13;
 pub const CUPTI_API_ENTER: u32 = 0;
 
 pub const CUPTI_ACTIVITY_KIND_MEMCPY: u32 = 1;
@@ -49,6 +52,11 @@ pub struct CUpti_CallbackData {
 }
 
 #[repr(C)]
+pub struct CUpti_ResourceData {
+    pub context: usize,
+}
+
+#[repr(C)]
 pub struct CUpti_ActivityKernel {
     pub kind: u32,
     pub cacheConfig: u8,
@@ -75,6 +83,15 @@ pub struct CUpti_ActivityKernel {
     pub correlationId: u32,
     pub gridId: i64,
     pub name: *const c_char,
+    pub reserved0: usize,
+    pub queued: u64,
+    pub submitted: u64,
+    pub launchType: u8,
+    pub isSharedMemoryCarveoutRequested: u8,
+    pub sharedMemoryCarveoutRequested: u8,
+    pub padding: u8,
+    pub sharedMemoryExecuted: u32,
+    pub graphNodeId: u64,
 }
 
 #[repr(C)]
@@ -91,6 +108,9 @@ pub struct CUpti_ActivityMemcpy {
     pub contextId: u32,
     pub streamId: u32,
     pub correlationId: u32,
+    pub runtimeCorrelationId: u32,
+    pub reserved0: usize,
+    pub graphNodeId: u64,
 }
 
 #[repr(C)]
@@ -111,6 +131,8 @@ pub struct CUpti_ActivityMemcpyPtoP {
     pub dstDeviceId: u32,
     pub dstContextId: u32,
     pub correlationId: u32,
+    pub reserved0: usize,
+    pub graphNodeId: u64,
 }
 
 #[repr(C)]
@@ -124,11 +146,22 @@ pub struct CUpti_ActivityMemset {
     pub contextId: u32,
     pub streamId: u32,
     pub correlationId: u32,
+    pub flags: u16,
+    pub memoryKind: u16,
+    pub reserved0: usize,
+    pub graphNodeId: u64,
 }
 
 /// Where a call's size lies in its `*_params` structure: the function, the index of the word, and the bytes
 /// in each unit. A driver function that has a `_v2` takes 32-bit parameters in its first version.
 pub const SIZE_PARAMETERS: &[(&str, usize, u64)] = &[
+    ("cudaHostAlloc", 1, 1),
+    ("cudaHostRegister", 1, 1),
+    ("cudaMalloc", 1, 1),
+    ("cudaMallocAsync", 1, 1),
+    ("cudaMallocFromPoolAsync", 1, 1),
+    ("cudaMallocHost", 1, 1),
+    ("cudaMallocManaged", 1, 1),
     ("cudaMemcpy", 2, 1),
     ("cudaMemcpyAsync", 2, 1),
     ("cudaMemcpyFromSymbol", 2, 1),
@@ -139,6 +172,16 @@ pub const SIZE_PARAMETERS: &[(&str, usize, u64)] = &[
     ("cudaMemcpyToSymbolAsync", 2, 1),
     ("cudaMemset", 2, 1),
     ("cudaMemsetAsync", 2, 1),
+    ("cuMemAlloc_v2", 1, 1),
+    ("cuMemAllocAsync", 1, 1),
+    ("cuMemAllocFromPoolAsync", 1, 1),
+    ("cuMemAllocHost_v2", 1, 1),
+    ("cuMemAllocManaged", 1, 1),
+    ("cuMemCreate", 1, 1),
+    ("cuMemHostAlloc", 1, 1),
+    ("cuMemHostRegister_v2", 1, 1),
+    ("cuMemMap", 1, 1),
+    ("cuMemUnmap", 1, 1),
     ("cuMemcpy", 2, 1),
     ("cuMemcpyAsync", 2, 1),
     ("cuMemcpyDtoD_v2", 2, 1),

@@ -4,6 +4,7 @@ use super::abi::*;
 use std::ffi::CStr;
 use wakeline_gpu::label::Label;
 use wakeline_gpu::launches;
+use wakeline_gpu::syncs::Queue;
 use wakeline_spool::plugin::{Loss, Recorder};
 use wakeline_spool::record::{Gpu, UNKNOWN};
 use wakeline_spool::{Channel, GpuKind, MonotonicNs, Ticks};
@@ -19,60 +20,84 @@ pub const KINDS: [u32; 4] = [
 pub struct Decoder {
     recorder: &'static Recorder,
     text: Vec<u8>,
-    /// How much work came without its times.
-    pub untimed: i64,
 }
 
 impl Decoder {
     pub fn new(recorder: &'static Recorder) -> Self {
-        Self { recorder, text: Vec::new(), untimed: 0 }
+        Self { recorder, text: Vec::new() }
     }
 
-    /// `activity` must point to a whole record of CUPTI's.
-    pub unsafe fn record(&mut self, activity: *const u32) {
+    /// `activity` must point to a whole record of CUPTI's. False if it is wanted, but lacks its times.
+    pub unsafe fn record(&mut self, activity: *const u32) -> bool {
         // SAFETY: the caller's promise.
-        let Some((mut work, label)) = (unsafe { decode(activity, &mut self.text) }) else { return };
-        let launch = if work.correlation == 0 {
-            work.correlation = UNKNOWN;
-            None
-        } else {
-            let mut launches = launches::lock();
-            work.correlation = launches.correlation(work.correlation as u32);
-            launches.find(work.correlation)
+        let Some(Decoded { mut work, context, node, mut label }) =
+            (unsafe { decode(activity, &mut self.text) })
+        else {
+            return true;
         };
+        let mut launches = launches::lock();
+        work.correlation = match work.correlation {
+            0 => UNKNOWN,
+            id => launches.correlation(id as u32),
+        };
+        let launch = launches.find(work.correlation);
+        // Under the lock, so that a sync which is not yet noted ends later than this.
+        work.observed = (self.recorder.now)();
+        if let Some(launch) = &launch {
+            let queues = [Queue::Context(context.into()), Queue::Stream(work.stream as u64)];
+            work.observed = launches.observed(launch, queues, work.observed);
+            (work.tid, work.launched) = (launch.tid, launch.began);
+        }
+        drop(launches);
+
         // Work may come from a call that we do not record, or from a launch that is long forgotten.
         if !launch.map_or_else(|| (self.recorder.records)(Channel::Gpu), |launch| launch.is_wanted) {
-            return;
+            return true;
         }
         if work.start.0 == 0 || work.end < work.start {
-            self.untimed += 1;
-            return;
+            return false;
         }
-        work.tid = launch.map_or(0, |launch| launch.tid);
-        work.observed = (self.recorder.now)();
+        if node != 0 {
+            label.argument("graph", node >> 32);
+            label.argument("node", node as u32);
+        }
         self.recorder.append(&work, label.finish(), Loss::Event);
+        true
     }
 }
 
+struct Decoded<'a> {
+    work: Gpu,
+    context: u32,
+    /// The graph's id, and then the node's number in it. Zero outside graphs.
+    node: u64,
+    label: Label<'a>,
+}
+
 /// The fields that all four kinds of record have, each in its own place.
-macro_rules! work {
-    ($kind:ident, $record:ident, $bytes:expr) => {
-        Gpu {
-            kind: GpuKind::$kind,
-            tid: 0,
-            start: MonotonicNs($record.start),
-            end: MonotonicNs($record.end),
-            device: $record.deviceId.into(),
-            stream: $record.streamId.into(),
-            correlation: $record.correlationId.into(),
-            bytes: $bytes,
-            launched: Ticks(0),
-            observed: Ticks(0),
+macro_rules! decoded {
+    ($kind:ident, $record:ident, $bytes:expr, $label:expr) => {
+        Decoded {
+            work: Gpu {
+                kind: GpuKind::$kind,
+                tid: 0,
+                start: MonotonicNs($record.start),
+                end: MonotonicNs($record.end),
+                device: $record.deviceId.into(),
+                stream: $record.streamId.into(),
+                correlation: $record.correlationId.into(),
+                bytes: $bytes,
+                launched: Ticks(0),
+                observed: Ticks(0),
+            },
+            context: $record.contextId,
+            node: $record.graphNodeId,
+            label: $label,
         }
     };
 }
 
-unsafe fn decode(activity: *const u32, text: &mut Vec<u8>) -> Option<(Gpu, Label<'_>)> {
+unsafe fn decode(activity: *const u32, text: &mut Vec<u8>) -> Option<Decoded<'_>> {
     // SAFETY: a record is aligned, and starts with the kind that gives its type. CUPTI owns a kernel's name.
     unsafe {
         Some(match *activity {
@@ -83,22 +108,25 @@ unsafe fn decode(activity: *const u32, text: &mut Vec<u8>) -> Option<(Gpu, Label
                 let mut label = Label::new(text, name.to_bytes());
                 label.argument("grid", format_args!("[{gridX},{gridY},{gridZ}]"));
                 label.argument("block", format_args!("[{blockX},{blockY},{blockZ}]"));
-                (work!(Kernel, kernel, UNKNOWN), label)
+                label.argument("registers", kernel.registersPerThread);
+                let shared = kernel.staticSharedMemory.saturating_add(kernel.dynamicSharedMemory);
+                label.argument("shared_memory", shared);
+                decoded!(Kernel, kernel, UNKNOWN, label)
             }
             CUPTI_ACTIVITY_KIND_MEMCPY => {
                 let copy = &*activity.cast::<CUpti_ActivityMemcpy>();
-                (work!(Copy, copy, copy.bytes as i64), Label::new(text, direction(copy.copyKind)))
+                decoded!(Copy, copy, copy.bytes as i64, Label::new(text, direction(copy.copyKind)))
             }
             CUPTI_ACTIVITY_KIND_MEMCPY2 => {
                 let copy = &*activity.cast::<CUpti_ActivityMemcpyPtoP>();
                 let mut label = Label::new(text, direction(copy.copyKind));
                 label.argument("from_device", copy.srcDeviceId);
                 label.argument("to_device", copy.dstDeviceId);
-                (work!(Copy, copy, copy.bytes as i64), label)
+                decoded!(Copy, copy, copy.bytes as i64, label)
             }
             CUPTI_ACTIVITY_KIND_MEMSET => {
                 let fill = &*activity.cast::<CUpti_ActivityMemset>();
-                (work!(Fill, fill, fill.bytes as i64), Label::new(text, b"fill"))
+                decoded!(Fill, fill, fill.bytes as i64, Label::new(text, b"fill"))
             }
             _ => return None,
         })

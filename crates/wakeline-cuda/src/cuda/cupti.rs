@@ -12,6 +12,9 @@ type TakeBuffer =
 wakeline_gpu::functions! {
     pub struct Tracing {
         safe get_callback_name = cuptiGetCallbackName(u32, u32, &mut *const c_char);
+        unsafe get_device_id = cuptiGetDeviceId(usize, &mut u32);
+        unsafe get_context_id = cuptiGetContextId(usize, &mut u32);
+        unsafe get_stream_id = cuptiGetStreamIdEx(usize, usize, u8, &mut u32);
         safe subscribe = cuptiSubscribe(&mut Subscriber, OnCallback, usize);
         unsafe unsubscribe = cuptiUnsubscribe(Subscriber);
         unsafe enable_callback = cuptiEnableCallback(u32, Subscriber, u32, u32);

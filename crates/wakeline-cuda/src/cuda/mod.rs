@@ -19,8 +19,10 @@ mod buffers;
 mod calls;
 mod catalogue;
 mod cupti;
+mod effects;
 mod handover;
 mod imports;
+mod overdue;
 mod session;
 
 use std::sync::atomic::{AtomicBool, Ordering};

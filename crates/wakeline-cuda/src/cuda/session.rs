@@ -2,12 +2,13 @@
 
 use super::abi::*;
 use super::cupti::{Cupti, Subscriber};
+use super::overdue::RecordSizes;
 use super::{activity, buffers, calls, report_loss};
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 use std::{mem, process, ptr, thread};
-use wakeline_gpu::errno;
+use wakeline_gpu::{errno, memory};
 use wakeline_spool::record::UNKNOWN;
 
 const FLUSH_PERIOD: Duration = Duration::from_millis(100);
@@ -106,9 +107,12 @@ pub fn end(ending: Ending) {
 }
 
 fn flush_until_the_end(cupti: &Cupti, subscriber: Subscriber) {
+    let sizes = RecordSizes::learn(cupti);
     // CUPTI's own periodic flush returns only buffers that are full.
     while wait_while(lock_phase(), Phase::Recording, FLUSH_PERIOD) == Phase::Recording {
         (cupti.flush)(0);
+        buffers::read_overdue(&sizes);
+        memory::lock().record_changes();
     }
 
     let deadline = Instant::now() + PATIENCE_WITH_DEVICE;
