@@ -74,7 +74,8 @@ def assert_holds_sample(trace):
     ):
         work.setdefault((correlation, tid), []).append(tuple(row))
     calls = trace.sql(
-        "select name, op, bytes, correlation, tid from calls where api = 'cuda' and finished order by start_ns"
+        """select name, op, bytes, correlation, tid from calls where api = 'cuda' and finished
+           order by start_ns"""
     )
     assert [(*call, work.pop((correlation, tid), [])) for *call, correlation, tid in calls] == SAMPLE
     assert not work
