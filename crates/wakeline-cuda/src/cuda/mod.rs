@@ -19,7 +19,9 @@ mod buffers;
 mod calls;
 mod catalogue;
 mod cupti;
+mod effects;
 mod handover;
+mod overdue;
 mod session;
 
 use std::sync::atomic::{AtomicBool, Ordering};
