@@ -34,6 +34,7 @@ class StandIns:
             "LD_LIBRARY_PATH": str(self.cupti[major].parent),
             "STAND_IN_DRIVER_VERSION": "13000",
             "STAND_IN_RECORDING": str(SOURCES / f"cupti{major}.txt"),
+            "WAKELINE_STRICT_TIMESTAMPS": "on",
         }
 
     def play(self, folder, steps, major=13, player=None, status=0, settings=(), **variables):

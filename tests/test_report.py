@@ -68,9 +68,11 @@ def test_an_empty_trace_has_every_key(tmp_path):
     found = report(trace)
     rankings = [found.pop(key) for key in ["files", "calls", "sites", "regions", "kernels"]]
     rankings += [found.pop(key) for key in ["functions", "blocked", "waits", "locks"]]
+    rankings += [found.pop(key) for key in ["gpu_regions", "gpu_sites", "gpu_lines"]]
     assert found.pop("states") is None
     sheets = dict.fromkeys(
-        ["regions", "processes", "resources", "hosts", "values"], {"top": [], "exact": True}
+        ["regions", "processes", "resources", "hosts", "values", "devices", "kernels"],
+        {"top": [], "exact": True},
     )
     assert found.pop("counters") == {"job": [], "sampled": None, **sheets}
     assert all(each["top"] == [] and not any(each["total"].values()) and each["exact"] for each in rankings)

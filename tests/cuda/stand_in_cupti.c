@@ -4,6 +4,7 @@
 #include <cupti.h>
 #include <errno.h>
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -34,6 +35,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static uint8_t *buffer;
 static size_t capacity, filled, size_of_kind[MOST];
 static int holds_unfinished_work;
+static uint64_t busy_until;
 
 static size_t from_hex(const char *hex, void *bytes) {
     size_t count = 0;
@@ -94,13 +96,21 @@ static void run_work(const struct call *call) {
         *correlation += replays * IDS_PER_REPLAY;
         if (is_kernel) kernel->start += shift, kernel->end += shift, kernel->name = records[i].name;
         else copy->start += shift, copy->end += shift;
+        uint64_t end = is_kernel ? kernel->end : copy->end;
+        if (end > busy_until) busy_until = end;
 
         if (is_twist("peer") && strstr(call->name, "Peer")) make_peer_copy(&record);
+        int64_t skew = atoll(getenv("STAND_IN_SKEW_NS") ?: "0");
+        kernel->start += skew, kernel->end += skew;  // Every kind has them in the same place.
         if (is_twist("unfinished") && strstr(call->name, "GraphLaunch"))
             kernel->start = kernel->end = CUPTI_TIMESTAMP_UNKNOWN, holds_unfinished_work = 1;
         if (is_twist("drop") && is_kernel) __sync_fetch_and_add(&dropped, 1);
         else if (enabled_kinds[kernel->kind] && !is_twist("steal")) put_in_buffer(&record);
     }
+}
+
+static void wait_for_work(void) {
+    while (now && now() <= busy_until) sched_yield();
 }
 
 // Plays calls until it is the turn of the thread that started this one.
@@ -143,6 +153,7 @@ int stand_in_is_unused(void) {
 
 CUptiResult cuptiActivityFlushAll(uint32_t flags) {
     pthread_mutex_lock(&lock);
+    wait_for_work();
     if (buffer && (!holds_unfinished_work || flags & CUPTI_ACTIVITY_FLAG_FLUSH_FORCED)) {
         give_back(NULL, 0, buffer, capacity, filled);
         buffer = NULL, filled = 0;

@@ -1,5 +1,6 @@
 //! Counters, telemetry and derived metrics, by region, process and host.
 
+use crate::gpu_counters::is_of_gpu;
 use crate::groups::owned;
 use crate::sheet::{Figure, Figures, Kind, Series, Sheet, SheetTally, covered_ns};
 use foldhash::HashMap;
@@ -69,7 +70,8 @@ impl Counters {
     }
 
     fn scan(trace: &Trace, further_columns: &[&str]) -> Result<Self> {
-        const COLUMNS: &[&str] = &["name", "dimensions", "unit", "kind", "scope", "value", "coverage"];
+        const COLUMNS: &[&str] =
+            &["name", "dimensions", "unit", "kind", "scope", "device", "value", "coverage"];
         let (mut regions, mut hosts) = (SheetTally::new(covered_ns), SheetTally::new(covered_ns));
         let (mut processes, mut resources) = (SheetTally::new(largest_count), SheetTally::new(cpu_time));
         let (mut values, mut job) = (SheetTally::new(readings), SheetTally::new(readings));
@@ -81,6 +83,8 @@ impl Counters {
                 let process = rows.integers("process").get(row);
                 let image = || Image { host: text("host"), process, ..Image::default() };
                 match (rows.texts("scope").get(row), series(&rows, row)) {
+                    (Some("kernel"), _) => events += figure.readings,
+                    _ if is_of_gpu(&rows, row) => {}
                     (Some("host"), Some((series, _))) => hosts.add(text("host"), series, &figure),
                     (Some("process"), Some((series, _))) if series.resource().is_some() => {
                         resources.add(image(), series, &figure);
@@ -151,15 +155,16 @@ fn mark_lower_bounds(figures: &mut Figures) {
 }
 
 /// The sum of each set of rows with one owner and series, and the first row of it.
-fn groups(rows: &Rows) -> Vec<(usize, Figure)> {
+pub(crate) fn groups(rows: &Rows) -> Vec<(usize, Figure)> {
     let texts =
         ["host", "region", "scope", "name", "dimensions", "unit", "kind"].map(|name| rows.texts(name));
-    let (process, duration) = (rows.integers("process"), rows.integers("dur_ns"));
+    let [process, device, duration] = ["process", "device", "dur_ns"].map(|name| rows.integers(name));
     let (value, coverage) = (rows.doubles("value"), rows.doubles("coverage"));
     let (mut places, mut groups) = (HashMap::default(), Vec::new());
     for row in rows.indices() {
-        let place =
-            *places.entry((texts.map(|texts| texts.key(row)), process.get(row))).or_insert_with(|| {
+        let place = *places
+            .entry((texts.map(|texts| texts.key(row)), process.get(row), device.get(row)))
+            .or_insert_with(|| {
                 groups.push((row, Figure::default()));
                 groups.len() - 1
             });
@@ -169,7 +174,7 @@ fn groups(rows: &Rows) -> Vec<(usize, Figure)> {
 }
 
 /// Also says whether the row is a total. `None` for a kind of some later version.
-fn series(rows: &Rows, row: usize) -> Option<(Series, bool)> {
+pub(crate) fn series(rows: &Rows, row: usize) -> Option<(Series, bool)> {
     let text = |column| owned(rows.texts(column), row);
     let mut dimensions = text("dimensions");
     let total = dimensions.take_if(|dimensions| dimensions.contains(OVER_TOTAL));

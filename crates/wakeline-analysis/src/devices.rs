@@ -1,16 +1,18 @@
-//! How long each GPU had work.
+//! How long each GPU had work, and how much of its memory was in use.
 
+use crate::gpu_counters::{Gpu, gpu_of, peak_memory};
 use crate::ordered::{by_runs, visit_in_order};
 use std::collections::BTreeMap;
 use wakeline_trace::{Result, Table, Trace};
 
 pub struct Device {
-    pub host: Option<String>,
-    pub device: Option<i64>,
+    pub gpu: Gpu,
     /// With at least one kernel, copy or fill running.
     pub busy_ns: i64,
     /// The rest of the time from its first work to its last.
     pub idle_ns: i64,
+    /// The most that one process had allocated on it.
+    pub peak_bytes: Option<i64>,
 }
 
 impl Device {
@@ -28,7 +30,7 @@ pub(crate) fn devices(trace: &Trace) -> Result<Vec<Device>> {
             let (host, device) = (rows.texts("host"), rows.integers("device"));
             let number = |row| {
                 let next = numbers.len();
-                *numbers.entry((host.get(row).map(String::from), device.get(row))).or_insert(next)
+                *numbers.entry(gpu_of(rows, row)).or_insert(next)
             };
             labels.extend(rows.indices().map(by_runs(|row| (host.key(row), device.get(row)), number)));
         },
@@ -39,9 +41,14 @@ pub(crate) fn devices(trace: &Trace) -> Result<Vec<Device>> {
             timelines[span.label].add(span.start, span.end);
         },
     )?;
-    let devices = numbers.into_iter().map(|((host, device), number)| {
+    let peaks = peak_memory(trace)?;
+    // A device may have memory in use and no work.
+    for gpu in peaks.keys() {
+        numbers.entry(gpu.clone()).or_insert(usize::MAX);
+    }
+    let devices = numbers.into_iter().map(|(gpu, number)| {
         let Timeline { busy_ns, idle_ns, .. } = timelines.get(number).copied().unwrap_or_default();
-        Device { host, device, busy_ns, idle_ns }
+        Device { peak_bytes: peaks.get(&gpu).copied(), gpu, busy_ns, idle_ns }
     });
     Ok(devices.collect())
 }

@@ -38,6 +38,12 @@ pub struct Kernel {
     pub name: Option<String>,
 }
 
+/// The region in which work was launched.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+pub struct LaunchRegion {
+    pub name: Option<String>,
+}
+
 /// A function on a stack. Only a Python function has a file, which tells it from others of its name.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 pub struct Function {
@@ -175,6 +181,13 @@ impl Tally<Region> {
         let is_mark = is_mark(rows);
         let key = |row| Region { name: owned(name, row), mark: is_mark(row) };
         self.add(rows, chosen, |row| [name.key(row), is_mark(row).into()], key);
+    }
+}
+
+impl Tally<LaunchRegion> {
+    pub fn add_launch_regions(&mut self, rows: &Rows) {
+        let name = rows.texts("region");
+        self.add(rows, rows.indices(), |row| [name.key(row)], |row| LaunchRegion { name: owned(name, row) });
     }
 }
 

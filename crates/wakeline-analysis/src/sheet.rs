@@ -94,6 +94,16 @@ impl Figure {
         self.time_ns = self.time_ns.saturating_add(other.time_ns);
     }
 
+    /// Of the known readings.
+    fn mean(&self) -> Option<f64> {
+        self.range.map(|_| self.sum / (self.readings - self.unknown).max(1) as f64)
+    }
+
+    /// What stands for a GPU's readings: a count's sum, and otherwise the mean.
+    pub fn sum_or_mean(&self, kind: Kind) -> Option<f64> {
+        if kind == Kind::Count { self.value(kind) } else { self.mean() }
+    }
+
     /// The one number that stands for the readings: a count's sum, a level's peak, or a derived
     /// value that is the same in all. Derived values that differ have only their range.
     pub fn value(&self, kind: Kind) -> Option<f64> {

@@ -4,7 +4,9 @@ use crate::counters::Counters;
 use crate::devices::{Device, devices};
 use crate::diagnostics::{Diagnostic, diagnostics};
 use crate::ending::Ending;
-use crate::groups::{Call, File, Kernel, Region, Site, Wait};
+use crate::gpu_counters::GpuCounters;
+use crate::gpu_lines::GpuLines;
+use crate::groups::{Call, File, Kernel, LaunchRegion, Region, Site, Wait};
 use crate::job::Job;
 use crate::locks::{LockTally, Locks};
 use crate::samples::{Profile, Stacks};
@@ -23,10 +25,33 @@ pub struct Overview {
     pub locks: Locks,
     pub files: Ranking<File>,
     pub regions: Ranking<Region>,
-    pub kernels: Ranking<Kernel>,
-    pub devices: Vec<Device>,
+    pub gpu: GpuOverview,
     pub counters: Counters,
     pub diagnostics: Vec<Diagnostic>,
+}
+
+pub struct GpuOverview {
+    pub devices: Vec<Device>,
+    pub kernels: Ranking<Kernel>,
+    pub regions: Ranking<LaunchRegion>,
+    pub sampled: GpuLines,
+}
+
+impl GpuOverview {
+    fn of(trace: &Trace, columns: &[&str]) -> Result<Self> {
+        let (mut kernels, mut regions) = (Tally::new(), Tally::new());
+        for rows in trace.scan(Table::Gpu, &[&["name", "region", "dur_ns"], columns].concat()) {
+            let rows = rows?;
+            kernels.add_kernels(&rows);
+            regions.add_launch_regions(&rows);
+        }
+        let (kernels, regions) = (kernels.finish(), regions.finish());
+        // The short form of a job without GPU work must not pay for further scans.
+        let is_wanted = !(columns.is_empty() && kernels.top.is_empty());
+        let devices = if is_wanted { devices(trace)? } else { Vec::new() };
+        let sampled = if is_wanted { GpuLines::of(trace)? } else { GpuLines::none() };
+        Ok(Self { devices, kernels, regions, sampled })
+    }
 }
 
 impl Overview {
@@ -47,7 +72,7 @@ impl Overview {
             locks.finish(),
             rank(trace.scan(Table::Io, io_columns), Tally::add_files)?,
             rank(trace.scan(Table::Regions, &["source", "name", "dur_ns"]), Tally::add_marked_regions)?,
-            rank(trace.scan(Table::Gpu, &["name", "dur_ns"]), Tally::add_kernels)?,
+            GpuOverview::of(trace, &[])?,
             Counters::quick(trace)?,
             &[],
         )
@@ -60,7 +85,7 @@ impl Overview {
         locks: Locks,
         files: Ranking<File>,
         regions: Ranking<Region>,
-        kernels: Ranking<Kernel>,
+        gpu: GpuOverview,
         mut counters: Counters,
         stack_columns: &[&str],
     ) -> Result<Self> {
@@ -68,7 +93,6 @@ impl Overview {
         if diagnostics.iter().any(|kind| kind.code.as_deref() == Some("threads_uncounted")) {
             counters.note_uncounted_threads();
         }
-        let devices = if kernels.top.is_empty() { Vec::new() } else { devices(trace)? };
         Ok(Self {
             job: Job::of(trace, &counters)?,
             profile,
@@ -76,8 +100,7 @@ impl Overview {
             locks,
             files,
             regions,
-            kernels,
-            devices,
+            gpu,
             counters,
             diagnostics,
         })
@@ -91,6 +114,9 @@ pub struct Summary {
     pub sites: Ranking<Site>,
     pub waits: Ranking<Wait>,
     pub stacks: Stacks,
+    /// Where GPU work was launched from.
+    pub gpu_sites: Ranking<Site>,
+    pub gpu_counters: GpuCounters,
     /// One for each of `overview.regions.top`.
     pub region_self_ns: Vec<i64>,
     /// Those of `overview.regions.top` that were entered while already open.
@@ -119,8 +145,6 @@ impl Summary {
         let (files, calls, sites) = (files.finish(), calls.finish(), sites.finish());
         let mut regions =
             rank(trace.scan(Table::Regions, &["name", "count", "dur_ns", "depth"]), Tally::add_regions)?;
-        let kernels =
-            rank(trace.scan(Table::Gpu, &["kind", "name", "count", "dur_ns", "bytes"]), Tally::add_kernels)?;
         let nestings = self_times(trace, &regions)?;
         let mut listed: Vec<_> = std::mem::take(&mut regions.top).into_iter().zip(nestings).collect();
         for ((_, totals), nesting) in &mut listed {
@@ -139,7 +163,7 @@ impl Summary {
             locks.finish(),
             files,
             regions,
-            kernels,
+            GpuOverview::of(trace, &["kind", "count", "bytes"])?,
             Counters::of(trace)?,
             &["stack"],
         )?;
@@ -150,6 +174,8 @@ impl Summary {
             sites,
             waits: waits.finish(),
             stacks,
+            gpu_sites: rank(trace.scan(Table::Gpu, SHARED), Tally::add_sites)?,
+            gpu_counters: GpuCounters::of(trace)?,
             region_self_ns,
             recursive_regions,
         })

@@ -23,11 +23,14 @@ impl Trigger {
             return Ok(None);
         }
         let (mut counter, mut tally) = (None, Tally::new());
-        for rows in trace.scan(Table::Samples, &[&["counter", "events", "function"], further].concat()) {
+        for rows in
+            trace.scan(Table::Samples, &[&["counter", "events", "function", "device"], further].concat())
+        {
             let rows = rows?;
             let [counters, leaves, stacks] = ["counter", "function", "stack"].map(|name| rows.texts(name));
             let (events, mut sums) = (rows.integers("events"), HashMap::default());
-            for row in rows.indices() {
+            let device = rows.integers("device");
+            for row in rows.indices().filter(|&row| device.get(row).is_none()) {
                 let Some(events @ 1..) = events.get(row) else { continue };
                 let (_, sum) = sums.entry((leaves.key(row), stacks.key(row))).or_insert((row, 0i64));
                 *sum = sum.saturating_add(events);

@@ -24,6 +24,17 @@ struct Anchor {
     ns: u64,
 }
 
+impl Anchor {
+    /// How many nanoseconds it lies off the line between its neighbours.
+    fn bend(self, before: Self, after: Self) -> u128 {
+        let since = |anchor: Self| {
+            [anchor.ticks.wrapping_sub(before.ticks), anchor.ns.wrapping_sub(before.ns)].map(u128::from)
+        };
+        let ([ticks, ns], [all_ticks, all_ns]) = (since(self), since(after));
+        (ticks * all_ns / all_ticks.max(1)).abs_diff(ns)
+    }
+}
+
 /// The line between two anchors.
 #[derive(Clone, Copy, Debug, Default)]
 struct Segment {
@@ -100,14 +111,20 @@ impl Clock {
         // The quickest reading was not interrupted.
         let (_, anchor) =
             readings.into_iter().fold(readings[0], |best, next| if next.0 < best.0 { next } else { best });
+        self.add(anchor);
+    }
+
+    fn add(&mut self, anchor: Anchor) {
         if self.anchors.last().is_none_or(|last| last.ticks < anchor.ticks && last.ns <= anchor.ns) {
             self.anchors.push(anchor);
         }
         if self.anchors.len() > MAX_ANCHORS {
-            // Thin out the older half, which only a backlog still needs.
-            let mut index = 0..;
-            self.anchors
-                .retain(|_| index.next().is_some_and(|index| index % 2 == 0 || index > MAX_ANCHORS / 2));
+            // Of the older half, drop the one that says least. Those stay at which the kernel changed its rate.
+            let older =
+                self.anchors[..MAX_ANCHORS / 2].windows(3).map(|three| three[1].bend(three[0], three[2]));
+            if let Some((before, _)) = older.enumerate().min_by_key(|(_, bend)| *bend) {
+                self.anchors.remove(before + 1);
+            }
         }
     }
 
@@ -174,5 +191,26 @@ mod tests {
         };
         let times = [2000, 5000, 3000, 13_000, 2000, 10].map(|ticks| clock.at(Ticks(ticks)).0);
         assert_eq!(times, [550, 1550, 1050, 4049, 550, 50]);
+    }
+
+    #[test]
+    fn old_ticks_agree_with_the_monotonic_clock_after_hours_of_corrections() {
+        let mut clock = Clock {
+            counts_cycles: true,
+            monotonic_to_unix_ns: 0,
+            anchors: Vec::new(),
+            is_running: false,
+            ..Clock::start()
+        };
+        // Four hours at a reading a second. The rate changes by up to 100 ppm every five minutes.
+        let (mut truth, mut ns) = (Vec::new(), 0);
+        for second in 0..4 * 3600u64 {
+            ns += 1_000_000_000 + second / 300 * 37 % 100 * 1000;
+            let ticks = second * 3_000_000_000;
+            clock.add(Anchor { ticks, ns: ns + second * 7919 % 40 });
+            truth.push((ticks, ns as i64));
+        }
+        let worst = truth.iter().map(|(ticks, ns)| clock.at(Ticks(*ticks)).0.abs_diff(*ns)).max();
+        assert!(clock.anchors.len() <= MAX_ANCHORS && worst < Some(1000), "{worst:?}");
     }
 }

@@ -76,6 +76,10 @@ diagnostics! {
         "Put the libcupti of CUDA 12 or 13 on LD_LIBRARY_PATH, and run no other CUDA profiler."
     GpuRecordsLost "gpu_records_lost" loss
         "Run no other CUDA profiler in the process, and have it synchronise its devices before it ends."
+    GpuTimestampsMoved "gpu_timestamps_moved" warning
+        "The device's clock disagrees with the host's. Durations hold, and `gpu.shift_ns` has each move."
+    GpuWorkTooLong "gpu_work_too_long" warning
+        "Those rows end after their sync, so distrust their durations."
     GpuCountersUnavailable "gpu_counters_unavailable" warning
         "Those counters have no rows."
     PcSamplingUnavailable "gpu_pc_sampling_unavailable" warning

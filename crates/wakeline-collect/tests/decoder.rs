@@ -1,42 +1,14 @@
 //! Properties of the spool's decoder.
 
-use parquet::file::reader::{FileReader, SerializedFileReader};
+mod common;
+
+use common::{OWNER, columns, encode};
 use parquet::record::Field;
 use proptest::prelude::*;
 use wakeline_collect::replay;
-use wakeline_spool::record::{Call, File, Fixed, RegionBegin, RegionEnd, Return, Site};
+use wakeline_spool::record::{Call, File, RegionBegin, RegionEnd, Return, Site};
 use wakeline_spool::{Family, NO_SLOT, Op, Owner, Source, Ticks};
 use wakeline_trace::Table;
-
-const OWNER: Owner = Owner {
-    image: 1,
-    thread: 0,
-    pid: 5,
-    tid: 5,
-    lane: 0,
-    sequence: 0,
-    opener: 1,
-    namespace: 0,
-    rank_plus_one: 0,
-};
-
-fn encode(record: impl Fixed, text: &[u8]) -> Vec<u8> {
-    let mut bytes: Vec<u8> = record.words().as_ref().iter().flat_map(|word| word.to_le_bytes()).collect();
-    bytes[1..3].copy_from_slice(&(text.len() as u16).to_le_bytes());
-    bytes.extend(text);
-    bytes.resize(bytes.len().next_multiple_of(8), 0);
-    bytes
-}
-
-fn columns(tables: &[(Table, bytes::Bytes)], table: Table, names: &[&str]) -> Vec<Vec<Field>> {
-    let Some((_, parquet)) = tables.iter().find(|(found, _)| *found == table) else { return Vec::new() };
-    let reader = SerializedFileReader::new(parquet.clone()).unwrap();
-    let rows = reader.get_row_iter(None).unwrap().map(|row| row.unwrap().into_columns());
-    rows.map(|row| {
-        row.into_iter().filter(|(name, _)| names.contains(&name.as_str())).map(|(_, field)| field).collect()
-    })
-    .collect()
-}
 
 /// A write to a named file in a region, which is completed in place or by a record of its own.
 #[derive(Clone, Debug)]
@@ -107,7 +79,7 @@ proptest! {
     }
 
     #[test]
-    fn any_records_give_tables_that_open(words in prop::collection::vec((0..36u64, 0..3u64, 0..4u64, any::<bool>(), any::<u64>()), 0..100)) {
+    fn any_records_give_tables_that_open(words in prop::collection::vec((0..38u64, 0..3u64, 0..4u64, any::<bool>(), any::<u64>()), 0..100)) {
         // Mostly plausible heads and small fields, so that decoding gets far.
         let word = |(kind, text, small, is_wild, wild)| if is_wild && kind == 0 { wild } else { kind | text << 11 | small << 24 };
         let bytes: Vec<u8> = words.into_iter().flat_map(|parts| u64::to_le_bytes(word(parts))).collect();

@@ -143,7 +143,7 @@ extern "C" fn exiting(status: c_int, _: *mut c_void) {
         hooks::settle_open_streams(thread);
         gate::release_all(thread);
         crate::usage::note(thread, true);
-        thread.append_detail(&Exit { code: status as u8, at: thread.now() }, &[]);
+        thread.append_detail(&Exit { code: status as u8, has_run_handlers: 1, at: thread.now() }, &[]);
     }
 }
 

@@ -1,15 +1,16 @@
 //! The parts of the text report that show counters, telemetry and derived metrics.
 
 use crate::grid::grid;
-use crate::names;
 use crate::text::{NAME_WIDTH, ROWS};
 use crate::units::{count, counted, quantity};
+use crate::{gpu, names};
 use std::collections::{BTreeMap, BTreeSet};
 use wakeline_analysis::{Figure, Figures, Image, Kind, Series, Sheet, Summary};
 
 /// More series than this make further tables.
 const COLUMNS: usize = 6;
 const HOSTS: usize = 2;
+const DEVICES: usize = 8;
 /// Disks, interfaces and the like, for one name of a host's.
 const DIMENSIONS: usize = 3;
 const IN_SHORT_FORM: usize = 6;
@@ -72,6 +73,14 @@ impl Legend {
         self.qualify(number, figure)
     }
 
+    /// For a GPU's readings.
+    fn sum_or_mean(&mut self, series: &Series, figure: &Figure) -> String {
+        match figure.sum_or_mean(series.kind) {
+            Some(value) => self.qualify(quantity(value, series.unit.as_deref(), &series.name), figure),
+            None => self.sign(Sign::Unknown, true).into(),
+        }
+    }
+
     /// For readings over time, of which the lowest matters as much as the highest.
     fn span(&mut self, series: &Series, figure: &Figure) -> String {
         let show = |value| quantity(value, series.unit.as_deref(), &series.name);
@@ -97,7 +106,7 @@ impl Legend {
 }
 
 pub fn by_region(summary: &Summary) -> Option<String> {
-    table(&summary.overview.counters.regions, "counters in region", None, |region, legend| {
+    table(&summary.overview.counters.regions, "counters in region", None, Legend::cell, |region, legend| {
         let is_recursive = summary.recursive_regions.contains(region);
         names::name(region, NAME_WIDTH) + legend.sign(Sign::Recursive, is_recursive)
     })
@@ -107,13 +116,37 @@ pub fn by_process(summary: &Summary) -> Option<String> {
     let counters = &summary.overview.counters;
     let sheet = &counters.processes;
     let all = (sheet.lines.len() > 1).then_some(&counters.job);
-    table(sheet, "counters of process", all, |key, _| image(key, sheet))
+    table(sheet, "counters of process", all, Legend::cell, |key, _| image(key, sheet))
+}
+
+pub fn by_kernel(summary: &Summary) -> Option<String> {
+    let name = |name: &_, _: &mut _| names::kernel(name, NAME_WIDTH);
+    table(&summary.gpu_counters.kernels, "counters of kernel", None, Legend::sum_or_mean, name)
+}
+
+/// A line for each series and a column for each device, since the series are many and their names long.
+pub fn by_device(summary: &Summary) -> Option<String> {
+    let (sheet, mut legend) = (&summary.gpu_counters.devices, Legend::default());
+    let shown = sheet.lines.get(..DEVICES).unwrap_or(&sheet.lines);
+    let all: BTreeSet<_> = shown.iter().flat_map(|(_, figures)| figures.keys()).collect();
+    all.first()?;
+    let rows = all.into_iter().map(|series| {
+        let mut cell = |figure| legend.sum_or_mean(series, figure);
+        let cells = shown.iter().map(|(_, figures)| figures.get(series).map_or("-".into(), &mut cell));
+        let how = if series.kind == Kind::Count { "sum" } else { "mean" };
+        cells.chain([how.into(), label(series)]).collect()
+    });
+    let name = |device| format!("GPU {}", gpu::device_name(device, sheet.lines.iter().map(|line| &line.0)));
+    let header: Vec<_> =
+        shown.iter().map(|line| name(&line.0)).chain(["", "counter of device"].map(String::from)).collect();
+    Some(grid(&header, rows.collect(), |column| column < shown.len()) + &footer(sheet, DEVICES, legend))
 }
 
 fn table<K>(
     sheet: &Sheet<K>,
     title: &str,
     all: Option<&Figures>,
+    show: fn(&mut Legend, &Series, &Figure) -> String,
     name: impl Fn(&K, &mut Legend) -> String,
 ) -> Option<String> {
     let mut legend = Legend::default();
@@ -123,7 +156,8 @@ fn table<K>(
     let mut grids = Vec::new();
     for columns in Vec::from_iter(series).chunks(COLUMNS) {
         let rows = lines.iter().map(|(name, figures)| {
-            let cell = |&series| figures.get(series).map_or("-".into(), |figure| legend.cell(series, figure));
+            let cell =
+                |&series| figures.get(series).map_or("-".into(), |figure| show(&mut legend, series, figure));
             columns.iter().map(cell).chain([name.clone()]).collect()
         });
         let header: Vec<_> = columns.iter().map(|series| label(series)).chain([title.into()]).collect();

@@ -3,7 +3,7 @@
 use crate::names::steers_terminal;
 use serde::Serialize;
 use serde_json::{Value, json};
-use wakeline_analysis::{Figures, Ranking, Sheet, Summary, Totals, Trigger};
+use wakeline_analysis::{Figure, Figures, GpuLines, Kind, Ranking, Sheet, Summary, Totals, Trigger};
 use wakeline_trace::Trace;
 use wakeline_trace::stack::State;
 
@@ -24,9 +24,19 @@ pub fn json(trace: &Trace, summary: &Summary) -> String {
     let functions = ranking(&overview.profile.functions, sampled);
     let states = &overview.profile.states;
     let state = |state: State| (format!("{}_s", state.name()), seconds(states.time_ns(state)));
-    let devices = overview.devices.iter().map(|gpu| {
-        json!({ "host": gpu.host, "device": gpu.device, "busy_s": seconds(gpu.busy_ns), "idle_s": seconds(gpu.idle_ns) })
+    let devices = overview.gpu.devices.iter().map(|device| {
+        json!({
+            "host": device.gpu.host,
+            "device": device.gpu.device,
+            "busy_s": seconds(device.busy_ns),
+            "idle_s": seconds(device.idle_ns),
+            "busy_share": device.busy_share(),
+            "peak_bytes": device.peak_bytes,
+        })
     });
+    let stall = |(stall, time_ns): &(_, i64)| json!({ "stall": stall, "time_s": seconds(*time_ns) });
+    let GpuLines { lines, stalls } = &overview.gpu.sampled;
+    let stalls = stalls.iter().map(|stalls| stalls.iter().map(stall).collect()).collect();
     let report = json!({
         "wall_s": seconds(overview.job.wall_ns),
         "complete": trace.is_complete(),
@@ -43,7 +53,10 @@ pub fn json(trace: &Trace, summary: &Summary) -> String {
         "waits": ranking(&summary.waits, counted),
         "locks": with(ranking(&overview.locks.waits, counted), "holders", holders),
         "regions": with(ranking(&overview.regions, counted), "self_s", in_seconds(&summary.region_self_ns)),
-        "kernels": ranking(&overview.kernels, moved),
+        "kernels": ranking(&overview.gpu.kernels, moved),
+        "gpu_regions": ranking(&overview.gpu.regions, moved),
+        "gpu_sites": ranking(&summary.gpu_sites, moved),
+        "gpu_lines": with(ranking(lines, counted), "stalls", stalls),
         "devices": devices.collect::<Vec<_>>(),
         "counters": counters(summary),
         "diagnostics": overview.diagnostics,
@@ -55,13 +68,15 @@ fn counters(summary: &Summary) -> Value {
     let counters = &summary.overview.counters;
     let region = |name: &_| json!({ "name": name, "recursive": summary.recursive_regions.contains(name) });
     json!({
-        "job": figures(&counters.job),
+        "job": figures(&counters.job, Figure::value),
         "sampled": summary.overview.trigger.as_ref().map(sampled_on),
         "regions": sheet(&counters.regions, region),
         "processes": sheet(&counters.processes, |image| json!(image)),
         "resources": sheet(&counters.resources, |image| json!(image)),
         "hosts": sheet(&counters.hosts, |host| json!({ "host": host })),
         "values": sheet(&counters.values, |name| json!({ "name": name })),
+        "devices": sheet_by(&summary.gpu_counters.devices, Figure::sum_or_mean, |gpu| json!(gpu)),
+        "kernels": sheet_by(&summary.gpu_counters.kernels, Figure::sum_or_mean, |name| json!({ "name": name })),
     })
 }
 
@@ -74,15 +89,22 @@ fn sampled_on(trigger: &Trigger) -> Value {
 }
 
 fn sheet<K>(sheet: &Sheet<K>, name: impl Fn(&K) -> Value) -> Value {
+    sheet_by(sheet, Figure::value, name)
+}
+
+/// Gives the one number that stands for some readings.
+type Reduction = fn(&Figure, Kind) -> Option<f64>;
+
+fn sheet_by<K>(sheet: &Sheet<K>, reduce: Reduction, name: impl Fn(&K) -> Value) -> Value {
     let top = sheet.lines.iter().map(|(key, line)| {
         let mut entry = name(key);
-        entry["figures"] = figures(line);
+        entry["figures"] = figures(line, reduce);
         entry
     });
     json!({ "top": top.collect::<Value>(), "exact": sheet.exact })
 }
 
-fn figures(figures: &Figures) -> Value {
+fn figures(figures: &Figures, reduce: Reduction) -> Value {
     let entries = figures.iter().map(|(series, figure)| {
         let parsed = |text: &str| serde_json::from_str(text).unwrap_or_else(|_| json!(text));
         let (min, max) = figure.range.unzip();
@@ -91,7 +113,7 @@ fn figures(figures: &Figures) -> Value {
             "dimensions": series.dimensions.as_deref().map(parsed),
             "kind": series.kind.name(),
             "unit": series.unit,
-            "value": figure.value(series.kind),
+            "value": reduce(figure, series.kind),
             "min": min,
             "max": max,
             "readings": figure.readings,

@@ -3,7 +3,7 @@
 use crate::text::site;
 use crate::threads::{LEAST_SAMPLED_NS, share};
 use crate::units::{bytes, count, counted, percent, time};
-use crate::{counters, names, notes};
+use crate::{counters, gpu, names, notes};
 use std::path::Path;
 use wakeline_analysis::{Overview, Trigger};
 use wakeline_trace::stack::{State, UNKNOWN};
@@ -25,7 +25,9 @@ fn describe(path: &Path) -> Result<String> {
     let overview = Overview::quick(&trace)?;
     let mut text = notes::headline(&trace, &overview);
     text.extend(
-        [states, sampled_on, cpu, locks, io, regions, gpu].into_iter().filter_map(|line| line(&overview)),
+        [states, sampled_on, cpu, locks, io, regions, gpu::in_short]
+            .into_iter()
+            .filter_map(|line| line(&overview)),
     );
     text.extend(counters::in_short(&overview.counters.job));
     text.extend(notes::missing_stacks(&overview));
@@ -99,19 +101,4 @@ fn regions(Overview { regions, .. }: &Overview) -> Option<String> {
         })
         .collect();
     (!top.is_empty()).then(|| format!("  Regions  {}\n", top.join(", ")))
-}
-
-fn gpu(Overview { kernels, devices, .. }: &Overview) -> Option<String> {
-    let (kernel, longest) = kernels.top.first()?;
-    let (busy_ns, idle_ns) = devices.iter().fold((0i64, 0i64), |(busy, idle), device| {
-        (busy.saturating_add(device.busy_ns), idle.saturating_add(device.idle_ns))
-    });
-    Some(format!(
-        "  GPU      {} busy, {} idle on {}; most in {} ({})\n",
-        time(busy_ns),
-        time(idle_ns),
-        counted(devices.len() as i64, "device", "devices"),
-        names::kernel(&kernel.name, 40),
-        time(longest.time_ns),
-    ))
 }

@@ -1,9 +1,9 @@
 //! The report for a terminal. Names come last in each table, where a long one moves nothing else.
 
 use crate::grid::grid;
-use crate::units::{bytes, count, percent, time};
-use crate::{counters, names, notes, threads};
-use wakeline_analysis::{Call, Device, Kernel, Ranking, Site, Summary, Totals};
+use crate::units::{bytes, count, time};
+use crate::{counters, gpu, names, notes, threads};
+use wakeline_analysis::{Call, Kernel, Ranking, Site, Summary, Totals};
 use wakeline_trace::Trace;
 
 pub const ROWS: usize = 10;
@@ -45,8 +45,13 @@ pub fn text(trace: &Trace, summary: &Summary) -> String {
         counters::by_region(summary),
         counters::by_process(summary),
         counters::values(summary),
-        devices(&overview.devices),
-        ranking("kernel, copy or fill", &overview.kernels, &[times, mean, moved], kernel),
+        gpu::devices(&overview.gpu.devices),
+        ranking("kernel, copy or fill", &overview.gpu.kernels, &[times, mean, moved], kernel),
+        gpu::by_region(summary, &[times, mean, moved]),
+        gpu::by_site(&summary.gpu_sites, &[times, mean, moved]),
+        gpu::lines(&overview.gpu.sampled),
+        counters::by_kernel(summary),
+        counters::by_device(summary),
         ranking("file", &overview.files, &[calls, read, written], |file| names::path(&file.path, NAME_WIDTH)),
         ranking("call", &summary.calls, &[calls, failed, mean, moved], call),
         ranking("called from", &summary.sites, &[calls, moved], site),
@@ -99,20 +104,6 @@ pub fn bar(share: f64) -> String {
     const WIDTH: usize = 8;
     let eighths = (share.clamp(0.0, 1.0) * (WIDTH * 8) as f64).round() as usize;
     "█".repeat(eighths / 8) + ["", "▏", "▎", "▍", "▌", "▋", "▊", "▉"][eighths % 8]
-}
-
-fn devices(devices: &[Device]) -> Option<String> {
-    let first = devices.first()?;
-    let many_hosts = devices.iter().any(|device| device.host != first.host);
-    let rows = devices.iter().map(|device| {
-        let mut name = device.device.map_or("(unknown)".into(), |number| number.to_string());
-        if many_hosts {
-            name += &format!(" on {}", names::name(&device.host, NAME_WIDTH));
-        }
-        let share = device.busy_share();
-        vec![time(device.busy_ns), format!("{:8}", bar(share)), percent(share), time(device.idle_ns), name]
-    });
-    Some(grid(&["busy", "", "share", "idle", "GPU"], rows.collect(), |column| column != 1 && column != 4))
 }
 
 fn kernel(kernel: &Kernel) -> String {

@@ -179,7 +179,7 @@ records! {
     /// The image is about to be replaced. Text: as for `Command`.
     16 Exec { ; at: Ticks }
     17 ExecFailed { ; at: Ticks }
-    18 Exit { code: u8; at: Ticks }
+    18 Exit { code: u8, has_run_handlers: u8; at: Ticks }
     /// The image has started a child that runs another program. Text: as for `Command`.
     19 Spawned { pid: u32; at: Ticks }
     /// A child has ended with a wait status. A `pid` of zero is the shell that `system`

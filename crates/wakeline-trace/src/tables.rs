@@ -6,6 +6,9 @@ use crate::schema::{Column, Field, Row, columns, tables};
 use crate::write::Cells;
 use serde::{Deserialize, Serialize};
 
+/// The level in `counters` of the bytes that a process has allocated on a device.
+pub const GPU_MEMORY: &str = "gpu.memory_allocated";
+
 columns! {
     /// Where a row comes from.
     #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -31,7 +34,7 @@ columns! {
 
 columns! {
     /// The calling function.
-    #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+    #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
     Site {
         site: Text,
         site_file: Text,
@@ -112,6 +115,8 @@ tables! {
         correlation: Option<i64>,
         shift_ns: i64,
         args: &'a Text,
+        region: &'a Text,
+        site: &'a Site,
     }
 
     /// A stack or GPU PC sample.

@@ -232,6 +232,8 @@ impl Collector {
         self.read_telemetry(&control);
         if wants_census || self.seal_was_asked || Instant::now() >= self.next_census {
             self.census_began = Some(Instant::now());
+            // Or the first ticks after a long silence would go by the clock's mean rate over all of it.
+            self.state.clock.anchor();
             self.state
                 .census
                 .begin(self.state.clock.now(), self.is_same_boot, |opener| self.spool.is_held(Some(opener)));
@@ -247,9 +249,24 @@ impl Collector {
         }
     }
 
+    /// The threads of an image that uses a GPU are read in step. In a backlog, one thread's launches
+    /// would otherwise be forgotten before another's records of their work were reached.
+    fn next_visit(&mut self) -> Option<Visit> {
+        let (census, last) = (&self.state.census, self.visits.last()?.owner);
+        if census.gpu_progress(&last).is_none() {
+            return self.visits.pop();
+        }
+        let owner = |at: usize| &self.visits[at].owner;
+        let of_image = (0..self.visits.len()).rev().take_while(|at| owner(*at).image == last.image);
+        let is_next_of_thread =
+            |at: &usize| at + 1 == self.visits.len() || owner(at + 1).thread != owner(*at).thread;
+        let laggard = of_image.filter(is_next_of_thread).min_by_key(|at| census.gpu_progress(owner(*at)))?;
+        Some(self.visits.remove(laggard))
+    }
+
     fn read_chunks(&mut self, most: usize) {
         for _ in 0..most {
-            let Some(visit) = self.visits.pop() else { return };
+            let Some(visit) = self.next_visit() else { return };
             let State { scanner, clock, census, .. } = &mut self.state;
             let decoded = scanner.read(&self.spool, &visit).and_then(|records| {
                 let new_bytes = records.bytes.len().saturating_sub(records.new_from);

@@ -1,5 +1,6 @@
 //! A program image.
 
+use super::gpu::{GpuWork, Reckoning};
 use super::holders::Holders;
 use super::names::command_text;
 use super::thread::{OpenRegion, Thread};
@@ -63,6 +64,8 @@ pub struct Image {
     /// What it passed to `exit`, and what its parent was told.
     pub exit: Option<Ending>,
     pub reaped: Option<Ending>,
+    /// It ran its exit handlers, in which a GPU's last records are collected.
+    pub has_exited_in_order: bool,
     pub last_alive: Option<EpochNs>,
     pub gone_at: Option<EpochNs>,
     /// The census in which it was first seen; `None` once it is linked to its relatives.
@@ -78,6 +81,7 @@ pub struct Image {
     pub ranges: Ranges,
     pub lock_holders: Holders,
     pub totals: Totals,
+    pub gpu: Option<Box<GpuWork>>,
 }
 
 /// Regions that may begin and end on different threads, whose chunks are read in any order.
@@ -154,6 +158,10 @@ impl Image {
                 thread.rename(name, at);
             }
         }
+    }
+
+    pub fn push_gpu_rows(&self, rows: &mut Rows) -> Reckoning {
+        self.gpu.as_ref().map(|gpu| gpu.push_rows(rows, &self.origin)).unwrap_or_default()
     }
 
     /// Pushes its own row, and those of its threads and of all that they have open.

@@ -3,6 +3,7 @@
 mod census;
 mod chunk;
 mod fold;
+mod gpu;
 mod holders;
 mod image;
 mod liveness;

@@ -3,8 +3,9 @@
 use crate::symbols::demangle;
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
-use wakeline_spool::{Family, GpuKind, Op, Source};
+use wakeline_spool::{Family, Op, Source};
 use wakeline_trace::Text;
+use wakeline_trace::stack::State;
 use wakeline_trace::tables::Site;
 
 /// Past this, a cache starts again.
@@ -72,7 +73,7 @@ pub struct Names {
     families: Vec<Text>,
     ops: Vec<Text>,
     sources: Vec<Text>,
-    gpu_kinds: Vec<Text>,
+    pub running: Text,
     pub level: Text,
     pub thread: Text,
 }
@@ -85,7 +86,7 @@ impl Default for Names {
             families: Family::ALL.iter().map(|family| family.name().into()).collect(),
             ops: Op::ALL.iter().map(|op| op.name().into()).collect(),
             sources: Source::ALL.iter().map(|source| source.name().into()).collect(),
-            gpu_kinds: GpuKind::ALL.iter().map(|kind| kind.name().into()).collect(),
+            running: State::Running.name().into(),
             level: "level".into(),
             thread: "thread".into(),
         }
@@ -112,10 +113,6 @@ impl Names {
 
     pub fn source(&self, source: Source) -> &Text {
         &self.sources[source as usize]
-    }
-
-    pub fn gpu_kind(&self, kind: GpuKind) -> &Text {
-        &self.gpu_kinds[kind as usize]
     }
 }
 

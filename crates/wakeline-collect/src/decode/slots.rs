@@ -8,7 +8,7 @@ use crate::symbols::{Identity as Module, Symbolizer};
 use serde::{Deserialize, Serialize};
 use std::hash::{BuildHasher, Hash};
 use wakeline_spool::record::{self, Record};
-use wakeline_spool::{FILE_SLOTS, MODULE_SLOTS, Op, SITE_SLOTS};
+use wakeline_spool::{Channel, FILE_SLOTS, MODULE_SLOTS, Op, SITE_SLOTS};
 use wakeline_trace::Text;
 use wakeline_trace::tables::Site;
 
@@ -18,6 +18,9 @@ pub struct CallSite {
     pub is_io: bool,
     /// A wait, a wake or a hold of the C library's.
     pub is_wait: bool,
+    /// A GPU runtime's sync or launch.
+    pub is_gpu: bool,
+    pub is_launch: bool,
     /// A wait in one of the libraries that we load into the program.
     pub is_ours: bool,
     /// A sample may show the user's function that it calls for.
@@ -162,6 +165,8 @@ impl<'a> Slots<'a> {
             Box::new(CallSite {
                 is_io: family.is_io(),
                 is_wait: family.is_wait(),
+                is_gpu: family.channel() == Channel::Gpu && matches!(op, Op::Wait | Op::Launch),
+                is_launch: op == Op::Launch,
                 is_ours: family.is_wait()
                     && slot.module.is_some_and(|module| file_name(module).starts_with(b"libwakeline-")),
                 is_runtime: slot.module.is_some_and(|(text, _)| is_runtime_library(text))

@@ -143,6 +143,8 @@ pub struct Thread {
     pub start: EpochNs,
     pub end: Option<EpochNs>,
     pub last_seen: EpochNs,
+    /// When the host saw the last GPU work finished that this thread has recorded.
+    pub gpu_work_until: EpochNs,
     /// The kernel no longer has it.
     pub is_gone: bool,
     calls: Vec<OpenCall>,
@@ -164,6 +166,7 @@ impl Thread {
             start,
             end: None,
             last_seen,
+            gpu_work_until: EpochNs(0),
             is_gone: false,
             calls: Vec::new(),
             early_returns: Vec::new(),
@@ -243,6 +246,13 @@ impl Thread {
         open.iter_mut()
             .rfind(|region| region.depth <= Some(depth))
             .filter(|region| region.depth == Some(depth))
+    }
+
+    /// The name of the innermost open region that had begun by `time`, of whatever source.
+    pub fn region_at(&self, time: EpochNs) -> Text {
+        let tops =
+            self.regions.iter().filter_map(|(_, open)| open.iter().rfind(|region| region.start <= time));
+        tops.max_by_key(|region| region.start).map(|region| region.label.name.clone()).unwrap_or_default()
     }
 
     /// A stack without the regions at `depth` or deeper, which are pushed as rows. Only one that

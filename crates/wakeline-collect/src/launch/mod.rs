@@ -42,6 +42,8 @@ pub struct Ended {
     pub trace: PathBuf,
     /// What kept the trace from being completed.
     pub problem: Option<anyhow::Error>,
+    /// Why the trace does not meet `--strict-timestamps`.
+    pub objection: Option<anyhow::Error>,
     status: i32,
     /// Set while descendants of the command still run.
     unfinished: Option<Collector>,
@@ -87,11 +89,22 @@ pub fn run(options: &Options, command: &[OsString], libraries: &Libraries) -> Re
     let status = attend(relay, &mut collector, &signals);
     let ended = collector.clock().now();
     collector.census().command_ended(pid, status, ended);
-    if drain_until_over(&mut collector, GRACE) {
-        return Ok(Ended { trace, problem: collector.finish().err(), status, unfinished: None });
+    let is_over = drain_until_over(&mut collector, GRACE);
+    let objection =
+        options.settings.strict_timestamps.0.then(|| object_to_timestamps(&mut collector)).flatten();
+    if is_over {
+        return Ok(Ended { trace, problem: collector.finish().err(), objection, status, unfinished: None });
     }
     collector.seal();
-    Ok(Ended { trace, problem: None, status, unfinished: Some(collector) })
+    Ok(Ended { trace, problem: None, objection, status, unfinished: Some(collector) })
+}
+
+fn object_to_timestamps(collector: &mut Collector) -> Option<anyhow::Error> {
+    let rows = Some(collector.census().misplaced_gpu_work()).filter(|rows| *rows > 0)?;
+    Some(anyhow!(
+        "--strict-timestamps: the device's clock put {rows} of the rows in `gpu` outside the time from their \
+         launch to their sync\nhint: the trace is whole; `wakeline report` says how far they were moved"
+    ))
 }
 
 /// Collects and passes signals on, until the command ends. Gives its wait status.
@@ -143,8 +156,9 @@ impl Ended {
         self.unfinished.is_some()
     }
 
-    /// Ends this process as the command ended. A fork of it stays for the descendants.
-    pub fn exit(self) -> ! {
+    /// Ends this process as the command ended, or with `objected` if that succeeded and there is an
+    /// objection. A fork of it stays for the descendants.
+    pub fn exit(self, objected: u8) -> ! {
         if let Some(mut collector) = self.unfinished
             && collector.fork_with(child::fork_into_background)
         {
@@ -162,7 +176,10 @@ impl Ended {
         if libc::WIFSIGNALED(self.status) {
             signals::die_of(libc::WTERMSIG(self.status));
         }
-        std::process::exit(libc::WEXITSTATUS(self.status))
+        std::process::exit(match libc::WEXITSTATUS(self.status) {
+            0 if self.objection.is_some() => objected.into(),
+            code => code,
+        })
     }
 }
 

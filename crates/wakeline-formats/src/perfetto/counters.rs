@@ -1,4 +1,4 @@
-//! Readings as counter tracks. Those of regions are arguments of their slices instead.
+//! Readings as counter tracks. Those of regions and kernels are arguments of their slices instead.
 
 use super::Exporter;
 use super::lanes::Placing;
@@ -12,6 +12,8 @@ pub const LABEL: &str =
     "ifnull(name, '(unknown)') || ifnull(' ' || dimensions, '') || ifnull(' on GPU ' || device, '')";
 /// SQL that leaves out the derived values that sum up a whole life.
 pub const NO_TOTAL: &str = r#"ifnull(dimensions, '') not like '%"over":"total"%'"#;
+/// SQL for the readings that are drawn over time.
+const ON_TRACK: &str = "ifnull(scope, '') not in ('region', 'kernel')";
 /// SQL for the thread that a reading's track goes under.
 const THREAD: &str = "iif(scope = 'thread', tid, null)";
 
@@ -32,7 +34,7 @@ impl Exporter<'_> {
                 from (
                     select host, pid, process, {THREAD} as thread, {LABEL} as label, unit, time_ns, dur_ns,
                         kind is 'count' and ifnull(dur_ns, 0) > 0 as is_rate, value, coverage
-                    from counters where scope is not 'region' and {NO_TOTAL} and time_ns <= {to})
+                    from counters where {ON_TRACK} and {NO_TOTAL} and time_ns <= {to})
                 window track as (partition by host, pid, thread, label, unit, is_rate order by time_ns
                     rows between unbounded preceding and unbounded following))
             where time_ns + ifnull(dur_ns, 0) >= {from}
@@ -70,7 +72,7 @@ impl Exporter<'_> {
     fn unknown_readings(&mut self) -> Result<()> {
         let sql = format!(
             "select host, pid, {THREAD}, {LABEL}, time_ns, dur_ns from counters
-            where value is null and scope is not 'region' and {NO_TOTAL} and {} order by time_ns, dur_ns desc",
+            where value is null and {ON_TRACK} and {NO_TOTAL} and {} order by time_ns, dur_ns desc",
             self.overlapping("time_ns", "time_ns + ifnull(dur_ns, 0)")
         );
         self.each(&sql, |this, [host, pid, tid, name, time, dur]| {
@@ -92,30 +94,30 @@ impl Exporter<'_> {
     }
 }
 
-/// The readings of the regions that start at one moment, which come just before those regions.
+/// The readings of the regions and kernels that start at one moment, which come just before those.
 #[derive(Default)]
-pub struct RegionReadings {
+pub struct SliceReadings {
     start_ns: Option<i64>,
-    readings: Vec<RegionReading>,
+    readings: Vec<SliceReading>,
 }
 
-struct RegionReading {
-    /// The image and the tid.
-    thread: [Option<i64>; 2],
-    region: Option<String>,
+struct SliceReading {
+    /// The image, and a region's tid or a kernel's correlation.
+    owner: [Option<i64>; 2],
+    name: Option<String>,
     label: String,
     value: Option<f64>,
 }
 
-impl RegionReadings {
-    pub fn add(&mut self, start: Value, thread: [Value; 2], region: Value, label: Value, value: Value) {
+impl SliceReadings {
+    pub fn add(&mut self, start: Value, owner: [Value; 2], name: Value, label: Value, value: Value) {
         if self.start_ns != start.integer() {
             self.start_ns = start.integer();
             self.readings.clear();
         }
-        self.readings.push(RegionReading {
-            thread: thread.map(Value::integer),
-            region: region.text().map(String::from),
+        self.readings.push(SliceReading {
+            owner: owner.map(Value::integer),
+            name: name.text().map(String::from),
             label: label.text().unwrap_or_default().into(),
             value: value.double(),
         });
@@ -124,14 +126,14 @@ impl RegionReadings {
     pub fn of<'a>(
         &'a self,
         start: Value,
-        thread: [Value; 2],
-        region: Value<'a>,
+        owner: [Value; 2],
+        name: Value<'a>,
     ) -> impl Iterator<Item = (&'a str, Value<'a>)> + use<'a> {
         let readings = if self.start_ns == start.integer() { &self.readings[..] } else { &[] };
-        let thread = thread.map(Value::integer);
+        let owner = owner.map(Value::integer);
         readings
             .iter()
-            .filter(move |reading| reading.thread == thread && reading.region.as_deref() == region.text())
+            .filter(move |reading| reading.owner == owner && reading.name.as_deref() == name.text())
             .map(|reading| (&*reading.label, reading.value.map_or(Value::Text("unknown"), Value::Double)))
     }
 }

@@ -1,7 +1,7 @@
 //! Regions, calls and GPU work as slices.
 
 use super::Exporter;
-use super::counters::{LABEL, NO_TOTAL, RegionReadings};
+use super::counters::{LABEL, NO_TOTAL, SliceReadings};
 use super::lanes::Placing;
 use super::packets::Slice;
 use super::tracks::Place;
@@ -66,7 +66,7 @@ const SOURCES: [Source; 4] = [
         depth: INNERMOST,
         flow: "correlation",
         track: "device, stream",
-        arguments: &["bytes", "correlation", "shift_ns", "args"],
+        arguments: &["bytes", "correlation", "shift_ns", "args", "region", "site", "site_file", "site_line"],
     },
 ];
 
@@ -94,11 +94,20 @@ impl Exporter<'_> {
             ", null".repeat(widest),
             self.overlapping("time_ns", "time_ns + ifnull(dur_ns, 0)"),
         );
-        let selects: Vec<_> = selects.chain([readings]).collect();
+        let of_kernels = format!(
+            "select start_ns, gpu.dur_ns, null, null, host, pid, process, correlation, value, label, name,
+                null, null, null{}, -1
+            from (select process, correlation, value, {LABEL} as label from counters
+                where scope = 'kernel' and {NO_TOTAL}) cross join gpu using (process, correlation)
+            where kind = 'kernel' and {}",
+            ", null".repeat(widest),
+            self.overlapping("start_ns", "start_ns + ifnull(dur_ns, 0)"),
+        );
+        let selects: Vec<_> = selects.chain([readings, of_kernels]).collect();
         // A kernel that starts together with its launch must follow it, or the arrow would point back.
         let sql = selects.join(" union all ") + " order by 1, on_device, 2 desc, 3, 4";
 
-        let (mut images, mut readings) = (HashMap::default(), RegionReadings::default());
+        let (mut images, mut readings) = (HashMap::default(), SliceReadings::default());
         self.database.prepare(&sql)?.for_each_row(|row| {
             let [
                 start,
@@ -142,14 +151,18 @@ impl Exporter<'_> {
                 (_, Some(process), Some(tid)) => (Place::Thread(process, tid), Placing::Nested),
                 _ => (Place::Named(process, "no thread"), Placing::Nested),
             };
+            let owner = match source.table {
+                Table::Regions => Some(*first),
+                Table::Gpu => Some(*flow),
+                _ => None,
+            };
             // Correlations are unique only within an image, and are far below 2^40.
             let flow = flow.integer().map(|correlation| {
                 let next = images.len() as u64 + 1;
                 *images.entry(image.integer()).or_insert(next) << 40 ^ correlation as u64
             });
             let arguments = source.arguments.iter().copied().zip(arguments.iter().copied());
-            let counted =
-                (source.table == Table::Regions).then(|| readings.of(*start, [*image, *first], *name));
+            let counted = owner.map(|owner| readings.of(*start, [*image, owner], *name));
             let arguments = arguments.chain(counted.into_iter().flatten());
             let slice = Slice {
                 start_ns: start.integer().unwrap_or(0),

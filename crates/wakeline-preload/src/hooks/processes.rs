@@ -127,7 +127,10 @@ pub fn enter(thread: &Thread, frame: &mut Frame, change: Change) -> Then {
         Change::Wait { .. } => {}
         Change::Exit => {
             usage::note(thread, true);
-            thread.append_detail(&Exit { code: frame.int(0) as u8, at: thread.now() }, &[]);
+            thread.append_detail(
+                &Exit { code: frame.int(0) as u8, has_run_handlers: 0, at: thread.now() },
+                &[],
+            );
             return Then::Jump;
         }
     }

@@ -31,6 +31,7 @@ impl Run {
             remark(Some("Processes of the job are still running. They are recorded in the background until they end.\n".into()));
         }
         remark(ended.problem.as_ref().map(|problem| format!("warning: {problem:#}\n")));
-        ended.exit()
+        remark(ended.objection.as_ref().map(|objection| format!("error: {objection:#}\n")));
+        ended.exit(super::RUN_FAILED)
     }
 }

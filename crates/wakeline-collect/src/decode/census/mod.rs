@@ -58,6 +58,8 @@ pub struct Census {
     pub filters: Filters,
     pub formulas: Formulas,
     pub usages: usage::Usages,
+    /// Of the images that have been retired.
+    misplaced_gpu_work: i64,
     count: u64,
     began: EpochNs,
     #[serde(skip)]
@@ -82,6 +84,7 @@ impl Census {
             filters: Filters::default(),
             formulas: job.formulas.clone(),
             usages: Default::default(),
+            misplaced_gpu_work: 0,
             count: 0,
             began: EpochNs(0),
             watch: Watch::default(),
@@ -250,6 +253,9 @@ impl Census {
                 .threads
                 .values_mut()
                 .for_each(|thread| thread.folds.close_if_over(self.began, rows, &image.origin));
+            if let Some(gpu) = &mut image.gpu {
+                gpu.release_old(self.began, rows, &image.origin);
+            }
             if image.gone_at.is_some() {
                 for (dead, held) in self.dead_holders.iter_mut().zip(std::mem::take(&mut image.holds)) {
                     *dead = dead.wrapping_add(held);
@@ -291,7 +297,22 @@ impl Census {
         for image in self.images.values().filter(|image| image.is_recorded || !unlinked.contains(&image.pid))
         {
             image.push_rows(rows, image.parent.map(|parent| self.key(parent)), now);
+            image.push_gpu_rows(rows);
         }
+    }
+
+    /// How many of the `gpu` rows so far were moved, or do not fit their window.
+    pub fn misplaced_gpu_work(&self) -> i64 {
+        let mut unused = Rows::default();
+        let running = self.images.values().map(|image| image.push_gpu_rows(&mut unused).misplaced);
+        self.misplaced_gpu_work + running.sum::<i64>()
+    }
+
+    /// How far a thread has been read, if its image uses a GPU.
+    pub fn gpu_progress(&self, owner: &Owner) -> Option<EpochNs> {
+        let image = self.images.get(&owner.image.into()).filter(|image| image.gpu.is_some())?;
+        let thread = image.threads.get(&owner.thread);
+        Some(thread.map(|thread| thread.last_seen.max(thread.gpu_work_until)).unwrap_or_default())
     }
 
     fn obstacle(&mut self, program: &Option<OsString>) -> Option<Obstacle> {
@@ -304,6 +325,14 @@ impl Census {
 
     fn retire(&mut self, image: &Image, now: EpochNs, rows: &mut Rows) {
         image.push_rows(rows, image.parent.map(|parent| self.key(parent)), now);
+        let gpu = image.push_gpu_rows(rows);
+        self.misplaced_gpu_work += gpu.misplaced;
+        if gpu.unanswered > 0 && !image.has_exited_in_order {
+            let cause =
+                "A process ended by a signal, _exit or exec before the work of its last launches came back";
+            let (end, count) = (image.end().unwrap_or(now), Some(gpu.unanswered));
+            rows.diagnose(&image.origin, end, Diagnostic::GpuRecordsLost, count, cause);
+        }
         self.formulas.push_totals(rows, &image.origin, &image.totals);
         if !image.is_recorded && !self.formulas.events().is_empty() {
             let cause = format!(

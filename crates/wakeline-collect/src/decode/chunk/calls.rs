@@ -16,24 +16,29 @@ impl Reading<'_> {
         let end = (call.end != Ticks(0)).then(|| self.time(call.end));
         let (site, file) =
             self.resolve(slots, SlotsUsed { site: call.site, file: call.file, is_hold: false }, start)?;
-        let (rows, origin) = (&mut *self.rows, &self.image.origin);
         self.thread.moved_on(start, site);
         if site.is_ours || (site.is_io && !self.census.filters.paths.note(file.is_kept)) {
             return Some(());
         }
         let record::Call { position, bytes, errno, .. } = *call;
         let Some(end) = end else {
+            if site.is_launch {
+                self.launch_began(site, position, start);
+            }
             let (key, site, path) = ((call.start.0, call.site), site.clone(), file.path.clone());
             self.thread.open_call(
                 OpenCall { key, site, path, start, position, left_by: None, sampled_site: None },
-                rows,
-                origin,
+                self.rows,
+                &self.image.origin,
             );
             return Some(());
         };
         self.image.unknown_paths +=
             i64::from(file.path.get().is_none() && call.file != NO_SLOT && errno == 0 && site.is_io);
         let outcome = Outcome { span: span(self.thread.tid, start, end, true), position, bytes, errno };
+        if site.is_gpu {
+            self.gpu_call_ended(site, bytes, call.end, end);
+        }
         self.fold_or_push(site, file, outcome);
         Some(())
     }
@@ -55,6 +60,9 @@ impl Reading<'_> {
     fn fold_or_push(&mut self, site: &CallSite, file: &File, outcome: Outcome) {
         let as_sampled = if site.is_runtime { self.as_sampled(site, &outcome) } else { None };
         let site = as_sampled.as_deref().unwrap_or(site);
+        if site.is_launch {
+            self.launch_returned(site, &outcome);
+        }
         let (rows, origin) = (&mut *self.rows, &self.image.origin);
         // Folding a launch would part it from its work on the device.
         if outcome.span.dur_ns < self.selection.fold_under_ns
@@ -123,6 +131,9 @@ impl Reading<'_> {
         let (call, end) = (self.thread.take_call((start.0, site)), self.time(end));
         let began = call.as_ref().map_or_else(|| self.time(start), |call| call.start);
         let outcome = Outcome { span: span(self.thread.tid, began, end, true), position, bytes, errno };
+        if let Some(call) = call.as_ref().filter(|call| call.site.is_gpu) {
+            self.gpu_call_ended(&call.site, bytes, record.end, end);
+        }
         match call {
             Some(call) => self.fold_or_push(&call.site, &File::new(call.path, self.selection), outcome),
             None => self.thread.return_early((start.0, site), outcome),

@@ -28,6 +28,7 @@ impl Reading<'_> {
             }
             Record::ExecFailed(_) => self.census.cancel_launch(&mut self.image),
             Record::Exit(exit) => {
+                self.image.has_exited_in_order = exit.has_run_handlers != 0;
                 self.image.exit = Some(Ending { status: i32::from(exit.code) << 8, at: self.time(exit.at) })
             }
             Record::Usage(usage) => self.usage(&usage),

@@ -1,14 +1,15 @@
 //! Decoding the records of one chunk.
 
 mod calls;
+mod gpu_work;
 mod life;
 
 use super::census::Census;
 use super::image::Image;
-use super::names::{Label, Names};
+use super::names::Names;
 use super::selection::Selection;
 use super::slots::Slots;
-use super::thread::{OpenRegion, Thread, known, span};
+use super::thread::{OpenRegion, Thread, known};
 use crate::clock::{Clock, EpochNs};
 use crate::counting::{Counts, Scope, Stretch};
 use crate::diagnostics::Diagnostic;
@@ -17,9 +18,9 @@ use crate::samples::Sightings;
 use crate::symbols::Symbolizer;
 use wakeline_settings::Settings;
 use wakeline_spool::record::{self, Record};
-use wakeline_spool::{GpuKind, Owner, Source, Ticks, Trouble};
+use wakeline_spool::{Owner, Source, Ticks, Trouble};
 use wakeline_trace::Text;
-use wakeline_trace::tables::{CounterRow, GpuRow};
+use wakeline_trace::tables::CounterRow;
 
 /// What is kept between chunks only to save work.
 pub struct Decoder {
@@ -207,6 +208,8 @@ impl Reading<'_> {
                 self.thread.unwind(stack, end.depth, at, true, self.rows, &self.image.origin);
             }
             Record::Gpu(work) => self.gpu_work(&work, text),
+            Record::GpuSample(sample) => self.gpu_sample(&sample, text),
+            Record::GpuMemory(memory) => self.gpu_memory(&memory),
             Record::Notice(notice) => {
                 let (at, detail) = (self.time(notice.at), String::from_utf8_lossy(text));
                 let cause = match notice.trouble {
@@ -269,31 +272,5 @@ impl Reading<'_> {
             if baseline.0.first() == counts.0.first() { counts.since(&baseline) } else { Counts::default() };
         self.census.formulas.push_counts(self.rows, &stretch, &counts, &mut self.image.totals);
         Some(())
-    }
-
-    fn gpu_work(&mut self, work: &record::Gpu, text: &[u8]) {
-        let Label { name, args } = &self.names.kernel(text);
-        if work.kind == GpuKind::Kernel
-            && !self.census.filters.kernels.note(self.selection.keeps_kernel(name))
-        {
-            return;
-        }
-        self.rows.push(&GpuRow {
-            origin: &self.image.origin,
-            span: span(
-                work.tid,
-                self.clock.at_monotonic(work.start),
-                self.clock.at_monotonic(work.end),
-                true,
-            ),
-            device: known(work.device),
-            stream: known(work.stream),
-            kind: self.names.gpu_kind(work.kind),
-            name,
-            bytes: known(work.bytes),
-            correlation: known(work.correlation),
-            shift_ns: 0,
-            args,
-        });
     }
 }

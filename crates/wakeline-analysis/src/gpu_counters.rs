@@ -1,0 +1,141 @@
+//! The readings of GPUs: by device, and by the name of the kernel that they were taken for.
+
+use crate::counters::{groups, series};
+use crate::groups::owned;
+use crate::sheet::{Figure, Series, Sheet, SheetTally, covered_ns};
+use foldhash::HashMap;
+use serde::Serialize;
+use std::collections::BTreeMap;
+use wakeline_trace::read::Rows;
+use wakeline_trace::tables::GPU_MEMORY;
+use wakeline_trace::{Result, Table, Trace};
+
+/// Readings held for one pass over `gpu`, which has the names of their kernels.
+const HELD: usize = 1 << 18;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+pub struct Gpu {
+    pub host: Option<String>,
+    pub device: Option<i64>,
+}
+
+pub struct GpuCounters {
+    pub devices: Sheet<Gpu>,
+    pub kernels: Sheet<Option<String>>,
+}
+
+/// Whether a row of `counters` is a GPU's, and so belongs in no table of the host's or a process's.
+pub(crate) fn is_of_gpu(rows: &Rows, row: usize) -> bool {
+    matches!(rows.texts("scope").get(row), Some("device" | "kernel"))
+        || rows.integers("device").get(row).is_some()
+}
+
+pub(crate) fn gpu_of(rows: &Rows, row: usize) -> Gpu {
+    Gpu { host: owned(rows.texts("host"), row), device: rows.integers("device").get(row) }
+}
+
+/// The most that any one process had allocated on each device.
+pub(crate) fn peak_memory(trace: &Trace) -> Result<BTreeMap<Gpu, i64>> {
+    let mut peaks = BTreeMap::new();
+    for rows in trace.scan(Table::Counters, &["host", "device", "name", "value"]) {
+        let rows = rows?;
+        for (row, figure) in groups(&rows) {
+            if let Some((_, most)) = figure.range
+                && rows.texts("name").get(row) == Some(GPU_MEMORY)
+                && is_of_gpu(&rows, row)
+            {
+                let peak = peaks.entry(gpu_of(&rows, row)).or_insert(0);
+                *peak = (most as i64).max(*peak);
+            }
+        }
+    }
+    Ok(peaks)
+}
+
+impl GpuCounters {
+    pub(crate) fn of(trace: &Trace) -> Result<Self> {
+        const OWNER: &[&str] = &["host", "process", "device", "correlation", "scope"];
+        const READING: &[&str] = &["name", "dimensions", "unit", "kind", "value", "coverage", "dur_ns"];
+        let (mut devices, mut kernels) = (SheetTally::new(|_| 0.0), SheetTally::new(covered_ns));
+        let mut unnamed = Unnamed::default();
+        for rows in trace.scan(Table::Counters, &[OWNER, READING].concat()) {
+            let rows = rows?;
+            for (row, figure) in groups(&rows) {
+                if rows.texts("scope").get(row) == Some("device")
+                    && let Some((series, false)) = series(&rows, row)
+                {
+                    devices.add(gpu_of(&rows, row), series, &figure);
+                }
+            }
+            unnamed.add(&rows);
+            if unnamed.readings.len() >= HELD {
+                std::mem::take(&mut unnamed).credit(trace, &mut kernels)?;
+            }
+        }
+        unnamed.credit(trace, &mut kernels)?;
+        Ok(Self { devices: devices.finish(), kernels: kernels.finish() })
+    }
+}
+
+/// A process and a correlation.
+type Launch = [Option<i64>; 2];
+
+/// Readings of kernels whose names are still to be looked up.
+#[derive(Default)]
+struct Unnamed {
+    /// Each with the place of its series.
+    readings: Vec<(Launch, usize, Figure)>,
+    series: Vec<Series>,
+}
+
+impl Unnamed {
+    fn add(&mut self, rows: &Rows) {
+        let texts = ["name", "dimensions", "unit", "kind"].map(|name| rows.texts(name));
+        let [process, correlation, duration] =
+            ["process", "correlation", "dur_ns"].map(|name| rows.integers(name));
+        let (scope, value, coverage) = (rows.texts("scope"), rows.doubles("value"), rows.doubles("coverage"));
+        let mut places = HashMap::default();
+        for row in rows.indices().filter(|&row| scope.get(row) == Some("kernel")) {
+            let place = places.entry(texts.map(|texts| texts.key(row))).or_insert_with(|| {
+                self.series.push(series(rows, row).filter(|(_, is_total)| !is_total)?.0);
+                Some(self.series.len() - 1)
+            });
+            let launch = [process.get(row), correlation.get(row)];
+            let figure = Figure::of(value.get(row), duration.get(row), coverage.get(row));
+            self.readings.extend(place.map(|place| (launch, place, figure)));
+        }
+    }
+
+    fn credit(self, trace: &Trace, kernels: &mut SheetTally<Option<String>>) -> Result<()> {
+        const UNKNOWN: usize = 0;
+        if self.readings.is_empty() {
+            return Ok(());
+        }
+        let launches = self.readings.iter().map(|(launch, ..)| *launch).filter(|[_, id]| id.is_some());
+        let mut named: HashMap<Launch, Option<usize>> = launches.map(|launch| (launch, None)).collect();
+        let mut numbers = HashMap::from_iter([(None, UNKNOWN)]);
+        for rows in trace.scan(Table::Gpu, &["process", "correlation", "kind", "name"]) {
+            let rows = rows?;
+            let [process, correlation] = ["process", "correlation"].map(|name| rows.integers(name));
+            let [kind, name] = ["kind", "name"].map(|name| rows.texts(name));
+            for row in rows.indices().filter(|&row| kind.get(row) == Some("kernel")) {
+                if let Some(known) = named.get_mut(&[process.get(row), correlation.get(row)]) {
+                    let next = numbers.len();
+                    let number = *numbers.entry(owned(name, row)).or_insert(next);
+                    // A graph's kernels share a correlation, so a reading could be that of any of them.
+                    *known = Some(if known.is_none_or(|known| known == number) { number } else { UNKNOWN });
+                }
+            }
+        }
+        let names: HashMap<_, _> = numbers.into_iter().map(|(name, number)| (number, name)).collect();
+        let mut sums: HashMap<_, Figure> = HashMap::default();
+        for (launch, place, figure) in &self.readings {
+            let number = named.get(launch).copied().flatten().unwrap_or(UNKNOWN);
+            sums.entry((number, *place)).or_default().add(figure);
+        }
+        for ((number, place), figure) in sums {
+            kernels.add(names[&number].clone(), self.series[place].clone(), &figure);
+        }
+        Ok(())
+    }
+}
