@@ -1,5 +1,6 @@
 """A GPU's work, samples and counters in `report` and in the exports."""
 
+import duckdb
 from harness import wakeline
 from synthetic import START, sample, span, write_trace
 from test_counter_views import MS, OTHER, drawn, figures, lines, reading, two_processes
@@ -60,8 +61,9 @@ def test_gpu_samples_change_nothing_of_the_cpus(tmp_path):
         trace = write_trace(tmp_path / name, settings={"sample-on": "faults"}, samples=samples)
         found, files = report(trace), []
         for form in ["folded", "pprof", "perfetto"]:
-            assert wakeline("export", trace.path, "--format", form, "-o", tmp_path / form).returncode == 0
-            files.append((tmp_path / form).read_bytes())
+            path = tmp_path / f"{name}.{form}"
+            assert wakeline("export", trace.path, "--format", form, "-o", path).returncode == 0
+            files.append(path.read_bytes())
         return found["states"], found["functions"], found["counters"], files
 
     cpu = [sample(0, 70, "running", "main", counter="faults", events=5)]
@@ -99,14 +101,12 @@ def test_counts_are_summed_and_the_rest_averaged(tmp_path):
 
 
 def test_more_kernel_readings_than_are_held_at_once(tmp_path):
-    launches = range(30_000)
-    work = [kernel(number, 1, f"k{number % 2}", correlation=number) for number in launches]
-    template = of_kernel("", 0, 0)
-    rows = [
-        {**template, "name": f"c{counter}", "value": float(number % 2 + 1), "correlation": number}
-        for number in launches
-        for counter in range(10)
-    ]
+    launches = "1::bigint as process, n as correlation from range(30000) launches(n)"
+    work = duckdb.sql(f"select 'kernel' as kind, 'k' || n % 2 as name, {launches}").fetch_arrow_table()
+    rows = duckdb.sql(
+        f"""select 'kernel' as scope, 'count' as kind, 'c' || c as name, (n % 2 + 1)::double as value,
+            {launches}, range(10) counters(c)"""
+    ).fetch_arrow_table()
     found = report(write_trace(tmp_path, gpu=work, counters=rows))["counters"]["kernels"]
     expected = {(f"k{odd}", f"c{counter}"): (15_000 * (odd + 1),) for odd in (0, 1) for counter in range(10)}
     assert figures(found, "name", "value") == expected
@@ -126,7 +126,7 @@ def test_perfetto_draws_devices_and_labels_kernels(tmp_path):
         ("gpu.power on GPU 0", "W", "host a"): [(5, 90)],
     }
     [arguments] = load(
-        export(trace),
+        export(trace, "--force"),
         f"""select extract_arg(arg_set_id, 'debug.correlation') as launch, ts - {START} as time,
             extract_arg(arg_set_id, 'debug.region') as region, extract_arg(arg_set_id, 'debug.inst') as inst
             from slice order by 1""",

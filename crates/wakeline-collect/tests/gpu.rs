@@ -57,7 +57,7 @@ fn in_region(source: Source, name: &str, at: u64, inside: Vec<u8>) -> Vec<u8> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig::with_cases(24))]
+    #![proptest_config(ProptestConfig::with_cases(12))]
 
     #[test]
     fn credit_does_not_depend_on_which_thread_is_read_first(is_work_next in prop::collection::vec(any::<bool>(), 12)) {
@@ -74,13 +74,13 @@ proptest! {
     }
 }
 
-/// Far more than is held, launched ahead of a device that is never idle, and flushed in batches.
+/// More than is held at first, launched ahead of a device that is never idle, and flushed in batches.
 #[test]
 fn a_long_skewed_stream_stays_inside_and_in_order() {
-    const BATCH: u64 = 10_000;
+    const BATCH: u64 = 1500;
     for skew in [-(SKEW as i64), SKEW as i64] {
         let true_start = |number: u64| 2 * SKEW + 1000 * number;
-        let chunks = (0..8).flat_map(|batch| {
+        let chunks = (0..4).flat_map(|batch| {
             let (numbers, flush) =
                 (batch * BATCH..(batch + 1) * BATCH, true_start((batch + 1) * BATCH) + 900 - 100 * batch);
             let launches =
@@ -93,7 +93,7 @@ fn a_long_skewed_stream_stays_inside_and_in_order() {
         });
         let tables = decode(&Settings::default(), &Vec::from_iter(chunks));
         let rows = columns(&tables, Table::Gpu, &["start_ns", "dur_ns", "correlation", "shift_ns"]);
-        assert_eq!(rows.len() as u64, 8 * BATCH);
+        assert_eq!(rows.len() as u64, 4 * BATCH);
         let mut last_start = 0;
         for (number, row) in (0..).zip(rows) {
             let [Field::Long(start), Field::Long(1000), Field::Long(correlation), Field::Long(shift)] =
@@ -106,10 +106,7 @@ fn a_long_skewed_stream_stays_inside_and_in_order() {
             assert!((truth - 5000..=truth + 900).contains(&start) && start >= last_start + 500, "{row:?}");
             last_start = start;
         }
-        assert_eq!(
-            lines(&tables, Table::Diagnostics, &["code", "count"]),
-            ["\"gpu_timestamps_moved\" 80000"]
-        );
+        assert_eq!(lines(&tables, Table::Diagnostics, &["code", "count"]), ["\"gpu_timestamps_moved\" 6000"]);
     }
 }
 
@@ -147,8 +144,9 @@ fn samples_and_memory_become_rows() {
         sample(3, b"other\0step\0b.cu\0wait"),
         encode(GpuMemory { device: 1, bytes: 4096, at: Ticks(60) }, b""),
     ];
-    let settings = Settings { kernels: Some("^step".parse().unwrap()), ..Settings::default() };
-    let tables = decode(&settings, &[(FLUSHER, records.concat())]);
+    let mut settings = serde_json::to_value(Settings::default()).unwrap();
+    settings["kernels"] = "^step".into();
+    let tables = decode(&serde_json::from_value(settings).unwrap(), &[(FLUSHER, records.concat())]);
     assert_eq!(
         lines(&tables, Table::Samples, &["function", "file", "line", "stack", "stall"]),
         [

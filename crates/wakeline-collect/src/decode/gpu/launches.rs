@@ -1,7 +1,13 @@
 //! The launches of one image, from when their calls are read until their work has come.
 
 use super::store::{Id, Recent, saved_as_tuple};
+use crate::clock::EpochNs;
+use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
+
+/// A graph is remembered until both this time and this many others have passed since its last row.
+const GRAPH_NS: i64 = 1_000_000_000;
+const GRAPHS: usize = 1024;
 
 saved_as_tuple! {
     Launch {
@@ -20,7 +26,10 @@ pub struct Launches {
     /// One call can give several rows.
     answered: Recent<Launch, 512>,
     /// A graph's rows may come over a long time, while other streams run much else.
-    graphs: Recent<Launch, 1024>,
+    graphs: Recent<Launch, { 1 << 16 }>,
+    graphs_aged_at: EpochNs,
+    /// Those whose work came first, kept until that looks again.
+    awaited: HashMap<i64, Option<Launch>>,
     /// By tid, the start of the last launch that has had work.
     last_answered: Recent<i64, 1024>,
 }
@@ -28,6 +37,9 @@ pub struct Launches {
 impl Launches {
     /// A call may be noted twice: when it begins, and when it has returned.
     pub fn note(&mut self, correlation: i64, launch: Launch) {
+        if let Some(awaited) = self.awaited.get_mut(&correlation) {
+            *awaited = Some(launch);
+        }
         if self.answered.get(correlation).or(self.graphs.get(correlation)).is_none() {
             self.unanswered.insert(correlation, launch);
         }
@@ -41,7 +53,9 @@ impl Launches {
     pub fn answer(&mut self, correlation: i64) -> Option<Launch> {
         let Some(launch) = self.unanswered.remove(correlation) else {
             let graph = self.graphs.get(correlation).inspect(|graph| self.graphs.insert(correlation, *graph));
-            return graph.or_else(|| self.answered.get(correlation));
+            return graph
+                .or_else(|| self.answered.get(correlation))
+                .or_else(|| *self.awaited.entry(correlation).or_default());
         };
         if launch.is_graph {
             self.graphs.insert(correlation, launch);
@@ -52,6 +66,17 @@ impl Launches {
             self.last_answered.insert(launch.tid.into(), launch.start);
         }
         Some(launch)
+    }
+
+    pub fn await_only(&mut self, correlations: impl Iterator<Item = i64>) {
+        self.awaited = correlations.map(|correlation| (correlation, None)).collect();
+    }
+
+    pub fn forget_old_graphs(&mut self, read_up_to: EpochNs) {
+        if read_up_to.since(self.graphs_aged_at) >= GRAPH_NS {
+            self.graphs.age(GRAPHS);
+            self.graphs_aged_at = read_up_to;
+        }
     }
 
     fn is_past_last_answer(&self, launch: &Launch) -> bool {
@@ -65,6 +90,6 @@ impl Launches {
 
     pub fn credits(&self) -> impl Iterator<Item = Id> {
         let all = self.unanswered.values().chain(self.answered.values()).chain(self.graphs.values());
-        all.map(|launch| launch.credit)
+        all.chain(self.awaited.values().flatten().copied()).map(|launch| launch.credit)
     }
 }

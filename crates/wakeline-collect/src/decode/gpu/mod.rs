@@ -63,7 +63,7 @@ impl Work {
     }
 
     fn awaits_launch(&self) -> bool {
-        self.credit.is_none() && self.timing.launched.is_some()
+        self.credit.is_none() && self.timing.tid != 0
     }
 
     fn is_older_than(&self, time: i64) -> bool {
@@ -141,6 +141,7 @@ impl GpuWork {
 
     /// All that was published before `read_up_to` has been read.
     pub fn release_old(&mut self, read_up_to: EpochNs, rows: &mut Rows, origin: &Origin) {
+        self.launches.forget_old_graphs(read_up_to);
         let is_old = |work: &Work| work.is_older_than(read_up_to.0.saturating_sub(HOLD_NS));
         if self.held.iter().any(is_old) {
             self.release(is_old, false, rows, origin);
@@ -168,6 +169,8 @@ impl GpuWork {
             placed[..ready].last().inspect(|last| self.last_released.insert(key, **last));
             self.held.extend(&stream[ready..]);
         }
+        let uncredited = self.held.iter().filter(|work| work.credit.is_none());
+        self.launches.await_only(uncredited.map(|work| work.correlation));
         self.left_over = self.held.len();
         self.sweep();
     }

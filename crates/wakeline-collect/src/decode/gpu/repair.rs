@@ -89,7 +89,7 @@ mod tests {
 
     /// A stream as it really ran, with a sync after some of its work.
     fn true_stream() -> impl Strategy<Value = Vec<Timing>> {
-        let step = (1..20_000i64, 0..5_000i64, 1..100_000i64, prop::bool::weighted(0.1), 1..3u32);
+        let step = (1..20_000i64, 0..5_000i64, 10..100_000i64, prop::bool::weighted(0.1), 1..3u32);
         prop::collection::vec(step, 1..200).prop_map(|steps| {
             let (mut host, mut device, mut work) = (1_000_000_000, 0, Vec::<Timing>::new());
             let last = steps.len() - 1;

@@ -26,7 +26,7 @@ macro_rules! saved_as_tuple {
 }
 pub(super) use saved_as_tuple;
 
-/// A map that has at least its `KEPT` newest entries, and at most twice as many.
+/// A map that keeps its `KEPT` newest entries unless it is aged, and never more than twice as many.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Recent<V, const KEPT: usize> {
     newer: HashMap<i64, V>,
@@ -47,10 +47,17 @@ impl<V: Copy, const KEPT: usize> Recent<V, KEPT> {
     pub fn insert(&mut self, key: i64, value: V) {
         self.older.remove(&key);
         if self.newer.len() >= KEPT {
+            self.age(0);
+        }
+        self.newer.insert(key, value);
+    }
+
+    /// Forgets what has not been inserted since the last time, if at least `least` entries have.
+    pub fn age(&mut self, least: usize) {
+        if self.newer.len() >= least {
             std::mem::swap(&mut self.newer, &mut self.older);
             self.newer.clear();
         }
-        self.newer.insert(key, value);
     }
 
     pub fn remove(&mut self, key: i64) -> Option<V> {
