@@ -102,11 +102,11 @@ def test_counts_are_summed_and_the_rest_averaged(tmp_path):
 
 def test_more_kernel_readings_than_are_held_at_once(tmp_path):
     launches = "1::bigint as process, n as correlation from range(30000) launches(n)"
-    work = duckdb.sql(f"select 'kernel' as kind, 'k' || n % 2 as name, {launches}").fetch_arrow_table()
+    work = duckdb.sql(f"select 'kernel' as kind, 'k' || n % 2 as name, {launches}").to_arrow_table()
     rows = duckdb.sql(
         f"""select 'kernel' as scope, 'count' as kind, 'c' || c as name, (n % 2 + 1)::double as value,
             {launches}, range(10) counters(c)"""
-    ).fetch_arrow_table()
+    ).to_arrow_table()
     found = report(write_trace(tmp_path, gpu=work, counters=rows))["counters"]["kernels"]
     expected = {(f"k{odd}", f"c{counter}"): (15_000 * (odd + 1),) for odd in (0, 1) for counter in range(10)}
     assert figures(found, "name", "value") == expected

@@ -74,9 +74,10 @@ def test_moves_fail_only_a_strict_run_whose_command_succeeded(cuda, stepper, gra
 def assert_steps_are_credited(trace, steps):
     step = "dense_rank() over (order by correlation) - 1"
     expected = "if(step % 2 = 1, 'step ' || step, 'job')"
+    same_site = "(site, site_line) is not distinct from (caller, caller_line)"
     assert trace.sql(
         f"""select count(*), count(distinct (correlation, start_ns)), min(start_ns >= launched),
-            count(*) filter (region = {expected} and (site, site_line) is not distinct from (caller, caller_line))
+            count(*) filter (region = {expected} and {same_site})
             from (select *, {step} as step from {WORK})"""
     ) == [(NODES * steps, NODES * steps, True, NODES * steps)]
 

@@ -8,8 +8,9 @@ use crate::Result;
 use wakeline_trace::read::Value;
 
 /// SQL for what a reading is called.
-pub const LABEL: &str =
-    "ifnull(name, '(unknown)') || ifnull(' ' || dimensions, '') || ifnull(' on GPU ' || device, '')";
+pub const LABEL: &str = "ifnull(name, '(unknown)') || ifnull(' ' || dimensions, '')";
+/// SQL for what follows that, where nothing else shows the device.
+const ON_GPU: &str = "ifnull(' on GPU ' || device, '')";
 /// SQL that leaves out the derived values that sum up a whole life.
 pub const NO_TOTAL: &str = r#"ifnull(dimensions, '') not like '%"over":"total"%'"#;
 /// SQL for the readings that are drawn over time.
@@ -32,7 +33,7 @@ impl Exporter<'_> {
             from (
                 select *, lead(time_ns) over track as next_ns, min(coverage) over track as least_coverage
                 from (
-                    select host, pid, process, {THREAD} as thread, {LABEL} as label, unit, time_ns, dur_ns,
+                    select host, pid, process, {THREAD} as thread, {LABEL} || {ON_GPU} as label, unit, time_ns, dur_ns,
                         kind is 'count' and ifnull(dur_ns, 0) > 0 as is_rate, value, coverage
                     from counters where {ON_TRACK} and {NO_TOTAL} and time_ns <= {to})
                 window track as (partition by host, pid, thread, label, unit, is_rate order by time_ns
@@ -71,7 +72,7 @@ impl Exporter<'_> {
     /// A counter track cannot have a hole, so a slice says where its line means nothing.
     fn unknown_readings(&mut self) -> Result<()> {
         let sql = format!(
-            "select host, pid, {THREAD}, {LABEL}, time_ns, dur_ns from counters
+            "select host, pid, {THREAD}, {LABEL} || {ON_GPU}, time_ns, dur_ns from counters
             where value is null and {ON_TRACK} and {NO_TOTAL} and {} order by time_ns, dur_ns desc",
             self.overlapping("time_ns", "time_ns + ifnull(dur_ns, 0)")
         );
