@@ -105,6 +105,8 @@ static void run_work(const struct call *call) {
         if (end > busy_until) busy_until = end;
 
         if (is_twist("peer") && strstr(call->name, "Peer")) make_peer_copy(&record);
+        int64_t skew = atoll(getenv("STAND_IN_SKEW_NS") ?: "0");
+        kernel->start += skew, kernel->end += skew;  // Every kind has them in the same place.
         if (is_twist("unfinished") && strstr(call->name, "GraphLaunch"))
             kernel->start = kernel->end = CUPTI_TIMESTAMP_UNKNOWN, holds_unfinished_work = 1;
         if (is_twist("drop") && is_kernel) __sync_fetch_and_add(&dropped, 1);

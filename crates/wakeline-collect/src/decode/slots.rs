@@ -20,6 +20,9 @@ pub struct CallSite {
     pub is_io: bool,
     /// A wait, a wake or a hold of the C library's.
     pub is_wait: bool,
+    /// A GPU runtime's sync or launch.
+    pub is_gpu: bool,
+    pub is_launch: bool,
     /// A wait in one of the libraries that we load into the program.
     pub is_ours: bool,
     /// A sample may show the user's function that it calls for.
@@ -216,6 +219,8 @@ impl<'a> Slots<'a> {
             slot.resolved[role] = Some(Box::new(CallSite {
                 is_io: family.is_io(),
                 is_wait: family.is_wait(),
+                is_gpu: family.channel() == Channel::Gpu && matches!(op, Op::Wait | Op::Launch),
+                is_launch: op == Op::Launch,
                 is_ours: family.is_wait()
                     && slot.module.is_some_and(|module| file_name(module).starts_with(b"libwakeline-")),
                 is_runtime,
