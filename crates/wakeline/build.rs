@@ -15,6 +15,7 @@ fn main() {
     for name in [
         "wakeline-spool",
         "wakeline-preload",
+        "wakeline-demangle",
         "wakeline-gpu",
         "wakeline-nvidia",
         "wakeline-cuda",

@@ -78,6 +78,8 @@ diagnostics! {
         "Run no other CUDA profiler in the process, and have it synchronise its devices before it ends."
     GpuCountersUnavailable "gpu_counters_unavailable" warning
         "Those counters have no rows."
+    GpuCountersLost "gpu_counters_lost" loss
+        "Totals are too low. Leave the collector a core, ask for fewer counters, and check `dmesg`."
     PcSamplingUnavailable "gpu_pc_sampling_unavailable" warning
         "Those kernels have no samples."
     PerfRefused "perf_event_refused" warning

@@ -71,7 +71,7 @@ pub struct Recording {
 impl Options {
     /// `command` is empty for a job without a launcher.
     pub fn prepare(&self, command: &[OsString], libraries: &Libraries) -> Result<Recording> {
-        let request = Request::new(&self.settings)?;
+        let request = Request::new(&self.settings, !command.is_empty())?;
         let libraries = libraries.unpack()?;
         let folder = SpoolFolder::create(self.settings.spool_dir.as_deref())?;
         self.prepare_in(folder.clone(), command, &libraries, request).inspect_err(|_| folder.remove())
@@ -90,7 +90,7 @@ impl Options {
         folder: SpoolFolder,
         command: &[OsString],
         libraries: &Libraries<PathBuf>,
-        Request { formulas, trigger, gpu, notes }: Request,
+        Request { formulas, trigger, gpu, gpu_link, notes }: Request,
     ) -> Result<Recording> {
         let mut clock = Clock::start();
         let mut variables: Vec<(OsString, OsString)> = vec![
@@ -141,6 +141,7 @@ impl Options {
         let started = folder.save_job(&job).and_then(|()| Collector::start(folder, spool, job));
         let mut collector = started.inspect_err(|_| trace_folder::clear(&trace))?;
         collector.trigger = trigger;
+        collector.gpu_link = gpu_link;
         notes.into_iter().for_each(|(diagnostic, cause)| collector.diagnose(diagnostic, cause));
         for (name, unrecorded) in taken {
             collector.diagnose(

@@ -1,6 +1,7 @@
 //! What the code for every GPU vendor shares: what the user asked for, the way to the spool, and what
 //! is known of each launch.
 
+pub mod counters;
 pub mod errno;
 pub mod label;
 pub mod launches;

@@ -3,7 +3,7 @@
 use libc::{Elf64_Phdr, c_int, c_void, dl_phdr_info};
 use std::ffi::{CStr, CString, OsStr};
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::ptr::NonNull;
 use std::slice;
 
@@ -29,6 +29,16 @@ impl Library {
         let path = CString::new(path.as_os_str().as_bytes()).ok()?;
         // SAFETY: the path is terminated.
         found(unsafe { libc::dlopen(path.as_ptr(), libc::RTLD_LAZY | flags) }).map(Self)
+    }
+
+    /// Where the loader found it.
+    pub fn folder(self) -> Option<PathBuf> {
+        let mut origin = [0_u8; libc::PATH_MAX as usize];
+        // SAFETY: the handle is never closed, and the answer is a path.
+        let result =
+            unsafe { libc::dlinfo(self.0.as_ptr(), libc::RTLD_DI_ORIGIN, origin.as_mut_ptr().cast()) };
+        let folder = CStr::from_bytes_until_nul(&origin).ok().filter(|_| result == 0)?;
+        Some(OsStr::from_bytes(folder.to_bytes()).into())
     }
 
     pub fn symbol(self, name: &str) -> Option<NonNull<c_void>> {

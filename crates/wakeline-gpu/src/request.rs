@@ -18,6 +18,7 @@ pub struct Request {
 /// One counter's value. A list of them is the text of a `GpuCounts` record.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Reading {
+    /// As the user wrote it.
     pub name: String,
     pub value: Option<f64>,
     pub unit: Option<String>,

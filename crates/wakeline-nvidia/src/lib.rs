@@ -1,6 +1,8 @@
 //! NVIDIA's libraries, found and called at run time, both inside a program and beside it.
 
+pub mod counters;
 mod cupti;
+pub mod devices;
 pub mod locate;
 
 pub use cupti::{CUPTI_SUCCESS, Cupti, text};

@@ -24,6 +24,25 @@ pub fn cupti() -> Result<Cupti, String> {
         return Cupti::new(library, path);
     }
 
+    search(&loaded)
+}
+
+/// For a process that is not the job's, and so has none of its libraries to go by. It looks among the packages
+/// of each Python on PATH instead.
+pub fn cupti_beside_job() -> Result<Cupti, String> {
+    Library::load(Path::new("libcuda.so.1")).ok_or("NVIDIA's driver, libcuda.so.1, is not found")?;
+    let programs = env::var_os("PATH").unwrap_or_default();
+    let libraries =
+        env::split_paths(&programs).filter_map(|folder| folder.parent()?.join("lib").read_dir().ok());
+    let pythons =
+        libraries.flatten().flatten().map(|entry| entry.path()).filter(|path| is_named(path, "python3"));
+    let packages =
+        pythons.flat_map(|python| ["site-packages", "dist-packages"].map(|name| python.join(name)));
+    search(&packages.collect::<Vec<_>>())
+}
+
+/// `loaded` are the paths that say where the program's libraries are.
+fn search(loaded: &[PathBuf]) -> Result<Cupti, String> {
     let driver = driver_major_version().ok_or("the CUDA driver does not tell its version")?;
     let mut names: Vec<_> = MAJOR_VERSIONS.into_iter().filter(|&major| major <= driver).collect();
     if names.is_empty() {
@@ -33,7 +52,7 @@ pub fn cupti() -> Result<Cupti, String> {
     names.sort_by_key(|major| !loaded.iter().any(|path| is_named(path, &format!("libcudart.so.{major}"))));
     let names: Vec<_> = names.iter().map(|major| format!("libcupti.so.{major}")).collect();
 
-    let folders = folders(&loaded);
+    let folders = folders(loaded);
     for path in names.iter().flat_map(|name| folders.iter().map(move |folder| folder.join(name))) {
         if let Some(library) = Library::load(&path) {
             return Cupti::new(library, &path);

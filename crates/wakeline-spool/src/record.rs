@@ -163,7 +163,7 @@ records! {
         launched: Ticks, observed: Ticks
     }
     /// The counters of one kernel, which thread `tid` launched. Text: its readings, as JSON.
-    35 GpuCounts { tid: u32; device: i64, correlation: i64, start: Ticks, end: Ticks }
+    35 GpuCounts { tid: u32; device: i64, correlation: i64, start: MonotonicNs, dur_ns: i64 }
 
     /// The samples of one instruction that stalled for one reason. A `line` of zero is unknown. Text: the
     /// kernel, the function that holds the instruction, its source file and the reason, parted by zeros.

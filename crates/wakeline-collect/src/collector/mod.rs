@@ -4,6 +4,7 @@
 //! been read. Whenever the collector is killed, the checkpoint and the spool hold everything once.
 
 mod counting;
+mod gpu_counting;
 mod reporting;
 mod sampling;
 mod sealing;
@@ -11,9 +12,10 @@ mod telemetry;
 mod watchers;
 
 use crate::clock::Clock;
-use crate::counting::Reader;
+use crate::counting::{GpuTotals, Reader};
 use crate::decode::{Census, Decoder};
 use crate::diagnostics::Diagnostic;
+use crate::gpu_counting::Link;
 use crate::job::Job;
 use crate::output::{Output, Rows, retention};
 use crate::samples::StackNames;
@@ -54,6 +56,7 @@ struct State {
     output: Output,
     openings: Openings,
     accounts: Accounts,
+    gpu_totals: GpuTotals,
     /// The header's counts, as far as they are in `diagnostics`.
     lost_events: u64,
     lost_details: u64,
@@ -70,6 +73,7 @@ impl State {
             output,
             openings: Openings::default(),
             accounts: Accounts::default(),
+            gpu_totals: GpuTotals::default(),
             lost_events: 0,
             lost_details: 0,
             header_is_damaged: false,
@@ -89,6 +93,7 @@ pub struct Collector {
     /// The counter that the sampler is to follow.
     pub(crate) trigger: Option<Trigger>,
     reader: Option<Reader>,
+    pub(crate) gpu_link: Option<Link>,
     stacks: StackNames,
     telemetry: telemetry::Telemetry,
     rows: Rows,
@@ -154,6 +159,7 @@ impl Collector {
             sampler: None,
             trigger: None,
             reader: None,
+            gpu_link: None,
             stacks: StackNames::default(),
             telemetry: Default::default(),
             job,

@@ -2,6 +2,7 @@
 
 use super::Collector;
 use crate::counting::Reader;
+use crate::gpu_counting::Order;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use wakeline_sample::{Prepared, Sampler};
 
@@ -27,19 +28,22 @@ impl Collector {
     }
 
     /// Has them report everything up to now.
-    pub(crate) fn flush_watchers(&self) {
+    pub(crate) fn flush_watchers(&mut self) {
         self.sampler.iter().for_each(Sampler::flush);
         self.reader.iter().for_each(Reader::flush);
+        self.order_gpu_counting(&Order::Flush);
     }
 
     pub(super) fn hear_watchers(&mut self) {
         self.take_samples();
         self.take_counts();
+        self.take_gpu_counts();
     }
 
     pub(super) fn finish_watching(&mut self) {
         self.sampler.iter_mut().for_each(Sampler::finish);
         self.reader.iter_mut().for_each(Reader::pause);
         self.hear_watchers();
+        self.finish_gpu_counting();
     }
 }

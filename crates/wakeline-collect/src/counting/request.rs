@@ -3,10 +3,12 @@
 use super::Formulas;
 use crate::control::is_enabled;
 use crate::diagnostics::Diagnostic;
+use crate::gpu_counting::{Link, Wanted, is_gpu_counter};
 use anyhow::{Result, bail, ensure};
 use wakeline_counters::cpu::{self, Plan};
 use wakeline_counters::derive::{Catalogue, Metrics, Operand};
 use wakeline_counters::telemetry;
+use wakeline_gpu::counters::portable;
 use wakeline_settings::{GpuApi, Settings};
 use wakeline_spool::Channel;
 
@@ -14,6 +16,7 @@ pub struct Request {
     pub formulas: Formulas,
     pub trigger: Option<cpu::Trigger>,
     pub gpu: wakeline_gpu::Request,
+    pub gpu_link: Option<Link>,
     /// What the trace must say of it.
     pub notes: Vec<(Diagnostic, String)>,
 }
@@ -31,18 +34,29 @@ impl Catalogue for Known {
             is_unavailable: cpu::check(name).is_err(),
             ..Operand::default()
         };
-        cpu::is_known(name).then(of_cpu).or_else(|| is_telemetry(name).then(Operand::default))
+        let of_gpu = || Operand { dimensions: Some(Vec::new()), ..Operand::default() };
+        let other =
+            || is_gpu_counter(name).then(of_gpu).or_else(|| is_telemetry(name).then(Operand::default));
+        cpu::is_known(name).then(of_cpu).or_else(other)
     }
 
     fn nearest(&self, name: &str) -> Option<String> {
         let is_near = |known: &&str| strsim::damerau_levenshtein(known, &name.to_lowercase()) <= 3;
-        telemetry::names().find(is_near).map(Into::into).or_else(|| cpu::nearest(name))
+        telemetry::names()
+            .chain(portable::names())
+            .find(is_near)
+            .map(Into::into)
+            .or_else(|| cpu::nearest(name))
     }
 }
 
 impl Request {
-    pub fn new(settings: &Settings) -> Result<Self> {
-        let wanted: Vec<String> = settings.counters.iter().map(|name| name.0.clone()).collect();
+    pub fn new(settings: &Settings, has_launcher: bool) -> Result<Self> {
+        if let Some(name) = settings.counters.iter().find(|name| is_of_gpu(&name.0)) {
+            bail!("{} is a counter of the GPU\nhint: name it in --gpu-counters", name.0);
+        }
+        let wanted: Vec<String> =
+            settings.counters.iter().chain(&settings.gpu_counters).map(|name| name.0.clone()).collect();
         let metrics = Metrics::new(&settings.derive.0, &wanted, &Known)?;
         let mut names: Vec<String> = wanted.into_iter().filter(|name| !metrics.defines(name)).collect();
         let mut together = Vec::new();
@@ -54,8 +68,9 @@ impl Request {
                     names.push(input.clone());
                 }
             }
-            together.push(inputs);
+            together.extend(Some(inputs).filter(|inputs| !inputs.iter().any(|input| is_of_gpu(input))));
         }
+        let of_gpu = Wanted::new(settings, take_gpu_names(&mut names, settings, &metrics))?;
         let mut absent = Vec::new();
         names.retain(|name| {
             let cause = match () {
@@ -121,12 +136,32 @@ impl Request {
         let gpu = wakeline_gpu::Request {
             records_every_call: settings.gpu_api == GpuApi::All,
             samples_pcs: settings.gpu_pc_sampling.0,
-            kernel_counters: Vec::new(),
+            kernel_counters: of_gpu.of_kernels(),
             kernels: settings.kernels.as_ref().map(|pattern| pattern.as_str().into()),
             kernel_launches: settings.kernel_launches.map(|span| [span.first, span.last]),
         };
-        Ok(Self { formulas: Formulas::new(plan, metrics), trigger, gpu, notes })
+        let gpu_link = of_gpu.prepare(has_launcher, &mut notes)?;
+        Ok(Self { formulas: Formulas::new(plan, metrics), trigger, gpu, gpu_link, notes })
     }
+}
+
+fn is_of_gpu(name: &str) -> bool {
+    is_gpu_counter(name) && !cpu::is_known(name)
+}
+
+/// Each once, with whatever else `--gpu-counters` names that nothing here accounts for.
+fn take_gpu_names(names: &mut Vec<String>, settings: &Settings, metrics: &Metrics) -> Vec<String> {
+    let is_listed = |name: &str| settings.gpu_counters.iter().any(|listed| listed.0 == name);
+    let is_for_gpu = |name: &mut String| {
+        is_of_gpu(name) || is_listed(name) && !is_telemetry(name) && !metrics.is_only_in_file(name)
+    };
+    let mut taken: Vec<String> = Vec::new();
+    for name in names.extract_if(.., is_for_gpu) {
+        if !taken.iter().any(|earlier| earlier.eq_ignore_ascii_case(&name)) {
+            taken.push(name);
+        }
+    }
+    taken
 }
 
 fn unavailable(aim: String, cause: &str) -> (Diagnostic, String) {
@@ -136,10 +171,11 @@ fn unavailable(aim: String, cause: &str) -> (Diagnostic, String) {
 /// Counters, a process's telemetry and the host's are each read at their own moments.
 fn check_one_source(metric: &str, inputs: &[String]) -> Result<()> {
     let source = |name: &str| is_telemetry(name).then(|| name.split('.').next().map(str::to_lowercase));
+    let source = |name: &str| (is_of_gpu(name), source(name));
     match inputs.iter().find(|input| source(input) != source(&inputs[0])) {
         Some(other) => bail!(
             "{metric} mixes {} with {other}, and they are not read together\n\
-             hint: use only counters, only `process.` telemetry or only `host.` telemetry in one metric",
+             hint: use only CPU counters, only GPU counters, only `process.` telemetry or only `host.` telemetry in one metric",
             inputs[0]
         ),
         None => Ok(()),

@@ -1,6 +1,6 @@
 //! From counts to the rows of `counters`, derived ones included.
 
-use super::Counts;
+use super::{Counts, GpuTotals};
 use crate::clock::EpochNs;
 use crate::diagnostics::Diagnostic;
 use crate::output::Rows;
@@ -22,6 +22,9 @@ pub enum Scope<'a> {
     Host,
     Process,
     Thread(u32),
+    Device,
+    /// With the thread that launched it. Totals have none.
+    Kernel(Option<u32>),
     /// With its name. Its totals have no thread.
     Region(Option<u32>, &'a Text),
 }
@@ -39,6 +42,7 @@ pub struct Stretch<'a> {
 pub struct Totals {
     process: Total,
     regions: HashMap<String, Total>,
+    pub kernels: GpuTotals,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -56,7 +60,7 @@ pub struct Formulas {
     labels: Vec<(Text, Text)>,
     /// `count` and `derived`, and the scopes.
     kinds: [Text; 2],
-    scopes: [Text; 4],
+    scopes: [Text; 6],
     complaints: HashSet<String>,
 }
 
@@ -70,7 +74,7 @@ impl Formulas {
                 .map(|counter| (counter.name.as_str().into(), unit(&counter.unit)))
                 .collect(),
             kinds: ["count", "derived"].map(Text::from),
-            scopes: ["host", "process", "thread", "region"].map(Text::from),
+            scopes: ["host", "process", "thread", "region", "device", "kernel"].map(Text::from),
             complaints: HashSet::default(),
             plan,
             metrics,
@@ -126,6 +130,7 @@ impl Formulas {
     }
 
     pub fn push_totals(&mut self, rows: &mut Rows, origin: &Origin, totals: &Totals) {
+        self.push_gpu_totals(rows, origin, Scope::Kernel(None), &totals.kernels);
         let regions = totals.regions.iter().map(|(name, total)| (Some(Text::from(name.as_str())), total));
         for (name, total) in regions.chain([(None, &totals.process)]) {
             let Some(start) = total.first_start else { continue };
@@ -184,7 +189,7 @@ impl Formulas {
         }
     }
 
-    fn push(
+    pub(super) fn push(
         &self,
         rows: &mut Rows,
         stretch: &Stretch,
@@ -198,6 +203,8 @@ impl Formulas {
             Scope::Process => (1, None, &Text::NULL),
             Scope::Thread(tid) => (2, Some(tid), &Text::NULL),
             Scope::Region(tid, name) => (3, tid, name),
+            Scope::Device => (4, None, &Text::NULL),
+            Scope::Kernel(tid) => (5, tid, &Text::NULL),
         };
         rows.push(&CounterRow {
             origin: stretch.origin,
@@ -229,7 +236,7 @@ impl Totals {
                 }
                 self.regions.get_mut(name).filter(|_| !counts.0.is_empty())
             }
-            Scope::Host | Scope::Thread(_) => None,
+            Scope::Host | Scope::Thread(_) | Scope::Device | Scope::Kernel(_) => None,
         };
         if let Some(total) = total {
             total.counts.add(counts);

@@ -65,6 +65,7 @@ pub fn run(options: &Options, command: &[OsString], libraries: &Libraries) -> Re
     let program = find_program(command)?;
     let signals = Signals::block();
     let Recording { mut collector, trace, variables } = options.prepare(command, libraries)?;
+    collector.start_gpu_counting();
     let count = collector.prepare_counting();
     let sampler = collector.prepare_sampling();
     collector.start_telemetry();

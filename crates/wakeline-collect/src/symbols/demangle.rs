@@ -1,5 +1,6 @@
 //! From a symbol to the name that its author wrote.
 
+use wakeline_demangle::fortran;
 use wakeline_trace::Text;
 
 /// What compilers append to a copy or a part of a function.
@@ -8,14 +9,7 @@ const CLONES: [&str; 8] =
 
 pub fn demangle(symbol: &[u8]) -> Text {
     let Ok(symbol) = std::str::from_utf8(symbol) else { return Text::escape(symbol) };
-    let name = match symbol {
-        // The demangler would also read a plain `f` as the type `float`.
-        _ if symbol.starts_with("_Z") || symbol.starts_with("_R") => {
-            addr2line::demangle_auto(symbol.into(), None)
-        }
-        _ => fortran(symbol).map_or(symbol.into(), Into::into),
-    };
-    Text::escape(name.as_bytes())
+    Text::escape(wakeline_demangle::demangle(symbol).as_bytes())
 }
 
 /// The same for all of a function's parts and versions.
@@ -33,16 +27,6 @@ pub fn function_name(symbol: &[u8], is_fortran: bool) -> Text {
         .strip_suffix('_')
         .filter(|name| is_fortran && fortran(symbol).is_none() && !name.ends_with('_'));
     demangle(plain.unwrap_or(symbol).as_bytes())
-}
-
-/// A procedure in a module, as gfortran, Intel's compilers and flang write it.
-fn fortran(symbol: &str) -> Option<String> {
-    let (module, procedure) = None
-        .or_else(|| symbol.strip_prefix("__")?.split_once("_MOD_"))
-        .or_else(|| symbol.strip_suffix('_')?.split_once("_mp_"))
-        .or_else(|| symbol.strip_prefix("_QM")?.rsplit_once('P'))
-        .or_else(|| Some(("", symbol.strip_prefix("_QP")?)))?;
-    Some(if module.is_empty() { procedure.into() } else { format!("{module}::{procedure}") })
 }
 
 #[cfg(test)]

@@ -2,7 +2,7 @@
 
 use super::{Device, field, read};
 use crate::loaded::Library;
-use std::ffi::{CStr, CString, c_void};
+use std::ffi::{CStr, c_void};
 use std::path::Path;
 
 type Handle = *mut c_void;
@@ -69,11 +69,5 @@ fn ask_nvml() -> Option<Vec<Found>> {
 
 /// The first CUPTI that loads without a job's own libraries to go by.
 pub fn cupti() -> Option<String> {
-    let homes = std::env::var("CUDA_HOME").into_iter().chain(["/usr/local/cuda".into()]);
-    let folders = homes.flat_map(|home| [format!("{home}/lib64/"), format!("{home}/extras/CUPTI/lib64/")]);
-    let mut paths = [String::new()]
-        .into_iter()
-        .chain(folders)
-        .flat_map(|folder| [13, 12].map(|major| format!("{folder}libcupti.so.{major}")));
-    paths.find(|path| CString::new(path.as_str()).is_ok_and(|path| Library::open(&path).is_some()))
+    wakeline_nvidia::locate::cupti_beside_job().ok().map(|cupti| cupti.path.display().to_string())
 }

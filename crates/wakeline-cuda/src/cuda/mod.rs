@@ -18,6 +18,7 @@ mod activity;
 mod buffers;
 mod calls;
 mod catalogue;
+mod counting;
 mod cupti;
 mod handover;
 mod imports;

@@ -81,6 +81,7 @@ fn enable(cupti: &'static Cupti, subscriber: Subscriber) -> Result<(), String> {
         cupti.base.check("trace the device", (cupti.enable_activity)(kind))?;
     }
     calls::enable(cupti, subscriber)?;
+    super::counting::enable(cupti, subscriber)?;
     let flusher = thread::Builder::new().name("wakeline-cuda".into());
     flusher
         .spawn(move || flush_until_the_end(cupti, subscriber))
@@ -93,6 +94,9 @@ pub fn end(ending: Ending) {
     // By pid, since not every way to fork runs the handlers.
     if OWNER_PID.load(Ordering::Relaxed) != process::id() {
         return;
+    }
+    if ending == Ending::Handover {
+        super::counting::let_go();
     }
     let mut phase = lock_phase();
     if *phase != Phase::Recording {
@@ -163,12 +167,12 @@ extern "C" fn now_ns<const CLOCK: libc::clockid_t>() -> u64 {
 }
 
 /// Blocks every signal on this thread until it is dropped.
-struct BlockedSignals {
+pub struct BlockedSignals {
     before: libc::sigset_t,
 }
 
 impl BlockedSignals {
-    fn new() -> Self {
+    pub fn new() -> Self {
         // SAFETY: a signal set is plain bits.
         unsafe {
             let (mut all, mut before) = (mem::zeroed(), mem::zeroed());

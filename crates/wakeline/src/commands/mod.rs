@@ -27,6 +27,8 @@ pub enum Command {
     Collect(collect::Collect),
     List(list::List),
     Doctor(doctor::Doctor),
+    #[command(name = wakeline_collect::SERVER_COMMAND, hide = true)]
+    ServeGpuCounters,
 }
 
 impl Command {
@@ -41,6 +43,7 @@ impl Command {
             Self::Ctl(command) => command.execute(),
             Self::List(command) => command.execute(),
             Self::Doctor(command) => command.execute(),
+            Self::ServeGpuCounters => wakeline_collect::serve_gpu_counters(),
         }
     }
 }

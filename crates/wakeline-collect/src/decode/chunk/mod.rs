@@ -1,6 +1,7 @@
 //! Decoding the records of one chunk.
 
 mod calls;
+mod gpu_counts;
 mod life;
 
 use super::census::Census;
@@ -113,6 +114,7 @@ impl Reading<'_> {
                 (Record::WaitEnd(end), _) => self.wait_end(&end, &mut slots),
                 (Record::Hold(hold), _) => self.hold(&hold, &mut slots)?,
                 (Record::Holder(holder), _) => self.holder(&holder, &mut slots)?,
+                (Record::GpuCounts(counts), text) => self.gpu_counts(&counts, text)?,
                 (Record::RegionBegin(begin), text) => {
                     let region = self.region(begin.source, text, Some(begin.depth), begin.at);
                     self.nest(stack_of(begin.source, begin.domain, self.lane), begin.depth, region);

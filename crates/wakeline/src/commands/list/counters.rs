@@ -42,5 +42,7 @@ pub fn text(rows: Vec<Json>, all: bool) -> String {
             format!("{} more do not work here. `wakeline list counters --all` says why.\n", absent.len())
         }
     };
-    format!("{}\n{rest}", super::table(&working, &["name", "family", "unit", "description"]))
+    let has_gpu = working.iter().any(|row| row["family"] == "gpu");
+    let gpu = if has_gpu { "`wakeline list counters --gpu` shows the GPU's own names.\n" } else { "" };
+    format!("{}\n{gpu}{rest}", super::table(&working, &["name", "family", "unit", "description"]))
 }

@@ -1,5 +1,6 @@
 mod counters;
 mod devices;
+mod gpu_counters;
 mod settings;
 
 use super::reading::print;
@@ -24,6 +25,9 @@ enum Topic {
         /// Also those that do not, with the cause. JSON always has them
         #[arg(long)]
         all: bool,
+        /// Only those for --gpu-counters, with the thousands of names that the GPU's vendor gives
+        #[arg(long)]
+        gpu: bool,
     },
     /// CPUs, NUMA nodes and GPUs
     Devices,
@@ -34,13 +38,15 @@ enum Topic {
 impl List {
     pub fn execute(self) -> anyhow::Result<()> {
         let rows = match &self.topic {
-            Topic::Counters { .. } => counters::describe(),
+            Topic::Counters { gpu: true, .. } => gpu_counters::describe(true),
+            Topic::Counters { .. } => [counters::describe(), gpu_counters::describe(false)].concat(),
             Topic::Devices => devices::describe()?,
             Topic::Settings(flags) => settings::describe(&flags.resolve()?),
         };
         let text = match self.topic {
             _ if self.json => serde_json::to_string_pretty(&rows)? + "\n",
-            Topic::Counters { all } => counters::text(rows, all),
+            Topic::Counters { gpu: true, .. } => gpu_counters::text(rows),
+            Topic::Counters { all, .. } => counters::text(rows, all),
             Topic::Devices => devices::text(rows),
             Topic::Settings(_) => table(&rows, &["name", "variable", "value", "source", "help"]),
         };

@@ -1,0 +1,247 @@
+//! Kernel mode of `--gpu-counters`: the range profiler is started and stopped around each chosen launch.
+//!
+//! It follows the driver's calls, through which the runtime's go too. By then the context exists.
+
+mod abi;
+mod pause;
+mod turns;
+
+use super::abi::{CUPTI_API_ENTER, CUPTI_CB_DOMAIN_DRIVER_API, CUpti_CallbackData};
+use super::buffers;
+use super::cupti::{Cupti, Subscriber};
+use super::session::{self, BlockedSignals};
+use abi::*;
+use pause::TracingPaused;
+use std::cell::Cell;
+use std::collections::BTreeSet;
+use std::ffi::{CStr, c_void};
+use std::mem::ManuallyDrop;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::sync::{Mutex, OnceLock, PoisonError};
+use std::time::Duration;
+use turns::{Profiler, Turn};
+use wakeline_gpu::counters::{Choice, CountedLaunch, Refusal};
+use wakeline_gpu::{launches, spool};
+use wakeline_nvidia::counters::{Api, RangeProfiler};
+use wakeline_spool::record::UNKNOWN;
+use wakeline_spool::{Channel, Trouble};
+
+/// CUPTI cannot be asked for its highest callback id.
+const ID_LIMIT: u32 = 2048;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Role {
+    Launch,
+    GraphLaunch,
+    BeginCapture,
+    EndCapture,
+}
+
+struct Counting {
+    /// By the driver's callback id.
+    roles: Vec<Option<Role>>,
+    choice: Mutex<Choice>,
+    /// Streams that are being captured. The profiler's wait for the device would break a capture.
+    captures: AtomicU32,
+    has_let_go: AtomicBool,
+}
+
+struct OpenCall {
+    id: u32,
+    /// While the profiler is on. Tracing resumes before the next launch gets its turn.
+    counted: Option<(CountedLaunch, TracingPaused)>,
+    turn: Turn,
+}
+
+static COUNTING: OnceLock<Counting> = OnceLock::new();
+
+thread_local! {
+    /// With no destructor, it still works in the program's own `atexit` handlers.
+    static OPEN: Cell<Option<ManuallyDrop<OpenCall>>> = const { Cell::new(None) };
+    /// CUPTI may use the driver on our behalf.
+    static IS_IN_CALLBACK: Cell<bool> = const { Cell::new(false) };
+}
+
+fn role_of(callback: &str) -> Option<Role> {
+    match callback.split('_').next()? {
+        "cuLaunchHostFunc" => None,
+        "cuGraphLaunch" => Some(Role::GraphLaunch),
+        "cuStreamEndCapture" => Some(Role::EndCapture),
+        name if name.starts_with("cuStreamBeginCapture") => Some(Role::BeginCapture),
+        name => name.starts_with("cuLaunch").then_some(Role::Launch),
+    }
+}
+
+pub fn enable(cupti: &Cupti, subscriber: Subscriber) -> Result<(), String> {
+    if spool::request().kernel_counters.is_empty() {
+        return Ok(());
+    }
+    let counting = COUNTING.get_or_init(|| Counting {
+        roles: (0..ID_LIMIT)
+            .map(|id| cupti.callback_name(CUPTI_CB_DOMAIN_DRIVER_API, id).and_then(role_of))
+            .collect(),
+        choice: Choice::new(spool::request()).into(),
+        captures: 0.into(),
+        has_let_go: false.into(),
+    });
+    let calls =
+        (0..).zip(&counting.roles).filter_map(|(id, role)| role.map(|_| (CUPTI_CB_DOMAIN_DRIVER_API, id)));
+    for (domain, id) in
+        calls.chain([(CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING)])
+    {
+        // SAFETY: the subscriber is current.
+        cupti
+            .base
+            .check("enable a callback", unsafe { (cupti.enable_callback)(1, subscriber, domain, id) })?;
+    }
+    Ok(())
+}
+
+/// Leaves the counters to another client of CUPTI.
+pub fn let_go() {
+    let Some(counting) = COUNTING.get() else { return };
+    counting.has_let_go.store(true, Relaxed);
+    for context in turns::contexts() {
+        Turn::replace(context, Profiler::GivenUp);
+    }
+}
+
+/// # Safety
+/// The arguments are those of a callback from CUPTI.
+pub unsafe fn on_callback(domain: u32, id: u32, details: *const c_void) {
+    let Some(counting) = COUNTING.get().filter(|_| !IS_IN_CALLBACK.replace(true)) else { return };
+    if (domain, id) == (CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING) {
+        // SAFETY: this is what CUPTI passes in that domain.
+        let context = unsafe { (*details.cast::<CUpti_ResourceData>()).context };
+        // The next context may get the same address.
+        Turn::replace(context, Profiler::Untried);
+    } else if let (CUPTI_CB_DOMAIN_DRIVER_API, Some(Some(role))) = (domain, counting.roles.get(id as usize)) {
+        // SAFETY: as above. A name is terminated, and each of these functions returns a status.
+        unsafe {
+            let call = &*details.cast::<CUpti_CallbackData>();
+            if call.callbackSite == CUPTI_API_ENTER {
+                let has_name = *role == Role::Launch && !call.symbolName.is_null();
+                let symbol = if has_name { CStr::from_ptr(call.symbolName) } else { c"" };
+                counting.enter(id, *role, call.context, &symbol.to_string_lossy());
+            } else {
+                counting.leave(id, *role, call.correlationId, call.functionReturnValue.as_ref().copied());
+            }
+        }
+    }
+    IS_IN_CALLBACK.set(false);
+}
+
+impl Counting {
+    fn enter(&self, id: u32, role: Role, context: usize, symbol: &str) {
+        if let Some(outer) = OPEN.take() {
+            return OPEN.set(Some(outer));
+        }
+        if role == Role::BeginCapture {
+            self.captures.fetch_add(1, Relaxed);
+        }
+        let Some(mut turn) = Turn::wait_for(context, Duration::MAX) else { return };
+        let recorder =
+            spool::recording(Channel::Gpu).filter(|_| context != 0 && !self.has_let_go.load(Relaxed));
+        let counted = recorder.filter(|_| self.chooses(role, symbol, &mut turn)).and_then(|recorder| {
+            let pause = start(&mut turn)?;
+            Some((CountedLaunch::begin(recorder, symbol), pause))
+        });
+        OPEN.set(Some(ManuallyDrop::new(OpenCall { id, counted, turn })));
+    }
+
+    fn chooses(&self, role: Role, symbol: &str, turn: &mut Turn) -> bool {
+        let mut choice = self.choice.lock().unwrap_or_else(PoisonError::into_inner);
+        let is_capturing = self.captures.load(Relaxed) > 0;
+        if choice.is_spent() {
+            drop(choice);
+            if !is_capturing {
+                turn.profiler = Profiler::GivenUp;
+            }
+            return false;
+        }
+        let (what, cause) = match role {
+            Role::GraphLaunch => ("the kernels of a graph", "they are launched together"),
+            Role::Launch if !choice.matches(symbol) => return false,
+            Role::Launch if is_capturing => {
+                ("launches while a stream is being captured", "that would end the capture")
+            }
+            Role::Launch if !choice.takes_next() => return false,
+            Role::Launch if Choice::is_collective(symbol) => {
+                ("kernels that communicate, such as NCCL's", "run alone, they would hang")
+            }
+            Role::Launch => return true,
+            Role::BeginCapture | Role::EndCapture => return false,
+        };
+        complain(what, Refusal::new(cause, "`--gpu-counter-mode device` includes them"));
+        false
+    }
+
+    fn leave(&self, id: u32, role: Role, correlation_id: u32, result: Option<u32>) {
+        let open = match OPEN.take() {
+            Some(open) if open.id == id => ManuallyDrop::into_inner(open),
+            outer => return OPEN.set(outer),
+        };
+        let has_capture_ended = match (role, result) {
+            (Role::BeginCapture, _) => result != Some(CUDA_SUCCESS),
+            (Role::EndCapture, Some(result)) => {
+                [CUDA_SUCCESS, CUDA_ERROR_STREAM_CAPTURE_INVALIDATED, CUDA_ERROR_STREAM_CAPTURE_UNJOINED]
+                    .contains(&result)
+            }
+            _ => false,
+        };
+        if has_capture_ended {
+            let _ = self.captures.fetch_update(Relaxed, Relaxed, |captures| captures.checked_sub(1));
+        }
+        let mut turn = open.turn;
+        let Some((launch, _pause)) = open.counted else { return };
+        let Profiler::Ready(profiler) = &mut turn.profiler else { return };
+        match profiler.finish() {
+            _ if result != Some(CUDA_SUCCESS) => {}
+            Ok(Some(counts)) => {
+                let correlation = launches::lock().correlation(correlation_id);
+                launch.record(profiler.device, correlation, counts);
+                buffers::expect_one_kernel_less();
+            }
+            Ok(None) => {
+                complain("some launches", Refusal::new("CUPTI gave no values for them", "try device mode"))
+            }
+            Err(refusal) => give_up(&mut turn, refusal),
+        }
+    }
+}
+
+/// `None` unless the profiler is now on.
+fn start(turn: &mut Turn) -> Option<TracingPaused> {
+    static API: OnceLock<Result<&Api, Refusal>> = OnceLock::new();
+    let (cupti, names) = (session::cupti()?, &spool::request().kernel_counters);
+    let mut attempt = || {
+        // CUPTI may start threads, which must not take the program's signals.
+        let _signals = BlockedSignals::new();
+        if matches!(turn.profiler, Profiler::GivenUp) {
+            return Ok(None);
+        }
+        let pause = TracingPaused::new(cupti);
+        if matches!(turn.profiler, Profiler::Untried) {
+            let api = API.get_or_init(|| Api::new(&cupti.base)).clone()?;
+            turn.profiler = Profiler::Ready(RangeProfiler::new(api, turn.context, names, &mut complain)?);
+        }
+        let Profiler::Ready(profiler) = &mut turn.profiler else { return Ok(None) };
+        profiler.start().map(|()| Some(pause))
+    };
+    attempt().map_err(|refusal| give_up(turn, refusal)).ok().flatten()
+}
+
+fn give_up(turn: &mut Turn, refusal: Refusal) {
+    turn.profiler = Profiler::GivenUp;
+    complain(&spool::request().kernel_counters.join(", "), refusal);
+}
+
+/// Says each thing once.
+fn complain(what: &str, refusal: Refusal) {
+    static SAID: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+    let sentence = refusal.sentence(what);
+    if SAID.lock().unwrap_or_else(PoisonError::into_inner).insert(sentence.clone()) {
+        spool::notice(Trouble::GpuCountersUnavailable, UNKNOWN, &sentence);
+    }
+}

@@ -1,0 +1,69 @@
+//! A counted launch, on its way to the spool. Tracing would add to the counts, so its row in `gpu` comes from
+//! here too.
+
+use crate::label::Label;
+use crate::{Reading, spool};
+use wakeline_spool::plugin::{Loss, Recorder};
+use wakeline_spool::record::{Gpu, GpuCounts, MAX_TEXT_BYTES, UNKNOWN};
+use wakeline_spool::{GpuKind, MonotonicNs, Ticks, Trouble};
+
+pub struct KernelCounts {
+    /// How long the kernel ran.
+    pub dur_ns: i64,
+    pub readings: Vec<Reading>,
+}
+
+/// From just before the launch, which returns once the kernel has run.
+pub struct CountedLaunch {
+    recorder: &'static Recorder,
+    symbol: String,
+    launched: Ticks,
+    launched_ns: u64,
+}
+
+impl CountedLaunch {
+    pub fn begin(recorder: &'static Recorder, symbol: &str) -> Self {
+        Self { recorder, symbol: symbol.into(), launched: (recorder.now)(), launched_ns: monotonic_ns() }
+    }
+
+    /// On the thread that launched it.
+    pub fn record(self, device: i64, correlation: i64, KernelCounts { dur_ns, readings }: KernelCounts) {
+        let Self { recorder, launched, .. } = self;
+        // SAFETY: the system call has no arguments.
+        let tid = unsafe { libc::syscall(libc::SYS_gettid) } as u32;
+        // All that is known is that it ran within the call.
+        let start = self.launched_ns + (monotonic_ns() - self.launched_ns).saturating_sub(dur_ns as u64) / 2;
+        let work = Gpu {
+            kind: GpuKind::Kernel,
+            tid,
+            start: MonotonicNs(start),
+            end: MonotonicNs(start + dur_ns as u64),
+            device,
+            stream: UNKNOWN,
+            correlation,
+            bytes: UNKNOWN,
+            launched,
+            observed: (recorder.now)(),
+        };
+        recorder.append(&work, Label::new(&mut Vec::new(), self.symbol.as_bytes()).finish(), Loss::Event);
+
+        match serde_json::to_vec(&readings) {
+            Ok(json) if json.len() <= MAX_TEXT_BYTES => {
+                let counts = GpuCounts { tid, device, correlation, start: work.start, dur_ns };
+                recorder.append(&counts, &json, Loss::Event);
+            }
+            _ => spool::notice(
+                Trouble::GpuCountersUnavailable,
+                1,
+                "A launch's values do not fit; ask for fewer",
+            ),
+        }
+    }
+}
+
+fn monotonic_ns() -> u64 {
+    let mut now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: `now` is a place for the answer.
+    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut now) };
+    now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
+}
