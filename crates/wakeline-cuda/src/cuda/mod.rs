@@ -20,8 +20,10 @@ mod calls;
 mod catalogue;
 mod counting;
 mod cupti;
+mod effects;
 mod handover;
 mod imports;
+mod overdue;
 mod session;
 
 use std::sync::atomic::{AtomicBool, Ordering};
