@@ -139,7 +139,8 @@ def test_a_metrics_inputs_are_counted_unasked(gpu, tmp_path, mode):
     trace = gpu.record(tmp_path, "a:6400 b:3200", settings)
     assert sums(trace) == {READ: 9600, "sm__inst_executed.sum": 300}
     derived = trace.sql(
-        "select distinct dimensions, round(value, 6), scope, device from counters where name = 'each' and value > 0"
+        """select distinct dimensions, round(value, 6), scope, device from counters
+           where name = 'each' and value > 0"""
     )
     assert set(derived) == {(None, 32, mode, 0), ('{"over":"total"}', 32, mode, 0)}
 
@@ -191,24 +192,27 @@ def test_no_gpu_and_an_old_cupti_are_diagnosed(gpu, tmp_path, mode):
 
     old = shutil.copy(gpu.tracing.cupti[13], tmp_path)
     environment = gpu.environment(tmp_path, LD_LIBRARY_PATH=f"{os.path.dirname(old)}:{gpu.driver.parent}")
-    if mode == "device":
-        trace = record(tmp_path, "true", settings=settings, env=environment)
-        [message] = messages(trace)
-        assert "12.6" in message and not sums(trace)
+    trace = record(tmp_path, *gpu.tracing.player, "init", "replay", settings=settings, env=environment)
+    [message] = [message for message in messages(trace) if READ in message]
+    assert "12.6" in message and not sums(trace)
 
 
 @pytest.mark.parametrize(
     ("variables", "words"),
     [
-        ({"STAND_IN_OVERFLOWS": "1"}, "overflowed"),
+        ({"STAND_IN_ROOM": "2"}, "overflowed"),
         ({"STAND_IN_FAILS": "cuptiPmSamplingDecodeData -1"}, "died"),
     ],
 )
 def test_an_overflow_or_a_crash_is_a_loss_that_the_job_survives(gpu, tmp_path, variables, words):
-    [message] = messages(
-        gpu.record(tmp_path, "a:1", f"--gpu-counters {READ}", **variables), "gpu_counters_lost"
-    )
-    assert words in message
+    lost = messages(gpu.record(tmp_path, "nap", f"--gpu-counters {READ}", **variables), "gpu_counters_lost")
+    assert lost and all(words in message for message in lost)
+
+
+def test_sampling_goes_on_after_the_devices_buffer_overflows(gpu, tmp_path):
+    trace = gpu.record(tmp_path, "nap nap nap nap a:9", f"--gpu-counters {READ}", STAND_IN_OVERFLOWS="1")
+    [message] = messages(trace, "gpu_counters_lost")
+    assert "overflowed" in message and sums(trace) == {READ: 9}
 
 
 def test_sampling_outlasts_ctrl_c_and_the_launcher_and_holds_no_pipe(gpu, tmp_path):
@@ -236,6 +240,10 @@ def test_launches_are_chosen_by_demangled_name_and_number(gpu, tmp_path):
         """select correlation, value, counters.dur_ns, counters.tid = calls.tid from counters
            join calls using (process, correlation) order by 1"""
     ) == [(3, 3, 3, True), (5, 5, 5, True)]
+    assert trace.sql(
+        """select gpu.name, gpu.dur_ns, shift_ns from gpu join counters using (process, correlation)
+           where gpu.start_ns = time_ns order by 2"""
+    ) == [("grid::scale(float*)", 3, 0), ("grid::scale(float*)", 5, 0)]
 
 
 def test_each_thread_gets_its_own_launches(gpu, tmp_path):

@@ -30,11 +30,11 @@ struct image {
 
 // One for each device, in either mode. A context is its device's ordinal plus one.
 static struct profiler {
-    int is_enabled, is_configured, is_started, has_overflowed;
+    int is_enabled, is_configured, is_started, has_samples;
     uint64_t period, decoded_until, stopped_at, launches, work;
     struct image *image;
 } profilers[DEVICES];
-static int is_initialized;
+static int is_initialized, enablings, is_tracing;
 
 static uint64_t now(void) {
     struct timespec time;
@@ -107,6 +107,7 @@ static void clear(uint8_t *image, size_t bytes) {
 
 static void *enable(size_t ordinal) {
     if (profilers[ordinal].is_enabled) return NULL;
+    enablings++;
     profilers[ordinal] = (struct profiler){.is_enabled = 1};
     return &profilers[ordinal];
 }
@@ -136,13 +137,18 @@ static CUpti_PmSampling_DecodeStopReason decode(struct profiler *it, struct imag
     uint64_t until = it->is_started ? now() : it->stopped_at;
     fclose(work);
     size_t first = image->count;
-    for (; it->decoded_until + it->period <= until && image->count < image->room; it->decoded_until += it->period) {
-        uint64_t start = it->decoded_until + DEVICE_CLOCK_AHEAD;
-        image->items[image->count++] = (struct item){start, start + it->period};
+    int is_full = 0;
+    // As on an H100: the first sample reaches far back, and those that find no room are gone.
+    for (; it->decoded_until + it->period <= until; it->decoded_until += it->period) {
+        uint64_t end = it->decoded_until + it->period + DEVICE_CLOCK_AHEAD;
+        if ((is_full = image->count == image->room)) continue;
+        image->items[image->count++] = it->has_samples ? (struct item){end - it->period, end}
+                                                       : (struct item){end - 500000000, end, 12345};
+        it->has_samples = 1;
     }
     add_work(image, first, it - profilers);
-    return image->count == image->room ? CUPTI_PM_SAMPLING_DECODE_STOP_REASON_COUNTER_DATA_FULL
-                                       : CUPTI_PM_SAMPLING_DECODE_STOP_REASON_END_OF_RECORDS;
+    return is_full ? CUPTI_PM_SAMPLING_DECODE_STOP_REASON_COUNTER_DATA_FULL
+                   : CUPTI_PM_SAMPLING_DECODE_STOP_REASON_END_OF_RECORDS;
 }
 
 FUNCTION(cuptiPmSamplingGetCounterAvailability, CUpti_PmSampling_GetCounterAvailability_Params,
@@ -156,9 +162,10 @@ FUNCTION(cuptiPmSamplingSetConfig, CUpti_PmSampling_SetConfig_Params, SAMPLER;
          if (lacks_timer && p->triggerMode == CUPTI_PM_SAMPLING_TRIGGER_MODE_GPU_TIME_INTERVAL)
              return CUPTI_ERROR_NOT_SUPPORTED;
          REQUIRE(p->hardwareBufferSize && (it->period = p->samplingInterval)); it->is_configured = 1)
-// With room for few, so that an image fills up.
+// By default with room for any delay of a loaded machine.
 FUNCTION(cuptiPmSamplingGetCounterDataSize, CUpti_PmSampling_GetCounterDataSize_Params, SAMPLER;
-         REQUIRE(p->numMetrics && p->maxSamples >= 20); p->counterDataSize = image_bytes(20))
+         REQUIRE(p->numMetrics && p->maxSamples);
+         p->counterDataSize = image_bytes(atoi(getenv("STAND_IN_ROOM") ?: "50000")))
 FUNCTION(cuptiPmSamplingCounterDataImageInitialize, CUpti_PmSampling_CounterDataImage_Initialize_Params, SAMPLER;
          clear(p->pCounterData, p->counterDataSize))
 FUNCTION(cuptiPmSamplingStart, CUpti_PmSampling_Start_Params, SAMPLER; REQUIRE(it->is_configured && !it->is_started);
@@ -167,8 +174,9 @@ FUNCTION(cuptiPmSamplingStop, CUpti_PmSampling_Stop_Params, SAMPLER; REQUIRE(it-
          it->is_started = 0; it->stopped_at = now())
 FUNCTION(cuptiPmSamplingDecodeData, CUpti_PmSampling_DecodeData_Params, SAMPLER;
          struct image *image = (void *)p->pCounterDataImage; REQUIRE(image->magic == MAGIC);
-         p->decodeStopReason = decode(it, image);
-         if (getenv("STAND_IN_OVERFLOWS") && !it->has_overflowed++) return p->overflow = 1, CUPTI_ERROR_OUT_OF_MEMORY)
+         // As on an H100, an overflow lasts until sampling is enabled anew.
+         if (getenv("STAND_IN_OVERFLOWS") && enablings == 1) return p->overflow = 1, CUPTI_ERROR_OUT_OF_MEMORY;
+         p->decodeStopReason = decode(it, image))
 FUNCTION(cuptiPmSamplingGetCounterDataInfo, CUpti_PmSampling_GetCounterDataInfo_Params,
          const struct image *image = (const void *)p->pCounterDataImage;
          p->numTotalSamples = image->room; p->numPopulatedSamples = p->numCompletedSamples = image->count)
@@ -176,7 +184,15 @@ FUNCTION(cuptiPmSamplingCounterDataGetSampleInfo, CUpti_PmSampling_CounterData_G
          const struct image *image = (const void *)p->pCounterDataImage; REQUIRE(p->sampleIndex < image->count);
          p->startTimestamp = image->items[p->sampleIndex].start; p->endTimestamp = image->items[p->sampleIndex].end)
 
-// The range profiler.
+// The range profiler, which cannot run beside tracing.
+
+static CUptiResult switch_tracing(const char *function, CUpti_ActivityKind kind, int on) {
+    if (kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL) is_tracing = on;
+    return ((CUptiResult(*)(CUpti_ActivityKind))dlsym(RTLD_NEXT, function))(kind);
+}
+
+CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) { return switch_tracing(__func__, kind, 1); }
+CUptiResult cuptiActivityDisable(CUpti_ActivityKind kind) { return switch_tracing(__func__, kind, 0); }
 
 FUNCTION(cuptiRangeProfilerEnable, CUpti_RangeProfiler_Enable_Params,
          REQUIRE(is_initialized && (p->pRangeProfilerObject = enable((uintptr_t)p->ctx - 1))))
@@ -192,7 +208,8 @@ FUNCTION(cuptiRangeProfilerSetConfig, CUpti_RangeProfiler_SetConfig_Params, RANG
          REQUIRE(p->range == CUPTI_AutoRange && p->replayMode == CUPTI_KernelReplay && p->numNestingLevels == 1);
          it->is_configured = 1)
 FUNCTION(cuptiRangeProfilerStart, CUpti_RangeProfiler_Start_Params, RANGES;
-         REQUIRE(it->is_configured && !it->is_started); it->is_started = 1; it->launches = it->work = 0)
+         REQUIRE(it->is_configured && !it->is_started && !is_tracing);
+         it->is_started = 1; it->launches = it->work = 0)
 FUNCTION(cuptiRangeProfilerStop, CUpti_RangeProfiler_Stop_Params, RANGES; REQUIRE(it->is_started);
          it->is_started = 0; p->isAllPassSubmitted = 1)
 FUNCTION(cuptiRangeProfilerDecodeData, CUpti_RangeProfiler_DecodeData_Params, RANGES; REQUIRE(!it->is_started);
@@ -254,6 +271,7 @@ void stand_in_call(const char *function, unsigned ordinal, const char *symbol, u
         .correlationData = &scratch, .correlationId = __sync_add_and_fetch(&correlations, 1)};
     tell(CUPTI_CB_DOMAIN_DRIVER_API, id, &details);
     int must_run_freely = is_capturing || !symbol || strstr(symbol, "nccl");
+    assert(!subscriber || !enabled[CUPTI_CB_DOMAIN_DRIVER_API][id] || is_tracing != profilers[ordinal].is_started);
     assert(!(must_run_freely && profilers[ordinal].is_started));
     if (strstr(function, "Capture")) is_capturing = !!strstr(function, "Begin");
     else if (!work) result = CUDA_ERROR_INVALID_VALUE;

@@ -29,13 +29,15 @@ def test_100_copies_of_a_gibibyte(counted, tmp_path):
     read, written = (total[f"gpu.dram_{way}_bytes"] / 2**30 for way in ("read", "write"))
     [(first, last)] = trace.sql("select min(start_ns), max(start_ns + dur_ns) from gpu where kind = 'kernel'")
     [(busy_from, busy_to)] = trace.sql(
-        "select min(time_ns), max(time_ns + dur_ns) from counters where name = 'gpu.dram_read_bytes' and value > 1e9"
+        """select min(time_ns), max(time_ns + dur_ns) from counters
+           where name = 'gpu.dram_read_bytes' and value > 1e9"""
     )
     print(
         f"device mode: read {read:.3f} GiB and wrote {written:.3f} GiB of 100, "
         f"in {total['gpu.instructions']:.4g} instructions; "
         f"at most {peak['gpu.compute_busy']:.1f}% busy and {peak['gpu.occupancy']:.1f}% occupied; "
-        f"5 ms rows begin {(busy_from - first) / 1e6:+.1f} ms and end {(busy_to - last) / 1e6:+.1f} ms from the kernels"
+        f"5 ms rows begin {(busy_from - first) / 1e6:+.1f} ms "
+        f"and end {(busy_to - last) / 1e6:+.1f} ms from the kernels"
     )
     assert read == pytest.approx(100, rel=0.01) and written == pytest.approx(100, rel=0.05)
     assert 5 < total["gpu.instructions"] / (100 * 2**30 / 16 / 32) < 30
@@ -48,7 +50,8 @@ def test_instructions_equal_ncus_though_kernels_are_replayed(counted, tmp_path):
     settings = ["--gpu-counters", f"{PORTABLE},sm__throughput", "--gpu-counter-mode", "kernel"]
     trace = record(tmp_path, counted, "launches", settings=settings)
     rows = trace.sql(
-        """select value, counters.dur_ns, gpu.name, gpu.dur_ns from counters left join gpu using (process, correlation)
+        """select value, counters.dur_ns, gpu.name, gpu.dur_ns
+           from counters left join gpu using (process, correlation)
            where counters.name = 'gpu.instructions' order by correlation"""
     )
     flags = "--clock-control none --cache-control none --metrics sm__inst_executed.sum -k add --csv"
@@ -63,6 +66,8 @@ def test_instructions_equal_ncus_though_kernels_are_replayed(counted, tmp_path):
     assert len(theirs) == 4, report.stdout + report.stderr
     assert [value for value, *_ in rows] == theirs, messages(trace)
     assert [name for _, _, name, _ in rows] == ["add(int*, int)"] * 4
+    traced = trace.sql("select kind, name from gpu where name not like 'add%' order by start_ns")
+    assert traced == [("fill", "fill"), ("kernel", "in_graph(int*)"), ("copy", "device to host")]
     assert len(messages(trace)) == 2 and all(
         "captured" in text or "graph" in text for text in messages(trace)
     )

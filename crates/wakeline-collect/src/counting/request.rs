@@ -52,12 +52,14 @@ impl Catalogue for Known {
 
 impl Request {
     pub fn new(settings: &Settings, has_launcher: bool) -> Result<Self> {
-        if let Some(name) = settings.counters.iter().find(|name| is_of_gpu(&name.0)) {
-            bail!("{} is a counter of the GPU\nhint: name it in --gpu-counters", name.0);
-        }
         let wanted: Vec<String> =
             settings.counters.iter().chain(&settings.gpu_counters).map(|name| name.0.clone()).collect();
         let metrics = Metrics::new(&settings.derive.0, &wanted, &Known)?;
+        if let Some(name) =
+            settings.counters.iter().find(|name| is_of_gpu(&name.0) && !metrics.defines(&name.0))
+        {
+            bail!("{} is a counter of the GPU\nhint: name it in --gpu-counters", name.0);
+        }
         let mut names: Vec<String> = wanted.into_iter().filter(|name| !metrics.defines(name)).collect();
         let mut together = Vec::new();
         for (metric, inputs) in metrics.each() {

@@ -6,7 +6,7 @@ mod abi;
 mod pause;
 mod turns;
 
-use super::abi::{CUPTI_API_ENTER, CUPTI_CB_DOMAIN_DRIVER_API, CUpti_CallbackData};
+use super::abi::*;
 use super::buffers;
 use super::cupti::{Cupti, Subscriber};
 use super::session::{self, BlockedSignals};
@@ -85,15 +85,11 @@ pub fn enable(cupti: &Cupti, subscriber: Subscriber) -> Result<(), String> {
         captures: 0.into(),
         has_let_go: false.into(),
     });
-    let calls =
-        (0..).zip(&counting.roles).filter_map(|(id, role)| role.map(|_| (CUPTI_CB_DOMAIN_DRIVER_API, id)));
-    for (domain, id) in
-        calls.chain([(CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING)])
-    {
+    for (id, _) in (0..).zip(&counting.roles).filter(|(_, role)| role.is_some()) {
         // SAFETY: the subscriber is current.
-        cupti
-            .base
-            .check("enable a callback", unsafe { (cupti.enable_callback)(1, subscriber, domain, id) })?;
+        cupti.base.check("enable a callback", unsafe {
+            (cupti.enable_callback)(1, subscriber, CUPTI_CB_DOMAIN_DRIVER_API, id)
+        })?;
     }
     Ok(())
 }
