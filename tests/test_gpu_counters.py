@@ -32,16 +32,18 @@ class Gpu:
         self.folder, tracing = folder, StandIns(folder)
         self.driver = build_library("stand_in_counted_driver.c", folder / "lib/libcuda.so.1", "-ldl")
         flags = [f"-I{folder}", *include_flags(12), "-ldl", "-Wl,--no-as-needed", tracing.cupti[12]]
-        rpath = f"-Wl,-rpath,{tracing.cupti[12].parent}"
-        cupti = build_library("stand_in_counters.c", folder / "lib/libcupti.so.13", *flags, rpath)
-        [self.program] = build(SOURCES / "counted.c", folder, self.driver, cupti)
+        cupti = build_library("stand_in_counters.c", folder / "lib/libcupti.so.13", *flags)
+        [self.program] = build(
+            SOURCES / "counted.c", folder, self.driver, cupti, f"-Wl,-rpath-link,{tracing.cupti[12].parent}"
+        )
         self.tracing = tracing
 
-    def environment(self, folder, major=13, **variables):
-        real = installed("cu13/lib" if major == 13 else "cuda_cupti/lib")
+    def environment(self, folder, **variables):
+        # That of CUDA 13.5 needs a real driver even for names.
+        real = installed("cuda_cupti/lib")
         own = {
-            "LD_LIBRARY_PATH": f"{self.driver.parent}:{real}",
-            "STAND_IN_REAL_CUPTI": str(real / f"libcupti.so.{major}"),
+            "LD_LIBRARY_PATH": f"{self.driver.parent}:{self.tracing.cupti[12].parent}:{real}",
+            "STAND_IN_REAL_CUPTI": str(real / "libcupti.so.12"),
             "STAND_IN_WORK": str(folder / "work"),
         }
         return {**os.environ, **self.tracing.variables(13), **own, **variables}
@@ -93,14 +95,11 @@ def test_declarations_match_the_headers(gpu, tmp_path, monkeypatch, major):
     compile_c(major, header, checks)
 
 
-@pytest.mark.parametrize(
-    ("chip", "major"),
-    [("GH100", 13), ("GH100", 12), ("GA100", 12), ("AD102", 13), ("GB100", 13), ("GB202", 13)],
-)
+@pytest.mark.parametrize("chip", ["GH100", "GA100", "AD102", "GB202"])
 @pytest.mark.parametrize("mode", ["device", "kernel"])
-def test_portable_names_are_counted_together(gpu, tmp_path, chip, major, mode):
+def test_portable_names_are_counted_together(gpu, tmp_path, chip, mode):
     settings = f"--gpu-counters {','.join(PORTABLE)} --gpu-counter-mode {mode}"
-    trace = gpu.record(tmp_path, "a:6400 b:3200", settings, major=major, STAND_IN_CHIP=chip)
+    trace = gpu.record(tmp_path, "a:6400 b:3200", settings, STAND_IN_CHIP=chip)
     assert not messages(trace)
     assert sums(trace) == {READ: 9600, "gpu.dram_write_bytes": 4800, "gpu.instructions": 300}
     rows = trace.sql(f"select distinct name, unit, kind, scope, device from counters where {OURS}")

@@ -3,7 +3,7 @@
 use super::Collector;
 use crate::counting::{Scope, Stretch};
 use crate::diagnostics::Diagnostic;
-use crate::gpu_counting::{Order, Reply};
+use crate::gpu_counting::{Link, Order, Reply};
 use wakeline_spool::MonotonicNs;
 
 impl Collector {
@@ -45,7 +45,7 @@ impl Collector {
     pub(super) fn finish_gpu_counting(&mut self) {
         self.order_gpu_counting(&Order::End);
         self.take_gpu_counts();
-        self.gpu_link = None;
+        self.gpu_link.take().iter_mut().for_each(Link::end_server);
         let totals = std::mem::take(&mut self.state.gpu_totals);
         self.state.census.formulas.push_gpu_totals(
             &mut self.rows,

@@ -14,7 +14,7 @@ const PATIENCE_AT_START: Duration = Duration::from_secs(120);
 const PATIENCE_AT_END: Duration = Duration::from_secs(10);
 const PATIENCE_WITH_FLUSH: Duration = Duration::from_secs(1);
 
-/// The server ends when this is dropped, or when the collector dies.
+/// The server ends by itself once every copy of this is gone. A fork has one, so dropping does not kill it.
 pub struct Link {
     /// `None` once it has ended.
     server: Option<Child>,
@@ -88,7 +88,8 @@ impl Link {
         true
     }
 
-    fn end_server(&mut self) {
+    /// Gives the counters back at once.
+    pub fn end_server(&mut self) {
         // The pid is surely still the server's only while its socket is open.
         while self.hear(Duration::ZERO) {}
         if let Some(mut server) = self.server.take() {
@@ -99,17 +100,12 @@ impl Link {
     }
 }
 
-impl Drop for Link {
-    fn drop(&mut self) {
-        self.end_server();
-    }
-}
-
 /// Tries the first GPU's counters. The portable names are always among the entries, if it has them.
 pub fn survey(with_every_name: bool) -> Survey {
     let ask = || {
         let mut link = Link::start()?;
         link.order(&Order::Survey { with_every_name });
+        link.end_server();
         match link.take().into_iter().next() {
             Some(Reply::Survey(survey)) => Ok(survey),
             _ => Err(Refusal::new("the GPU's libraries crashed or hung", "check `nvidia-smi` and `dmesg`")),

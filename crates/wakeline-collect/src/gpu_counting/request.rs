@@ -88,6 +88,9 @@ impl Wanted {
                 _ => {}
             }
         }
+        if !is_holding {
+            link.end_server();
+        }
         Ok(is_holding.then_some(link))
     }
 }

@@ -82,18 +82,23 @@ impl Host {
     }
 
     fn own_metric(&self, name: &str) -> Option<Metric> {
-        let kind = self.properties(name)?.kind;
-        let (base, suffix) = match split(name) {
-            (base, "") => (base, DEFAULT_SUFFIXES.iter().find(|(known, _)| *known == kind)?.1),
-            whole => whole,
-        };
-        // CUPTI also describes names that it cannot count, such as a throughput with half a suffix.
-        self.suffixes(base)?.iter().find(|known| *known == suffix)?;
-        let spelling = format!("{base}{suffix}");
-        let is_level = kind != CUPTI_METRIC_TYPE_COUNTER || ![".sum", ".avg"].contains(&suffix);
-        let reading =
-            Reading { name: name.into(), value: None, unit: self.properties(&spelling)?.unit, is_level };
+        let spelling = self.spell_out(name)?;
+        let Properties { kind, unit, .. } = self.properties(&spelling)?;
+        let is_level = kind != CUPTI_METRIC_TYPE_COUNTER || ![".sum", ".avg"].contains(&split(&spelling).1);
+        let reading = Reading { name: name.into(), value: None, unit, is_level };
         Some(Metric { spelling: CString::new(spelling).ok()?, reading })
+    }
+
+    /// With its suffix, without which CUPTI 12 says nothing of a name.
+    fn spell_out(&self, name: &str) -> Option<String> {
+        let (base, typed) = split(name);
+        let suffixes =
+            if typed.is_empty() { &DEFAULT_SUFFIXES.map(|(_, suffix)| suffix)[..] } else { &[typed] };
+        suffixes.iter().find_map(|suffix| {
+            let whole = format!("{base}{suffix}");
+            // CUPTI 13 also describes names that it cannot count.
+            self.suffixes(&whole)?.iter().any(|known| known == suffix).then_some(whole)
+        })
     }
 }
 
@@ -130,7 +135,7 @@ impl Chip {
             return None;
         }
         let (base, suffix) = split(name);
-        let near = |host: Host| match host.suffixes(base) {
+        let near = |host: Host| match host.spell_out(base).and_then(|whole| host.suffixes(&whole)) {
             Some(suffixes) => suffixes.iter().map(|suffix| format!("{base}{suffix}")).collect::<Vec<_>>(),
             None => host.base_names().iter().map(|base| format!("{base}{suffix}")).collect(),
         };
@@ -150,7 +155,7 @@ impl Chip {
             Some(Entry {
                 name: name.into(),
                 unit: metric.reading.unit.clone(),
-                description: host.properties(name).map(|found| found.description).unwrap_or_default(),
+                description: host.properties(metric.spelling.to_str().ok()?)?.description,
                 modes: found.iter().map(|(host, _)| host.mode).collect(),
             })
         };
