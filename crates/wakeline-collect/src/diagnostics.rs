@@ -82,6 +82,8 @@ diagnostics! {
         "Those rows end after their sync, so distrust their durations."
     GpuCountersUnavailable "gpu_counters_unavailable" warning
         "Those counters have no rows."
+    GpuCountersLost "gpu_counters_lost" loss
+        "Totals are too low. Leave the collector a core, ask for fewer counters, and check `dmesg`."
     PcSamplingUnavailable "gpu_pc_sampling_unavailable" warning
         "Those kernels have no samples."
     PerfRefused "perf_event_refused" warning

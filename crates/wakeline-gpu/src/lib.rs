@@ -2,6 +2,7 @@
 //! is known of each launch.
 
 pub mod callers;
+pub mod counters;
 pub mod errno;
 pub mod label;
 pub mod launches;
