@@ -30,7 +30,7 @@ def installed(folder):
 
 def include_flags(major):
     # CUDA 12's runtime package lacks `crt/`, whose few macros are the same in 13.
-    older = ["cuda_cupti", "cuda_runtime", "nvtx"] if major == 12 else []
+    older = ["cuda_cupti", "cuda_runtime", "nvml_dev", "nvtx"] if major == 12 else []
     return [f"-isystem{installed(f'{package}/include')}" for package in [*older, "cu13"]]
 
 

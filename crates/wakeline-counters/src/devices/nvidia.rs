@@ -2,10 +2,9 @@
 
 use super::{Device, field, read};
 use crate::loaded::Library;
-use std::ffi::{CStr, CString, c_void};
+use std::ffi::CString;
 use std::path::Path;
-
-type Handle = *mut c_void;
+use wakeline_nvidia::nvml::Nvml;
 
 pub fn gpus(root: &Path) -> Vec<Device> {
     let gpu = |index, name, memory_bytes, problem| Device {
@@ -44,27 +43,9 @@ pub fn gpus(root: &Path) -> Vec<Device> {
 type Found = Option<(String, Option<u64>)>;
 
 fn ask_nvml() -> Option<Vec<Found>> {
-    let library = Library::open(c"libnvidia-ml.so.1")?;
-    // SAFETY: these are the functions' types in nvml.h. A `nvmlMemory_t` is three words, the total first.
-    unsafe {
-        let start: extern "C" fn() -> i32 = library.function(c"nvmlInit_v2")?;
-        let count: extern "C" fn(&mut u32) -> i32 = library.function(c"nvmlDeviceGetCount_v2")?;
-        let find: extern "C" fn(u32, &mut Handle) -> i32 =
-            library.function(c"nvmlDeviceGetHandleByIndex_v2")?;
-        let name_of: extern "C" fn(Handle, &mut [u8; 96], u32) -> i32 =
-            library.function(c"nvmlDeviceGetName")?;
-        let memory_of: extern "C" fn(Handle, &mut [u64; 3]) -> i32 =
-            library.function(c"nvmlDeviceGetMemoryInfo")?;
-        let mut devices = 0;
-        (start() == 0 && count(&mut devices) == 0).then_some(())?;
-        let describe = |index| {
-            let (mut handle, mut name, mut memory) = (std::ptr::null_mut(), [0; 96], [0; 3]);
-            (find(index, &mut handle) == 0 && name_of(handle, &mut name, 96) == 0).then_some(())?;
-            let name = CStr::from_bytes_until_nul(&name).ok()?.to_string_lossy().into();
-            Some((name, (memory_of(handle, &mut memory) == 0).then_some(memory[0])))
-        };
-        Some((0..devices).map(describe).collect())
-    }
+    let nvml = Nvml::start()?;
+    let describe = |number| nvml.card(number).and_then(|card| Some((card.name()?, card.memory_bytes())));
+    Some((0..nvml.count()?).map(describe).collect())
 }
 
 /// The first CUPTI that loads without a job's own libraries to go by.

@@ -4,6 +4,7 @@ use super::abi::*;
 use std::ffi::CStr;
 use wakeline_gpu::label::Label;
 use wakeline_gpu::launches;
+use wakeline_nvidia::devices::host_number;
 use wakeline_spool::plugin::{Loss, Recorder};
 use wakeline_spool::record::{Gpu, UNKNOWN};
 use wakeline_spool::{Channel, GpuKind, MonotonicNs, Ticks};
@@ -62,7 +63,7 @@ macro_rules! work {
             tid: 0,
             start: MonotonicNs($record.start),
             end: MonotonicNs($record.end),
-            device: $record.deviceId.into(),
+            device: host_number($record.deviceId),
             stream: $record.streamId.into(),
             correlation: $record.correlationId.into(),
             bytes: $bytes,
@@ -92,8 +93,8 @@ unsafe fn decode(activity: *const u32, text: &mut Vec<u8>) -> Option<(Gpu, Label
             CUPTI_ACTIVITY_KIND_MEMCPY2 => {
                 let copy = &*activity.cast::<CUpti_ActivityMemcpyPtoP>();
                 let mut label = Label::new(text, direction(copy.copyKind));
-                label.argument("from_device", copy.srcDeviceId);
-                label.argument("to_device", copy.dstDeviceId);
+                label.argument("from_device", host_number(copy.srcDeviceId));
+                label.argument("to_device", host_number(copy.dstDeviceId));
                 (work!(Copy, copy, copy.bytes as i64), label)
             }
             CUPTI_ACTIVITY_KIND_MEMSET => {

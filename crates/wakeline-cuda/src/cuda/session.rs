@@ -108,6 +108,7 @@ pub fn end(ending: Ending) {
 fn flush_until_the_end(cupti: &Cupti, subscriber: Subscriber) {
     // CUPTI's own periodic flush returns only buffers that are full.
     while wait_while(lock_phase(), Phase::Recording, FLUSH_PERIOD) == Phase::Recording {
+        wakeline_nvidia::devices::learn_numbers();
         (cupti.flush)(0);
     }
 
