@@ -46,3 +46,10 @@ class StandIns:
             status=status,
             settings=settings,
         )
+
+
+def build_cards(folder):
+    """NVML and a driver with devices, which take over from the plain driver when first on the path."""
+    build_library("stand_in_nvml.c", folder / "libnvidia-ml.so.1", *include_flags(13))
+    build_library("stand_in_devices.c", folder / "libcuda.so.1", "-ldl", *include_flags(13))
+    return folder

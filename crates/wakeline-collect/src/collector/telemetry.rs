@@ -6,7 +6,7 @@ use crate::control::is_enabled;
 use crate::counting::{self, Scope};
 use crate::diagnostics::Diagnostic;
 use crate::spool::Control;
-use crate::telemetry::{Accounts, Poller, Stretch};
+use crate::telemetry::{Accounts, GpuPoller, Poller, Stretch};
 use foldhash::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
@@ -22,13 +22,14 @@ const REPEAT_EVERY: Duration = Duration::from_secs(10);
 
 const WORTH_TELLING_NS: i64 = 1_000_000;
 
-/// A process, or `None` for the host, and what is measured of it.
-type Series = (Option<i64>, Metric, Option<Arc<str>>);
+/// A process and a device, or neither for the host, and what is measured of it.
+type Series = (Option<i64>, Option<i64>, Metric, Option<Arc<str>>);
 
 /// What need not outlive this collector.
 pub(super) struct Telemetry {
     /// Only a launcher has one. A collector that comes late cannot know that a pid is still the job's.
     poller: Option<Poller>,
+    gpus: Option<GpuPoller>,
     /// Each metric's name, unit, kind and scope.
     texts: Vec<[Text; 4]>,
     /// The last value of each, and until when it held.
@@ -42,7 +43,7 @@ impl Default for Telemetry {
             [metric.name(), metric.unit(), metric.kind().name(), metric.scope().name()].map(Text::from)
         };
         let texts = Metric::ALL.iter().map(texts).collect();
-        Self { poller: None, texts, latest: HashMap::default(), latest_since: EpochNs(0) }
+        Self { poller: None, gpus: None, texts, latest: HashMap::default(), latest_since: EpochNs(0) }
     }
 }
 
@@ -51,6 +52,12 @@ impl Collector {
     pub(crate) fn start_telemetry(&mut self) {
         self.telemetry.poller = is_enabled(&self.job.settings, Channel::Telemetry)
             .then(|| Poller::new(&self.job.settings, &self.state.clock));
+    }
+
+    /// Just after, while this process still has one thread.
+    pub(super) fn start_gpu_telemetry(&mut self) {
+        self.telemetry.gpus =
+            self.telemetry.poller.as_ref().and_then(|_| GpuPoller::start(&self.job.settings));
     }
 
     pub(super) fn follow_gate(&mut self, control: &Control) {
@@ -63,9 +70,13 @@ impl Collector {
         self.follow_gate(control);
         let state = &mut self.state;
         let poller = self.telemetry.poller.as_mut();
-        if let Some(poller) = poller.filter(|poller| poller.is_due(state.clock.now(), &state.openings)) {
+        if let Some(poller) = poller.filter(|poller| poller.pace.is_due(state.clock.now(), &state.openings)) {
             let (times, readings) = poller.read(&state.clock, &mut state.census);
             self.push_host(times, readings);
+        }
+        self.push_gpus();
+        if let Some(gpus) = &mut self.telemetry.gpus {
+            gpus.ask_if_due(self.state.clock.now(), &self.state.openings, self.state.census.usages.gpus);
         }
     }
 
@@ -90,21 +101,43 @@ impl Collector {
             let (times, readings) = poller.read_host(&self.state.clock);
             self.push_host(times, readings);
         }
+        self.push_gpus();
+        if let Some(gpus) =
+            self.telemetry.gpus.as_mut().filter(|_| self.state.openings.open_since().is_some())
+        {
+            gpus.wait_for_last(self.state.census.usages.gpus);
+            self.push_gpus();
+        }
+        self.telemetry.gpus = None;
+    }
+
+    fn push_gpus(&mut self) {
+        for look in self.telemetry.gpus.as_mut().map(GpuPoller::hear).unwrap_or_default() {
+            self.follow_gate(&self.spool.control());
+            let device = Some(look.device.into());
+            if let Some((times, readings)) = look.within(&self.state.openings, &self.state.clock) {
+                self.push_readings(&Stretch { origin: self.job.origin(), device, times, readings });
+            }
+        }
     }
 
     fn push_host(&mut self, times: Range<EpochNs>, readings: Vec<Reading>) {
         self.follow_gate(&self.spool.control());
         if self.state.openings.cover(&times) {
-            self.push_readings(&Stretch { origin: self.job.origin(), times, readings });
+            self.push_readings(&Stretch { origin: self.job.origin(), device: None, times, readings });
         }
     }
 
     /// Every reading comes through here, zeros too. Those that say nothing new get no row.
-    fn push_readings(&mut self, Stretch { origin, times, readings }: &Stretch) {
+    fn push_readings(&mut self, Stretch { origin, device, times, readings }: &Stretch) {
         let formulas = &mut self.state.census.formulas;
         if formulas.has_metrics() {
-            let scope = if origin.process.is_some() { Scope::Process } else { Scope::Host };
-            let operands: Vec<_> = readings.iter().map(operand).collect();
+            let scope = match (device, origin.process) {
+                (Some(_), _) => Scope::Device,
+                (None, Some(_)) => Scope::Process,
+                (None, None) => Scope::Host,
+            };
+            let operands: Vec<_> = readings.iter().map(|reading| operand(reading, *device)).collect();
             let stretch = counting::Stretch { origin, scope, times: times.clone() };
             formulas.push_derived(&mut self.rows, &stretch, &operands, false);
         }
@@ -116,7 +149,8 @@ impl Collector {
         }
         for Reading { metric, dimensions, value } in readings {
             let is_level = metric.kind() == Kind::Level;
-            let before = latest.insert((origin.process, *metric, dimensions.clone()), (*value, times.end));
+            let before =
+                latest.insert((origin.process, *device, *metric, dimensions.clone()), (*value, times.end));
             if before == Some((*value, times.start)) && (is_level || *value == 0.0) {
                 continue;
             }
@@ -124,7 +158,7 @@ impl Collector {
             self.rows.push(&CounterRow {
                 origin,
                 tid: None,
-                device: None,
+                device: *device,
                 time_ns: if is_level { times.end.0 } else { times.start.0 },
                 dur_ns: (!is_level).then(|| times.end.since(times.start)),
                 name,
@@ -141,12 +175,12 @@ impl Collector {
     }
 }
 
-fn operand(Reading { metric, dimensions, value }: &Reading) -> derive::Reading {
+fn operand(Reading { metric, dimensions, value }: &Reading, device: Option<i64>) -> derive::Reading {
     let pairs: Option<serde_json::Map<_, _>> =
         dimensions.as_ref().and_then(|json| serde_json::from_str(json).ok());
     let coordinate = |at: &serde_json::Value| {
         at.as_u64().map_or_else(|| at.as_str().unwrap_or_default().into(), Coordinate::Index)
     };
     let dimensions = pairs.iter().flatten().map(|(name, at)| (name.as_str(), coordinate(at))).collect();
-    derive::Reading { dimensions, ..derive::Reading::new(metric.name(), Some(*value)) }
+    derive::Reading { dimensions, device, ..derive::Reading::new(metric.name(), Some(*value)) }
 }

@@ -6,8 +6,9 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use wakeline_sample::{Prepared, Sampler};
 
 impl Collector {
-    /// Once the command has started, and this process has made its last fork.
+    /// Once the command has started, and while this process has one thread.
     pub(crate) fn start_watching(&mut self, sampler: Option<Prepared>, command: u32) {
+        self.start_gpu_telemetry();
         let limit = getrlimit(Resource::Nofile).maximum;
         let _ = setrlimit(Resource::Nofile, Rlimit { current: limit, maximum: limit });
         self.resume_counting();

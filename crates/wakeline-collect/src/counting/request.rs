@@ -64,10 +64,7 @@ impl Request {
                 }
                 _ if !is_telemetry(name) => return true,
                 _ if !is_enabled(settings, Channel::Telemetry) => Some("telemetry is disabled".into()),
-                _ => telemetry::probe()
-                    .into_iter()
-                    .find(|entry| entry.0.eq_ignore_ascii_case(name))
-                    .and_then(|entry| entry.3.err()),
+                _ => telemetry::why_absent(name),
             };
             absent.extend(cause.map(|cause| (name.clone(), cause)));
             false
@@ -139,7 +136,7 @@ fn check_one_source(metric: &str, inputs: &[String]) -> Result<()> {
     match inputs.iter().find(|input| source(input) != source(&inputs[0])) {
         Some(other) => bail!(
             "{metric} mixes {} with {other}, and they are not read together\n\
-             hint: use only counters, only `process.` telemetry or only `host.` telemetry in one metric",
+             hint: use only counters, or only `process.`, `host.` or `gpu.` telemetry in one metric",
             inputs[0]
         ),
         None => Ok(()),

@@ -22,6 +22,7 @@ pub enum Scope<'a> {
     Host,
     Process,
     Thread(u32),
+    Device,
     /// With its name. Its totals have no thread.
     Region(Option<u32>, &'a Text),
 }
@@ -56,7 +57,7 @@ pub struct Formulas {
     labels: Vec<(Text, Text)>,
     /// `count` and `derived`, and the scopes.
     kinds: [Text; 2],
-    scopes: [Text; 4],
+    scopes: [Text; 5],
     complaints: HashSet<String>,
 }
 
@@ -70,7 +71,7 @@ impl Formulas {
                 .map(|counter| (counter.name.as_str().into(), unit(&counter.unit)))
                 .collect(),
             kinds: ["count", "derived"].map(Text::from),
-            scopes: ["host", "process", "thread", "region"].map(Text::from),
+            scopes: ["host", "process", "thread", "region", "device"].map(Text::from),
             complaints: HashSet::default(),
             plan,
             metrics,
@@ -198,6 +199,7 @@ impl Formulas {
             Scope::Process => (1, None, &Text::NULL),
             Scope::Thread(tid) => (2, Some(tid), &Text::NULL),
             Scope::Region(tid, name) => (3, tid, name),
+            Scope::Device => (4, None, &Text::NULL),
         };
         rows.push(&CounterRow {
             origin: stretch.origin,
@@ -229,7 +231,7 @@ impl Totals {
                 }
                 self.regions.get_mut(name).filter(|_| !counts.0.is_empty())
             }
-            Scope::Host | Scope::Thread(_) => None,
+            Scope::Host | Scope::Thread(_) | Scope::Device => None,
         };
         if let Some(total) = total {
             total.counts.add(counts);

@@ -101,6 +101,6 @@ impl Account {
         }
         self.may_lag = !is_exact && (self.may_lag || !is_recorded && has_ended_threads);
         (self.at, self.has_exited) = (times.end, self.has_exited || usage.is_exit);
-        is_recorded.then_some(Stretch { origin, times, readings })
+        is_recorded.then_some(Stretch { origin, device: None, times, readings })
     }
 }

@@ -1,5 +1,7 @@
 //! The one table of telemetry's names. They are public, and never change.
 
+use serde::{Deserialize, Serialize};
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     Count,
@@ -10,6 +12,7 @@ pub enum Kind {
 pub enum Scope {
     Process,
     Host,
+    Device,
 }
 
 impl Kind {
@@ -20,7 +23,11 @@ impl Kind {
 
 impl Scope {
     pub fn name(self) -> &'static str {
-        if self == Self::Process { "process" } else { "host" }
+        match self {
+            Self::Process => "process",
+            Self::Host => "host",
+            Self::Device => "device",
+        }
     }
 }
 
@@ -32,10 +39,11 @@ const NO_NETWORK: &str = "/proc/net/dev shows no interface; run outside this san
 const NO_PRESSURE: &str = "the kernel keeps no pressure figures; boot Linux 4.20 or later with psi=1";
 const NO_CGROUP: &str = "this cgroup has no cpu controller; enable it, and mount /sys/fs/cgroup";
 const NO_RAPL: &str = "there is no RAPL, as in most virtual machines; on bare metal, load intel_rapl_msr";
+const UNTOLD: &str = "this GPU does not tell it, as under MIG or in a virtual machine; use a whole card";
 
 macro_rules! metrics {
     ($($scope:ident { $($metric:ident $name:literal $kind:ident $unit:literal $why_absent:ident;)* })*) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
         pub enum Metric { $($($metric,)*)* }
 
         impl Metric {
@@ -97,5 +105,15 @@ metrics! {
         Throttled "host.cgroup_throttled" Count "ns" NO_CGROUP;
         ThrottledPeriods "host.cgroup_throttled_periods" Count "periods" NO_CGROUP;
         Energy "host.energy" Count "J" NO_RAPL;
+    }
+    Device {
+        GpuUtilization "gpu.utilization" Level "percent" UNTOLD;
+        GpuMemoryUsed "gpu.memory_used" Level "bytes" UNTOLD;
+        GpuPower "gpu.power" Level "W" UNTOLD;
+        GpuEnergy "gpu.energy" Count "J" UNTOLD;
+        GpuTemperature "gpu.temperature" Level "celsius" UNTOLD;
+        GpuComputeClock "gpu.compute_clock" Level "Hz" UNTOLD;
+        GpuMemoryClock "gpu.memory_clock" Level "Hz" UNTOLD;
+        GpuThrottled "gpu.throttled" Level "boolean" UNTOLD;
     }
 }

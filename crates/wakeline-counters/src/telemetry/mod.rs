@@ -1,22 +1,25 @@
-//! What the kernel counts anyway, of each process and of the host.
+//! What the kernel and the drivers count anyway, of each process, of the host and of its GPUs.
 
 mod cgroup;
 mod devices;
 mod energy;
 mod frequency;
+mod gpu;
 mod host;
 mod metrics;
 mod process;
 mod source;
 
+pub use gpu::Gpus;
 pub use host::Host;
 pub use metrics::{Kind, Metric, Scope};
 pub use process::{Process, TOTALS, Totals, counts_storage, is_summed_from_threads};
 
+use serde::{Deserialize, Serialize};
 use std::path::Path;
 use std::sync::Arc;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Reading {
     pub metric: Metric,
     /// A JSON object.
@@ -32,8 +35,18 @@ pub fn names() -> impl Iterator<Item = &'static str> {
 /// A metric's name, unit and scope, and why it cannot be read here and what would fix that.
 pub type Probed = (&'static str, &'static str, &'static str, Result<(), String>);
 
-/// Tries to read each metric.
+/// Tries to read each metric. It starts the GPUs' library, after which this process should not fork.
 pub fn probe() -> Vec<Probed> {
+    probe_with(Gpus::metrics())
+}
+
+/// As far as that can be told without starting the GPUs' library.
+pub fn why_absent(name: &str) -> Option<String> {
+    let of_gpus = if Gpus::has_library() { Ok(Metric::ALL.into()) } else { Err(gpu::NO_LIBRARY) };
+    probe_with(of_gpus).into_iter().find(|entry| entry.0.eq_ignore_ascii_case(name))?.3.err()
+}
+
+fn probe_with(of_gpus: Result<Vec<Metric>, &'static str>) -> Vec<Probed> {
     let mut host = Host::open(Path::new("/"));
     let mut found: Vec<Metric> = host.read(0).iter().map(|reading| reading.metric).collect();
     if let Some((totals, rss)) = Process::new(std::process::id()).read() {
@@ -41,6 +54,10 @@ pub fn probe() -> Vec<Probed> {
         found.extend(rss.map(|_| Metric::Rss));
     }
     let verdict = |metric: Metric| match metric {
+        _ if metric.scope() == Scope::Device => match &of_gpus {
+            Ok(found) => found.contains(&metric).then_some(()).ok_or(metric.why_absent()),
+            Err(cause) => Err(*cause),
+        },
         _ if found.contains(&metric) => Ok(()),
         _ if !wakeline_proc::is_usable() => Err("/proc is missing or another pid namespace's; mount it anew"),
         Metric::Energy if host.is_denied_energy() => {

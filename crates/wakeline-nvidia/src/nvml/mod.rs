@@ -144,10 +144,10 @@ impl Card<'_> {
         unsafe { self.ask("nvmlDeviceGetPowerUsage") }
     }
 
-    /// Since the driver was loaded.
+    /// Since the driver was loaded. A total of zero is that of a counter that does not count.
     pub fn millijoules(self) -> Option<u64> {
         // SAFETY: as in `number`.
-        unsafe { self.ask("nvmlDeviceGetTotalEnergyConsumption") }
+        unsafe { self.ask("nvmlDeviceGetTotalEnergyConsumption") }.filter(|total| *total != 0)
     }
 
     pub fn celsius(self) -> Option<u32> {

@@ -5,6 +5,7 @@ use super::linking::ByPid;
 use super::{Census, LINGER_NS};
 use crate::clock::EpochNs;
 use crate::decode::image::{Birth, Image, Pid};
+use crate::telemetry::UsedGpus;
 use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 use wakeline_counters::telemetry::Totals;
@@ -36,6 +37,7 @@ pub struct Usages {
     /// By pid and then by time. To be taken after each census.
     #[serde(skip)]
     pub placed: Vec<PlacedUsage>,
+    pub gpus: UsedGpus,
 }
 
 impl Census {

@@ -272,6 +272,7 @@ impl Reading<'_> {
     }
 
     fn gpu_work(&mut self, work: &record::Gpu, text: &[u8]) {
+        self.census.usages.gpus.note(work.device);
         let Label { name, args } = &self.names.kernel(text);
         if work.kind == GpuKind::Kernel
             && !self.census.filters.kernels.note(self.selection.keeps_kernel(name))

@@ -1,0 +1,172 @@
+//! Reading the GPUs, in a process of its own.
+//!
+//! A vendor's library can take seconds to start, to answer and to let go of its devices, and does not
+//! survive a fork. A thread that used it would hold up the launcher's exit, and its move to the background.
+//! The collector asks over a socket, and takes the answer in a later pass.
+
+use super::pace::own_cpu_ns;
+use super::{Openings, Pace};
+use crate::clock::{Clock, EpochNs, monotonic_ns};
+use serde::{Deserialize, Serialize};
+use std::collections::{BTreeSet, HashMap};
+use std::fs::File;
+use std::io::{BufRead, BufReader, Read, Write};
+use std::ops::Range;
+use std::os::fd::{AsRawFd, IntoRawFd, RawFd};
+use std::os::unix::net::UnixStream;
+use wakeline_counters::telemetry::{Gpus, Kind, Reading};
+use wakeline_settings::Settings;
+use wakeline_spool::MonotonicNs;
+
+/// The end of a job waits this long for a last reading, unless the one before took longer.
+const PATIENCE_MS: i32 = 30;
+/// Reading one card's energy takes some 3 ms.
+const THRIFT: i64 = 10;
+
+/// The devices on which the job has been seen to run work, a bit each.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct UsedGpus(u64);
+
+impl UsedGpus {
+    pub fn note(&mut self, device: i64) {
+        if (0..u64::BITS.into()).contains(&device) {
+            self.0 |= 1 << device;
+        }
+    }
+}
+
+/// One device's readings. Times are the monotonic clock's.
+#[derive(Serialize, Deserialize)]
+pub struct Look {
+    pub device: u32,
+    /// The end of the look before, from which the counts run.
+    since: Option<u64>,
+    times: Range<u64>,
+    cpu_ns: i64,
+    readings: Vec<Reading>,
+}
+
+pub struct GpuPoller {
+    socket: BufReader<UnixStream>,
+    /// As much of an answer as has come.
+    line: Vec<u8>,
+    pace: Pace,
+    is_waiting: bool,
+    is_prompt: bool,
+}
+
+impl GpuPoller {
+    /// Must be called with one thread, and with signals blocked.
+    pub fn start(settings: &Settings) -> Option<Self> {
+        Gpus::has_library().then_some(())?;
+        let (ours, theirs) = UnixStream::pair().ok()?;
+        ours.set_nonblocking(true).ok()?;
+        // SAFETY: we have one thread.
+        if unsafe { libc::fork() } == 0 {
+            isolate(theirs.as_raw_fd());
+            let _ = std::panic::catch_unwind(|| serve(&theirs));
+            // SAFETY: ends this fork without the launcher's clean-up.
+            unsafe { libc::_exit(0) }
+        }
+        let (socket, pace) = (BufReader::new(ours), Pace::new(settings, EpochNs(0)));
+        Some(Self { socket, line: Vec::new(), pace, is_waiting: false, is_prompt: false })
+    }
+
+    pub fn ask_if_due(&mut self, now: EpochNs, openings: &Openings, used: UsedGpus) {
+        if !self.is_waiting && self.pace.is_due(now, openings) {
+            self.pace.read_at = now;
+            self.ask(used);
+        }
+    }
+
+    /// Afterwards, `hear` has the last answer that is worth waiting for.
+    pub fn wait_for_last(&mut self, used: UsedGpus) {
+        if self.is_prompt && (self.is_waiting || self.ask(used)) {
+            wait_for(self.socket.get_ref().as_raw_fd(), libc::POLLIN, PATIENCE_MS);
+        }
+    }
+
+    fn ask(&mut self, used: UsedGpus) -> bool {
+        // If the other side has gone, no answer comes and nothing more is asked.
+        self.is_waiting = true;
+        let (fd, question) = (self.socket.get_ref().as_raw_fd(), used.0.to_ne_bytes());
+        // SAFETY: the length is the array's. A SIGPIPE would be passed on to the command.
+        unsafe { libc::send(fd, question.as_ptr().cast(), question.len(), libc::MSG_NOSIGNAL) > 0 }
+    }
+
+    /// The answer, if it has come. It never waits.
+    pub fn hear(&mut self) -> Vec<Look> {
+        if !self.is_waiting || self.socket.read_until(b'\n', &mut self.line).is_err() {
+            return Vec::new();
+        }
+        let Ok(looks) = serde_json::from_slice::<Vec<Look>>(&std::mem::take(&mut self.line)) else {
+            return Vec::new();
+        };
+        let took_ns: u64 = looks.iter().map(|look| look.times.end - look.times.start).sum();
+        (self.is_waiting, self.is_prompt) = (false, took_ns < PATIENCE_MS as u64 * 1_000_000);
+        self.pace.note_cost(self.pace.read_at, looks.iter().map(|look| look.cpu_ns).sum(), THRIFT);
+        looks
+    }
+}
+
+impl Look {
+    /// The part for which the gate was open.
+    pub fn within(self, openings: &Openings, clock: &Clock) -> Option<(Range<EpochNs>, Vec<Reading>)> {
+        let Self { since, times, mut readings, .. } = self;
+        let from = |start| clock.at_monotonic(MonotonicNs(start))..clock.at_monotonic(MonotonicNs(times.end));
+        if let Some(whole) = since.map(from).filter(|whole| openings.cover(whole)) {
+            return Some((whole, readings));
+        }
+        readings.retain(|reading| reading.metric.kind() == Kind::Level);
+        Some((from(times.start), readings)).filter(|(times, _)| openings.cover(times))
+    }
+}
+
+/// Lets go of all that the launcher's caller or a later collector might wait for, and stays out of the trace.
+fn isolate(socket: RawFd) {
+    let _ = rustix::process::setsid();
+    // SAFETY: this process has one thread, and never returns to the descriptors' owners.
+    unsafe {
+        libc::prctl(libc::PR_SET_NAME, c"wakeline-gpus".as_ptr());
+        for fd in wakeline_proc::own_descriptors().into_iter().filter(|fd| *fd != socket) {
+            libc::close(fd);
+        }
+        std::env::remove_var("LD_PRELOAD");
+        std::env::remove_var("CUDA_INJECTION64_PATH");
+    }
+    // Or a device would get the number of a standard stream.
+    for _ in 0..3 {
+        let _ = File::options().read(true).write(true).open("/dev/null").map(File::into_raw_fd);
+    }
+}
+
+fn serve(mut socket: &UnixStream) -> Option<()> {
+    let fd = socket.as_raw_fd();
+    let _ = std::thread::Builder::new().spawn(move || {
+        while !wait_for(fd, libc::POLLRDHUP, -1) {}
+        // SAFETY: the collector has gone, and the other thread may be stuck in the library.
+        unsafe { libc::_exit(0) }
+    });
+    let mut gpus = Gpus::start()?;
+    let mut devices = BTreeSet::from_iter(gpus.visible());
+    let mut ends = HashMap::new();
+    loop {
+        let mut used = [0; 8];
+        socket.read_exact(&mut used).ok()?;
+        devices.extend((0..u64::BITS).filter(|device| u64::from_ne_bytes(used) >> device & 1 == 1));
+        let look = |&device: &u32| {
+            let (start, cpu_before) = (monotonic_ns(), own_cpu_ns());
+            let readings = gpus.read(device);
+            let (end, cpu_ns) = (monotonic_ns(), own_cpu_ns() - cpu_before);
+            Look { device, since: ends.insert(device, end), times: start..end, cpu_ns, readings }
+        };
+        let mut line = serde_json::to_vec(&devices.iter().map(look).collect::<Vec<_>>()).ok()?;
+        line.push(b'\n');
+        socket.write_all(&line).ok()?;
+    }
+}
+
+fn wait_for(fd: RawFd, events: i16, limit_ms: i32) -> bool {
+    // SAFETY: it is given one entry.
+    unsafe { libc::poll(&mut libc::pollfd { fd, events, revents: 0 }, 1, limit_ms) > 0 }
+}
