@@ -25,6 +25,8 @@ def holds(condition):
 
 
 def c_type(rust):
+    if array := re.fullmatch(r"\[(\w+); (\d+)\]", rust):
+        return f"__typeof__({c_type(array[1])}[{array[2]}])"
     integer = re.fullmatch(r"[ui](\d+)", rust)
     return f"uint{integer[1]}_t" if integer else "void *"
 

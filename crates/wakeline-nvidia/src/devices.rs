@@ -10,6 +10,8 @@ use std::path::Path;
 use std::sync::OnceLock;
 
 const DRIVER: &str = "libcuda.so.1";
+const CU_DEVICE_ATTRIBUTE_CLOCK_RATE: u32 = 13;
+const CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: u32 = 16;
 
 wakeline_gpu::functions! {
     struct Driver {
@@ -17,6 +19,7 @@ wakeline_gpu::functions! {
         safe count = cuDeviceGetCount(&mut c_int);
         safe get = cuDeviceGet(&mut c_int, c_int);
         safe pci_address = cuDeviceGetPCIBusId(&mut [u8; 32], c_int, c_int);
+        safe attribute = cuDeviceGetAttribute(&mut c_int, u32, c_int);
         // Unlike its `_v2`, this gives a MIG instance the UUID of its card.
         safe uuid = cuDeviceGetUuid(&mut [u8; 16], c_int);
     }
@@ -55,6 +58,22 @@ pub fn learn_numbers() {
     IS_ASKING.set(false);
 }
 
+pub struct Description {
+    /// Of the whole card.
+    pub uuid: u128,
+    /// Summed over the SMs, at the clock that the driver states.
+    pub cycles_per_second: f64,
+}
+
+/// Call it after `cuInit`.
+pub fn describe(cuda_ordinal: u32) -> Option<Description> {
+    let driver = Driver::resolve(Library::already_loaded(Path::new(DRIVER))?).ok()?;
+    let was_asking = IS_ASKING.replace(true);
+    let description = driver.describe(cuda_ordinal as c_int);
+    IS_ASKING.set(was_asking);
+    description
+}
+
 /// True while this thread's calls to the driver are ours, and not the program's.
 pub fn is_asking() -> bool {
     IS_ASKING.get()
@@ -69,9 +88,29 @@ impl Driver {
         Some((0..count).map(|ordinal| self.host_number(&nvml, ordinal)).collect())
     }
 
-    fn host_number(&self, nvml: &Nvml, ordinal: c_int) -> Option<u32> {
+    fn device(&self, ordinal: c_int) -> Option<c_int> {
         let mut device = 0;
-        ((self.get)(&mut device, ordinal) == 0).then_some(())?;
+        ((self.get)(&mut device, ordinal) == 0).then_some(device)
+    }
+
+    fn uuid(&self, device: c_int) -> Option<u128> {
+        let mut uuid = [0; _];
+        ((self.uuid)(&mut uuid, device) == 0).then(|| u128::from_be_bytes(uuid))
+    }
+
+    fn describe(&self, ordinal: c_int) -> Option<Description> {
+        let device = self.device(ordinal)?;
+        let attribute = |which| {
+            let mut value = 0;
+            ((self.attribute)(&mut value, which, device) == 0 && value > 0).then_some(f64::from(value))
+        };
+        let kilohertz = attribute(CU_DEVICE_ATTRIBUTE_CLOCK_RATE)?;
+        let cycles_per_second = kilohertz * 1e3 * attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?;
+        Some(Description { uuid: self.uuid(device)?, cycles_per_second })
+    }
+
+    fn host_number(&self, nvml: &Nvml, ordinal: c_int) -> Option<u32> {
+        let device = self.device(ordinal)?;
         let by_address = || {
             let mut address = [0; _];
             ((self.pci_address)(&mut address, 32, device) == 0).then_some(())?;
@@ -79,9 +118,7 @@ impl Driver {
         };
         // Second, since NVML wakes other cards in its search for a UUID.
         let by_uuid = || {
-            let mut uuid = [0; _];
-            ((self.uuid)(&mut uuid, device) == 0).then_some(())?;
-            let digits = format!("{:032x}", u128::from_be_bytes(uuid));
+            let digits = format!("{:032x}", self.uuid(device)?);
             let groups = [0..8, 8..12, 12..16, 16..20, 20..32].map(|group| &digits[group]);
             nvml.card_with(&CString::new(format!("GPU-{}", groups.join("-"))).ok()?)
         };

@@ -50,6 +50,8 @@ pub fn enable(cupti: &Cupti, subscriber: Subscriber) -> Result<(), String> {
 pub unsafe extern "C" fn on_callback(_: usize, domain: u32, id: u32, details: *const c_void) {
     let _errno = errno::Preserved::new();
     let Some(recorder) = spool::recorder().filter(|_| !session::is_inherited()) else { return };
+    // SAFETY: these are CUPTI's arguments.
+    unsafe { super::pc_sampling::on_callback(domain, id, details) };
     let apis = match domain {
         CUPTI_CB_DOMAIN_DRIVER_API => &DRIVER,
         CUPTI_CB_DOMAIN_RUNTIME_API => &RUNTIME,

@@ -21,6 +21,7 @@ mod catalogue;
 mod cupti;
 mod handover;
 mod imports;
+mod pc_sampling;
 mod session;
 
 use std::sync::atomic::{AtomicBool, Ordering};

@@ -2,7 +2,7 @@
 
 use super::abi::*;
 use super::cupti::{Cupti, Subscriber};
-use super::{activity, buffers, calls, report_loss};
+use super::{activity, buffers, calls, pc_sampling, report_loss};
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
@@ -81,6 +81,7 @@ fn enable(cupti: &'static Cupti, subscriber: Subscriber) -> Result<(), String> {
         cupti.base.check("trace the device", (cupti.enable_activity)(kind))?;
     }
     calls::enable(cupti, subscriber)?;
+    pc_sampling::enable(cupti, subscriber);
     let flusher = thread::Builder::new().name("wakeline-cuda".into());
     flusher
         .spawn(move || flush_until_the_end(cupti, subscriber))
@@ -110,6 +111,7 @@ fn flush_until_the_end(cupti: &Cupti, subscriber: Subscriber) {
     while wait_while(lock_phase(), Phase::Recording, FLUSH_PERIOD) == Phase::Recording {
         wakeline_nvidia::devices::learn_numbers();
         (cupti.flush)(0);
+        pc_sampling::collect();
     }
 
     let deadline = Instant::now() + PATIENCE_WITH_DEVICE;
@@ -117,11 +119,13 @@ fn flush_until_the_end(cupti: &Cupti, subscriber: Subscriber) {
         thread::sleep(Duration::from_millis(2));
     }
     if *lock_phase() == Phase::Ending(Ending::Handover) {
+        pc_sampling::finish();
         detach(cupti, subscriber);
         report_loss(UNKNOWN, "the program started its own profiler, which has had CUPTI since then");
     } else {
         (cupti.flush)(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
         buffers::report_missing(cupti);
+        pc_sampling::finish();
     }
     *lock_phase() = Phase::Over;
     PHASE_CHANGED.notify_all();
@@ -164,12 +168,12 @@ extern "C" fn now_ns<const CLOCK: libc::clockid_t>() -> u64 {
 }
 
 /// Blocks every signal on this thread until it is dropped.
-struct BlockedSignals {
+pub struct BlockedSignals {
     before: libc::sigset_t,
 }
 
 impl BlockedSignals {
-    fn new() -> Self {
+    pub fn new() -> Self {
         // SAFETY: a signal set is plain bits.
         unsafe {
             let (mut all, mut before) = (mem::zeroed(), mem::zeroed());
