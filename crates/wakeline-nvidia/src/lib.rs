@@ -4,6 +4,7 @@ pub mod counters;
 mod cupti;
 pub mod devices;
 pub mod locate;
+pub mod nvml;
 
 pub use cupti::{CUPTI_SUCCESS, Cupti, text};
 pub use wakeline_gpu::loader::Library;

@@ -81,10 +81,7 @@ impl Request {
                 }
                 _ if !is_telemetry(name) => return true,
                 _ if !is_enabled(settings, Channel::Telemetry) => Some("telemetry is disabled".into()),
-                _ => telemetry::probe()
-                    .into_iter()
-                    .find(|entry| entry.0.eq_ignore_ascii_case(name))
-                    .and_then(|entry| entry.3.err()),
+                _ => telemetry::why_absent(name),
             };
             absent.extend(cause.map(|cause| (name.clone(), cause)));
             false
@@ -106,6 +103,10 @@ impl Request {
                 missing.map(|(name, _)| unavailable(format!("derive {metric}"), &format!("it needs {name}"))),
             );
         }
+        ensure!(
+            !settings.gpu_pc_sampling.0 || settings.gpu_counters.is_empty(),
+            "--gpu-counters and --gpu-pc-sampling need the same hardware\nhint: use each in a run of its own"
+        );
         let mut user_only = plan.user_only.clone();
         let trigger = match settings.sample_on.as_deref().map(|text| (text, cpu::sampling_trigger(text))) {
             None => None,
@@ -177,7 +178,7 @@ fn check_one_source(metric: &str, inputs: &[String]) -> Result<()> {
     match inputs.iter().find(|input| source(input) != source(&inputs[0])) {
         Some(other) => bail!(
             "{metric} mixes {} with {other}, and they are not read together\n\
-             hint: use only CPU counters, only GPU counters, only `process.` telemetry or only `host.` telemetry in one metric",
+             hint: use only CPU counters, only GPU counters, or only `process.`, `host.` or `gpu.` telemetry in one metric",
             inputs[0]
         ),
         None => Ok(()),

@@ -5,6 +5,7 @@ use std::ffi::CStr;
 use wakeline_gpu::label::Label;
 use wakeline_gpu::launches;
 use wakeline_gpu::syncs::Queue;
+use wakeline_nvidia::devices::host_number;
 use wakeline_spool::plugin::{Loss, Recorder};
 use wakeline_spool::record::{Gpu, UNKNOWN};
 use wakeline_spool::{Channel, GpuKind, MonotonicNs, Ticks};
@@ -83,7 +84,7 @@ macro_rules! decoded {
                 tid: 0,
                 start: MonotonicNs($record.start),
                 end: MonotonicNs($record.end),
-                device: $record.deviceId.into(),
+                device: host_number($record.deviceId),
                 stream: $record.streamId.into(),
                 correlation: $record.correlationId.into(),
                 bytes: $bytes,
@@ -120,8 +121,8 @@ unsafe fn decode(activity: *const u32, text: &mut Vec<u8>) -> Option<Decoded<'_>
             CUPTI_ACTIVITY_KIND_MEMCPY2 => {
                 let copy = &*activity.cast::<CUpti_ActivityMemcpyPtoP>();
                 let mut label = Label::new(text, direction(copy.copyKind));
-                label.argument("from_device", copy.srcDeviceId);
-                label.argument("to_device", copy.dstDeviceId);
+                label.argument("from_device", host_number(copy.srcDeviceId));
+                label.argument("to_device", host_number(copy.dstDeviceId));
                 decoded!(Copy, copy, copy.bytes as i64, label)
             }
             CUPTI_ACTIVITY_KIND_MEMSET => {

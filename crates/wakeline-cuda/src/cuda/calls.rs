@@ -11,6 +11,7 @@ use std::sync::OnceLock;
 use wakeline_gpu::callers;
 use wakeline_gpu::launches::{self, Launch};
 use wakeline_gpu::{errno, memory, spool};
+use wakeline_nvidia::devices;
 use wakeline_spool::plugin::{OpenCall, Recorder};
 use wakeline_spool::record::UNKNOWN;
 use wakeline_spool::{Channel, Op};
@@ -75,9 +76,13 @@ pub fn enable(cupti: &Cupti, subscriber: Subscriber) -> Result<(), String> {
 
 pub unsafe extern "C" fn on_callback(_: usize, domain: u32, id: u32, details: *const c_void) {
     let _errno = errno::Preserved::new();
-    let Some(recorder) = spool::recorder().filter(|_| !session::is_inherited()) else { return };
+    let is_the_programs = !session::is_inherited() && !devices::is_asking();
+    let Some(recorder) = spool::recorder().filter(|_| is_the_programs) else { return };
     // SAFETY: the arguments are CUPTI's.
-    unsafe { super::counting::on_callback(domain, id, details) };
+    unsafe {
+        super::counting::on_callback(domain, id, details);
+        super::pc_sampling::on_callback(domain, id, details);
+    }
     let apis = match domain {
         CUPTI_CB_DOMAIN_DRIVER_API => &DRIVER,
         CUPTI_CB_DOMAIN_RUNTIME_API => &RUNTIME,

@@ -8,6 +8,7 @@ use super::session;
 use wakeline_gpu::launches;
 use wakeline_gpu::memory::{self, Block};
 use wakeline_gpu::syncs::{Backlog, Queue};
+use wakeline_nvidia::devices::host_number;
 use wakeline_spool::Ticks;
 use wakeline_spool::plugin::Recorder;
 
@@ -108,8 +109,8 @@ pub unsafe fn after(api: &Api, details: &CUpti_CallbackData, was_captured: bool,
         |stream: u64| Some(Backlog { queue: Queue::Stream(stream_id(stream)?.into()), launched_by });
     let allocated = |address, bytes: Option<u64>| {
         if let Some((device, bytes)) = device().zip(bytes) {
-            memory::lock()
-                .allocated(address, Block { device: device.into(), context: context as u64, bytes });
+            let block = Block { device: host_number(device), context: context as u64, bytes };
+            memory::lock().allocated(address, block);
         }
     };
     match effect {

@@ -23,6 +23,7 @@ mod cupti;
 mod effects;
 mod handover;
 mod overdue;
+mod pc_sampling;
 mod session;
 
 use std::sync::atomic::{AtomicBool, Ordering};

@@ -3,7 +3,7 @@
 use super::abi::*;
 use super::cupti::{Cupti, Subscriber};
 use super::overdue::RecordSizes;
-use super::{activity, buffers, calls, report_loss};
+use super::{activity, buffers, calls, counting, pc_sampling, report_loss};
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
@@ -82,7 +82,8 @@ fn enable(cupti: &'static Cupti, subscriber: Subscriber) -> Result<(), String> {
         cupti.base.check("trace the device", (cupti.enable_activity)(kind))?;
     }
     calls::enable(cupti, subscriber)?;
-    super::counting::enable(cupti, subscriber)?;
+    counting::enable(cupti, subscriber)?;
+    pc_sampling::enable(cupti, subscriber);
     let flusher = thread::Builder::new().name("wakeline-cuda".into());
     flusher
         .spawn(move || flush_until_the_end(cupti, subscriber))
@@ -114,9 +115,11 @@ fn flush_until_the_end(cupti: &Cupti, subscriber: Subscriber) {
     let sizes = RecordSizes::learn(cupti);
     // CUPTI's own periodic flush returns only buffers that are full.
     while wait_while(lock_phase(), Phase::Recording, FLUSH_PERIOD) == Phase::Recording {
+        wakeline_nvidia::devices::learn_numbers();
         (cupti.flush)(0);
         buffers::read_overdue(&sizes);
         memory::lock().record_changes();
+        pc_sampling::collect();
     }
 
     let deadline = Instant::now() + PATIENCE_WITH_DEVICE;
@@ -124,11 +127,13 @@ fn flush_until_the_end(cupti: &Cupti, subscriber: Subscriber) {
         thread::sleep(Duration::from_millis(2));
     }
     if *lock_phase() == Phase::Ending(Ending::Handover) {
+        pc_sampling::finish();
         detach(cupti, subscriber);
         report_loss(UNKNOWN, "the program started its own profiler, which has had CUPTI since then");
     } else {
         (cupti.flush)(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
         buffers::report_missing(cupti);
+        pc_sampling::finish();
     }
     *lock_phase() = Phase::Over;
     PHASE_CHANGED.notify_all();

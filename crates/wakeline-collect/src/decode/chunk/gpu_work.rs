@@ -39,6 +39,7 @@ impl Reading<'_> {
     }
 
     pub(super) fn gpu_work(&mut self, work: &record::Gpu, text: &[u8]) {
+        self.census.usages.gpus.note(work.device);
         let label = self.names.kernel(text);
         let is_kept = work.kind != GpuKind::Kernel || self.keeps_kernel(&label.name);
         // It dates the chunk, so that the collector can read this thread in step with the launching ones.
