@@ -16,7 +16,7 @@ import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
 WAKELINE = Path(os.environ.get("TEST_WAKELINE", ROOT / "target/release/wakeline"))
-TIMEOUT_S = 120
+TIMEOUT_S = int(os.environ.get("TEST_TIMEOUT_S", "120"))
 
 
 def run(*command, **options):

@@ -80,9 +80,21 @@ pub unsafe extern "C" fn on_callback(_: usize, domain: u32, id: u32, details: *c
     let Some(recorder) = spool::recorder().filter(|_| is_the_programs) else { return };
     // SAFETY: the arguments are CUPTI's.
     unsafe {
-        super::counting::on_callback(domain, id, details);
         super::pc_sampling::on_callback(domain, id, details);
+        // A kernel is counted within the call that launches it.
+        let is_entry = domain == CUPTI_CB_DOMAIN_DRIVER_API
+            && (*details.cast::<CUpti_CallbackData>()).callbackSite == CUPTI_API_ENTER;
+        if is_entry {
+            trace(recorder, domain, id, details);
+        }
+        super::counting::on_callback(domain, id, details);
+        if !is_entry {
+            trace(recorder, domain, id, details);
+        }
     }
+}
+
+unsafe fn trace(recorder: &Recorder, domain: u32, id: u32, details: *const c_void) {
     let apis = match domain {
         CUPTI_CB_DOMAIN_DRIVER_API => &DRIVER,
         CUPTI_CB_DOMAIN_RUNTIME_API => &RUNTIME,

@@ -19,6 +19,16 @@ struct Launches {
     was_last_wanted: bool,
 }
 
+impl Launches {
+    fn share_in(&self, batch: u64) -> f64 {
+        if self.batch == batch && self.all > 0 {
+            self.wanted as f64 / self.all as f64
+        } else {
+            self.was_last_wanted.into()
+        }
+    }
+}
+
 #[derive(Default)]
 struct History {
     kernels: HashMap<Box<[u8]>, Launches>,
@@ -56,14 +66,16 @@ pub fn share(function: &[u8]) -> f64 {
     let History { kernels, graphs, everything, batch } = &*lock(&HISTORY);
     let launches = match kernels.get(function) {
         Some(own) if own.batch == *batch || own.last_turn > graphs.last_turn => own,
-        Some(_) => graphs,
-        None => everything,
+        None if graphs.last_turn == 0 || graphs.batch != *batch => everything,
+        _ => graphs,
     };
-    if launches.batch == *batch && launches.all > 0 {
-        launches.wanted as f64 / launches.all as f64
-    } else {
-        launches.was_last_wanted.into()
-    }
+    launches.share_in(*batch)
+}
+
+/// Whether any of this batch's samples are wanted.
+pub fn wants_any() -> bool {
+    let history = lock(&HISTORY);
+    history.everything.share_in(history.batch) > 0.0
 }
 
 pub fn end_batch() {

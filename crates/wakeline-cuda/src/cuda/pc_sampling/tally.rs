@@ -87,7 +87,7 @@ impl Sink for Tally {
 
     fn lose(&mut self, samples: Option<u64>) {
         // Nothing is missed while nothing is wanted.
-        if gate::share(b"") > 0.0 {
+        if gate::wants_any() {
             self.dropped += samples.unwrap_or(0);
             self.has_overflowed |= samples.is_none();
         }
