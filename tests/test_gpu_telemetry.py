@@ -160,7 +160,9 @@ def test_readings_go_on_in_the_background(cards, tmp_path):
     script = "(while [ ! -e seen ]; do sleep 0.05; done) >/dev/null 2>&1 &"
     trace = Trace(tmp_path / "trace")
     try:
-        result = wakeline("run", "-o", trace.path, "--", "sh", "-c", script, env=host(cards, "a"), cwd=tmp_path)
+        result = wakeline(
+            "run", "-o", trace.path, "--", "sh", "-c", script, env=host(cards, "a"), cwd=tmp_path
+        )
         assert result.returncode == 0
         latest = max(rows_so_far(trace, "select time_ns from counters"))[0]
         wait_for_rows(trace, f"name = 'gpu.energy' and time_ns > {latest}")
