@@ -27,7 +27,6 @@ struct Gpu {
 
 /// Those that CUDA shows this process, of which there is at least one. The inner error is CUPTI's, of which
 /// the job may have a better one.
-#[expect(clippy::type_complexity)]
 pub fn devices() -> Result<Result<Vec<Box<dyn Device>>, Refusal>, Refusal> {
     let no_gpu = |cause: &str| {
         let hint = "check `nvidia-smi` and CUDA_VISIBLE_DEVICES, and on a cluster, ask for a GPU";
