@@ -41,6 +41,15 @@ def test_recording_is_decoded(cuda, tmp_path, major):
     assert_holds_sample(cuda.play(tmp_path, "init replay", major))
 
 
+def test_our_own_thread_adds_no_waits(cuda, tmp_path):
+    trace = cuda.play(tmp_path, "init replay sleep")
+    ours = "tid in (select tid from threads where name = 'wakeline-tool')"
+    assert trace.value(f"select count(*) from threads where {ours}") == 1
+    assert trace.value("select count(*) from samples where state = 'blocked' and tid = pid") > 0
+    assert not trace.sql(f"select function from samples where state = 'blocked' and {ours}")
+    assert not trace.sql(f"select name from calls where {ours}")
+
+
 def test_allocations_and_memory_in_use(cuda, tmp_path):
     assert_holds_memory(cuda.play(tmp_path, "init replay", STAND_IN_RECORDING=str(SOURCES / "memory13.txt")))
 

@@ -231,7 +231,7 @@ def test_sampling_outlasts_ctrl_c_and_the_launcher_and_holds_no_pipe(gpu, tmp_pa
 
 def test_launches_are_chosen_by_demangled_name_and_number(gpu, tmp_path):
     scale = "_ZN4grid5scaleEPf"
-    steps = f"{scale}:1 other:2 {scale}:3 other:4 {scale}:5 held {scale}:6 free"
+    steps = f"{scale}:1 other:2 {scale}:3 other:4 held {scale}:5 {scale}:6 free"
     trace = gpu.record(
         tmp_path, steps, f"--gpu-counters {READ} {KERNEL} --kernels ^grid::scale --kernel-launches 2..3"
     )
@@ -251,6 +251,18 @@ def test_each_thread_gets_its_own_launches(gpu, tmp_path):
         f"select value, count(*), count(distinct tid) from counters where {OURS} group by 1 order by 1"
     )
     assert rows == [(size, 25, 1) for size in (100, 200, 300, 400)] and not messages(trace)
+
+
+def test_a_launch_that_is_not_counted_holds_up_no_other(gpu, tmp_path):
+    settings = f"--gpu-counters {READ} {KERNEL} --kernels clamp"
+    trace = gpu.record(tmp_path, "block releasing:2 srcclamp:3", settings)
+    assert per_launch(trace) == [3] and not messages(trace)
+
+
+def test_launches_that_never_come_are_diagnosed(gpu, tmp_path):
+    trace = gpu.record(tmp_path, "a:1 b:2", f"--gpu-counters {READ} {KERNEL} --kernel-launches 10..20")
+    [message] = messages(trace)
+    assert "begins at 10, and this process made 2" in message
 
 
 def test_captures_graphs_and_collectives_run_freely_and_are_diagnosed(gpu, tmp_path):

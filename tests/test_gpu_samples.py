@@ -116,7 +116,7 @@ def test_samples_go_by_the_gate_at_their_kernels_launch(play, steps, expected):
     # Held to the end, since where a batch ends depends on timing.
     trace = play(steps.replace("create:0", "create:0 hold"))
     assert totals(trace) == expected
-    assert "gpu_records_lost" not in trace.diagnostics()
+    assert "gpu_samples_lost" not in trace.diagnostics()
 
 
 def test_samples_come_as_the_job_goes_and_a_second_process_keeps_off(player, environment, play, tmp_path):

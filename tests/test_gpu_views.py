@@ -100,6 +100,18 @@ def test_counts_are_summed_and_the_rest_averaged(tmp_path):
     assert {"15 1.50 a", "7 - b", "10 1 sum read", "200 W+? - mean gpu.power"} <= set(lines(trace))
 
 
+def test_a_level_counts_for_as_long_as_it_stands(tmp_path):
+    def level(name, unit, *changes):
+        common = {"kind": "level", "scope": "device", "device": 0, "unit": unit}
+        return [reading(name, value, seconds * 10**9, **common) for seconds, value in changes]
+
+    rows = level("gpu.utilization", "percent", (0, 100), (8, 0), (9, 20), (10, 0))
+    rows += level("hot", "boolean", (0, 0), (6, 1)) + level("capped", "boolean", (0, 0))
+    shown = lines(write_trace(tmp_path, counters=rows))
+    assert {"82% mean gpu.utilization", "40% of the time mean hot"} <= set(shown)
+    assert not [line for line in shown if "capped" in line]
+
+
 def test_more_kernel_readings_than_are_held_at_once(tmp_path):
     launches = "1::bigint as process, n as correlation from range(30000) launches(n)"
     work = duckdb.sql(f"select 'kernel' as kind, 'k' || n % 2 as name, {launches}").to_arrow_table()

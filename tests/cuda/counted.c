@@ -32,6 +32,8 @@ static void launch_on_threads(void) {
     for (int i = 0; i < 4; i++) pthread_join(threads[i], NULL);
 }
 
+static void *block(void *_) { return stand_in_call("cuLaunchKernel", device, "blocking", 1), NULL; }
+
 int main(int count, char **steps) {
     assert(cuInit(0) == 0);
     for (char *step, *size; (step = *++steps);) {
@@ -41,6 +43,7 @@ int main(int count, char **steps) {
         else if (!strcmp(step, "capture")) stand_in_call("cuStreamBeginCapture_v2", device, NULL, 0);
         else if (!strcmp(step, "end-capture")) stand_in_call("cuStreamEndCapture", device, NULL, 0);
         else if (!strcmp(step, "threads")) launch_on_threads();
+        else if (!strcmp(step, "block")) pthread_create(&(pthread_t){0}, NULL, block, NULL), usleep(50000);
         else if (!strcmp(step, "destroy")) stand_in_destroy_context(device);
         else if (!strcmp(step, "profile")) assert(cuptiSubscribe(&(void *){0}, ignore, NULL) == 0);
         else if (!strcmp(step, "held")) assert(stand_in_has_counters(device));

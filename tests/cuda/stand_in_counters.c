@@ -270,6 +270,10 @@ void stand_in_call(const char *function, unsigned ordinal, const char *symbol, u
         .functionReturnValue = &result, .symbolName = symbol, .context = (CUcontext)(ordinal + 1ul),
         .correlationData = &scratch, .correlationId = __sync_add_and_fetch(&correlations, 1)};
     tell(CUPTI_CB_DOMAIN_DRIVER_API, id, &details);
+    // As when a queue is full until the next launch.
+    static volatile int is_released;
+    if (symbol && !strcmp(symbol, "releasing")) is_released = 1;
+    while (symbol && !strcmp(symbol, "blocking") && !is_released) usleep(1000);
     int must_run_freely = is_capturing || !symbol || strstr(symbol, "nccl");
     assert(!subscriber || !enabled[CUPTI_CB_DOMAIN_DRIVER_API][id] || is_tracing != profilers[ordinal].is_started);
     assert(!(must_run_freely && profilers[ordinal].is_started));

@@ -54,10 +54,10 @@ pub(crate) fn peak_memory(trace: &Trace) -> Result<BTreeMap<Gpu, i64>> {
 
 impl GpuCounters {
     pub(crate) fn of(trace: &Trace) -> Result<Self> {
-        const OWNER: &[&str] = &["host", "process", "device", "correlation", "scope"];
+        const OWNER: &[&str] = &["host", "process", "device", "correlation", "scope", "time_ns"];
         const READING: &[&str] = &["name", "dimensions", "unit", "kind", "value", "coverage", "dur_ns"];
         let (mut devices, mut kernels) = (SheetTally::new(|_| 0.0), SheetTally::new(covered_ns));
-        let mut unnamed = Unnamed::default();
+        let (mut unnamed, mut levels) = (Unnamed::default(), HeldLevels::default());
         for rows in trace.scan(Table::Counters, &[OWNER, READING].concat()) {
             let rows = rows?;
             for (row, figure) in groups(&rows) {
@@ -68,12 +68,51 @@ impl GpuCounters {
                 }
             }
             unnamed.add(&rows);
+            levels.add(&rows);
             if unnamed.readings.len() >= HELD {
                 std::mem::take(&mut unnamed).credit(trace, &mut kernels)?;
             }
         }
         unnamed.credit(trace, &mut kernels)?;
+        levels.credit(&mut devices);
         Ok(Self { devices: devices.finish(), kernels: kernels.finish() })
+    }
+}
+
+/// Telemetry's levels have a row when they change, so each counts for the time until the next.
+#[derive(Default)]
+struct HeldLevels {
+    /// With the time and value of the last row.
+    series: BTreeMap<(Gpu, Series), (i64, Option<f64>, Figure)>,
+    last_read_ns: BTreeMap<Gpu, i64>,
+}
+
+impl HeldLevels {
+    /// An unchanged level has a row this often, so after a longer gap the gate was shut.
+    const LONGEST_NS: i64 = 11_000_000_000;
+
+    fn add(&mut self, rows: &Rows) {
+        let (scope, value) = (rows.texts("scope"), rows.doubles("value"));
+        let [time, duration] = ["time_ns", "dur_ns"].map(|name| rows.integers(name));
+        for row in rows.indices().filter(|&row| scope.get(row) == Some("device")) {
+            let (gpu, now, duration) = (gpu_of(rows, row), time.get(row).unwrap_or(0), duration.get(row));
+            let last = self.last_read_ns.entry(gpu.clone()).or_insert(now);
+            *last = now.saturating_add(duration.unwrap_or(0)).max(*last);
+            let Some((series, _)) = series(rows, row).filter(|_| duration.is_none()) else { continue };
+            let (since, held, figure) = self.series.entry((gpu, series)).or_default();
+            figure.add(&Figure::held(*held, now.saturating_sub(*since).min(Self::LONGEST_NS)));
+            (*since, *held) = (now, value.get(row));
+        }
+    }
+
+    fn credit(self, devices: &mut SheetTally<Gpu>) {
+        for ((gpu, series), (since, held, mut figure)) in self.series {
+            figure.add(&Figure::held(
+                held,
+                self.last_read_ns[&gpu].saturating_sub(since).min(Self::LONGEST_NS),
+            ));
+            devices.add(gpu, series, &figure);
+        }
     }
 }
 

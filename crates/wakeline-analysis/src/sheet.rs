@@ -57,6 +57,8 @@ pub struct Figure {
     intervals: (i64, Option<(f64, f64)>),
     sum: f64,
     time_ns: i64,
+    /// Known values times their nanoseconds, and those nanoseconds.
+    over_time: (f64, f64),
 }
 
 impl Figure {
@@ -69,8 +71,15 @@ impl Figure {
             range: value.map(|value| (value, value)),
             sum: value.unwrap_or(0.0),
             time_ns: dur_ns.unwrap_or(0),
-            ..Self::default()
+            ..Self::held(value, dur_ns.unwrap_or(0))
         }
+    }
+
+    /// No reading, but the time for which one stood.
+    pub(crate) fn held(value: Option<f64>, dur_ns: i64) -> Self {
+        let ns = dur_ns.max(0) as f64;
+        let over_time = value.filter(|value| value.is_finite()).map(|value| (value * ns, ns));
+        Self { over_time: over_time.unwrap_or_default(), ..Self::default() }
     }
 
     /// An interval's ratio says nothing of the whole, so it counts as no reading.
@@ -91,12 +100,16 @@ impl Figure {
         self.lower_bound |= other.lower_bound;
         self.intervals = (self.intervals.0 + other.intervals.0, widest(self.intervals.1, other.intervals.1));
         self.sum += other.sum;
+        self.over_time = (self.over_time.0 + other.over_time.0, self.over_time.1 + other.over_time.1);
         self.time_ns = self.time_ns.saturating_add(other.time_ns);
     }
 
-    /// Of the known readings.
+    /// Of the known readings, by time if they have any.
     fn mean(&self) -> Option<f64> {
-        self.range.map(|_| self.sum / (self.readings - self.unknown).max(1) as f64)
+        self.range.map(|_| match self.over_time {
+            (area, ns @ 1.0..) => area / ns,
+            _ => self.sum / (self.readings - self.unknown).max(1) as f64,
+        })
     }
 
     /// What stands for a GPU's readings: a count's sum, and otherwise the mean.

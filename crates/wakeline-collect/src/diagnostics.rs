@@ -75,17 +75,21 @@ diagnostics! {
     CudaUnavailable "cuda_unavailable" warning
         "Put the libcupti of CUDA 12 or 13 on LD_LIBRARY_PATH, and run no other CUDA profiler."
     GpuRecordsLost "gpu_records_lost" loss
-        "Run no other CUDA profiler in the process, and have it synchronise its devices before it ends."
+        "That work has no rows in `gpu`. Run no other GPU profiler in the process, and synchronise before it ends."
     GpuTimestampsMoved "gpu_timestamps_moved" warning
         "The device's clock disagrees with the host's. Durations hold, and `gpu.shift_ns` has each move."
     GpuWorkTooLong "gpu_work_too_long" warning
         "Those rows end after their sync, so distrust their durations."
     GpuCountersUnavailable "gpu_counters_unavailable" warning
-        "Those counters have no rows."
+        "What this names has no rows in `counters`."
     GpuCountersLost "gpu_counters_lost" loss
         "Totals are too low. Leave the collector a core, ask for fewer counters, and check `dmesg`."
     PcSamplingUnavailable "gpu_pc_sampling_unavailable" warning
         "Those kernels have no samples."
+    NothingSampled "no_kernel_sampled" warning
+        "`wakeline list devices` shows whether there is a GPU, and `wakeline doctor` whether it can be traced."
+    PcSamplesLost "gpu_samples_lost" loss
+        "Weights are too low, though shares hold. Leave the program a spare core, on which the samples are decoded."
     PerfRefused "perf_event_refused" warning
         "Threads are polled instead. Allow perf_event_open in the container, or set kernel.perf_event_paranoid to 2."
     StacksRefused "stacks_refused" warning
@@ -138,6 +142,7 @@ impl From<Trouble> for Diagnostic {
             Trouble::PcSamplingUnavailable => Self::PcSamplingUnavailable,
             Trouble::DeepBinding => Self::DeepBinding,
             Trouble::ThreadUncounted => Self::ThreadsUncounted,
+            Trouble::PcSamplesLost => Self::PcSamplesLost,
             Trouble::RuntimeUnseen => Self::RuntimeUnseen,
         }
     }

@@ -39,6 +39,7 @@ pub struct Job {
     pub formulas: Formulas,
     pub manifest: Manifest,
     pub has_launcher: bool,
+    pub samples_gpus: bool,
     /// Random, so that the `process` keys of different spools do not meet.
     pub first_process: u64,
 }
@@ -136,6 +137,7 @@ impl Options {
             settings: self.settings.clone(),
             formulas,
             has_launcher: !command.is_empty(),
+            samples_gpus: gpu_link.is_some(),
             first_process: RandomState::new().hash_one(()) >> 12,
         };
         let started = folder.save_job(&job).and_then(|()| Collector::start(folder, spool, job));

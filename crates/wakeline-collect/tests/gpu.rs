@@ -155,7 +155,7 @@ fn samples_and_memory_become_rows() {
         ]
     );
     let names = ["tid", "time_ns", "weight_ns", "state", "device", "correlation", "events"];
-    assert_eq!(lines(&tables, Table::Samples, &names), ["null 50 700 \"running\" 1 9 7"; 2]);
+    assert_eq!(lines(&tables, Table::Samples, &names), ["null 50 700 null 1 9 7"; 2]);
     assert_eq!(
         lines(&tables, Table::Counters, &["device", "time_ns", "name", "value", "unit", "kind", "scope"]),
         ["1 60 \"gpu.memory_allocated\" 4096.0 \"bytes\" \"level\" \"process\""]

@@ -8,6 +8,7 @@ pub mod label;
 pub mod launches;
 pub mod loader;
 pub mod memory;
+pub mod os;
 mod request;
 pub mod spool;
 pub mod syncs;

@@ -28,29 +28,29 @@ const _: FindRecorder = wakeline_internal_recorder;
 
 #[unsafe(no_mangle)]
 extern "C" fn wakeline_internal_recorder() -> Option<&'static Recorder> {
-    thread::current().map(|_| &RECORDER)
+    thread::current_or_tool().map(|_| &RECORDER)
 }
 
 extern "C" fn now() -> Ticks {
-    thread::current().map(|thread| thread.now()).unwrap_or_default()
+    thread::current_or_tool().map(|thread| thread.now()).unwrap_or_default()
 }
 
 extern "C" fn records(channel: Channel) -> bool {
-    thread::current().is_some_and(|thread| thread.spool().records(channel))
+    thread::current_or_tool().is_some_and(|thread| thread.spool().records(channel))
 }
 
 extern "C" fn gpu_request() -> Option<&'static [u8; GPU_REQUEST_BYTES]> {
-    thread::current().map(|thread| &thread.spool().header.gpu_request)
+    thread::current_or_tool().map(|thread| &thread.spool().header.gpu_request)
 }
 
 unsafe extern "C" fn region_begins_raw(name: *const u8, bytes: usize) -> bool {
     // SAFETY: `Recorder::region_begins` passes a slice.
-    thread::current()
+    thread::current_or_tool()
         .is_some_and(|thread| gate::region_begins(thread, unsafe { slice::from_raw_parts(name, bytes) }))
 }
 
 extern "C" fn region_ends() {
-    thread::current().inspect(|thread| gate::region_ends(thread));
+    thread::current_or_tool().inspect(|thread| gate::region_ends(thread));
 }
 
 extern "C" fn unloads() -> usize {
@@ -69,14 +69,14 @@ unsafe extern "C" fn enter_raw(
 ) -> OpenCall {
     // SAFETY: `Recorder::enter` passes a slice.
     let callers = unsafe { slice::from_raw_parts(callers, count.min(MAX_CALLERS)) };
-    match thread::current().filter(|thread| thread.spool().records(function.family.channel())) {
+    match thread::current_or_tool().filter(|thread| thread.spool().records(function.family.channel())) {
         Some(thread) => record::begin_from(thread, function, callers, Subject::Nothing, correlation, None).0,
         None => OpenCall::UNRECORDED,
     }
 }
 
 extern "C" fn leave(open: &OpenCall, bytes: i64) {
-    if let Some(thread) = thread::current() {
+    if let Some(thread) = thread::current_or_tool() {
         let mut open = *open;
         (open.call.end, open.call.bytes) = (thread.now(), bytes);
         record::finish(thread, &open, || ());
@@ -92,7 +92,7 @@ unsafe extern "C" fn append_raw(
 ) -> bool {
     // SAFETY: `Recorder::append` passes two slices.
     let (fixed, text) = unsafe { (slice::from_raw_parts(fixed, words), slice::from_raw_parts(text, bytes)) };
-    let Some(thread) = thread::current() else { return false };
+    let Some(thread) = thread::current_or_tool() else { return false };
     // SAFETY: any words are bytes.
     let mut bytes = unsafe { slice::from_raw_parts(fixed.as_ptr().cast(), size_of_val(fixed)) };
     let record = (thread.spool().plan.counts_regions != 0).then(|| Record::take(&mut bytes)).flatten();

@@ -31,6 +31,8 @@ pub struct Thread {
     scratch: Cell<(usize, usize)>,
     /// A guest is a child that runs in our memory and with a thread's own thread-local storage.
     is_guest: Cell<bool>,
+    /// It runs a tracer's code, so its calls are not the program's.
+    is_tool: Cell<bool>,
     hosting: Cell<Hosting>,
     /// The first of a host's guests, or the next of a guest's fellows.
     guests: AtomicPtr<Thread>,
@@ -55,7 +57,19 @@ pub fn current() -> Option<&'static Thread> {
     if thread.shortcut.get() == !image::number().load(Relaxed) { Some(thread) } else { thread.find() }
 }
 
+/// The same, but also a thread that hooks leave alone.
+#[inline(always)]
+pub fn current_or_tool() -> Option<&'static Thread> {
+    // SAFETY: as in `current`.
+    current().or_else(|| Some(unsafe { &*arch::thread_storage() }).filter(|thread| thread.is_tool.get()))
+}
+
 impl Thread {
+    pub fn become_tool(&self) {
+        self.is_tool.set(true);
+        self.shortcut.set(0);
+    }
+
     #[inline(always)]
     pub fn spool(&self) -> &'static Spool {
         // SAFETY: a `Thread` is handed out only in an attached image.
@@ -95,7 +109,7 @@ impl Thread {
 
     #[cold]
     fn find(&'static self) -> Option<&'static Self> {
-        if image::is_off() {
+        if image::is_off() || self.is_tool.get() {
             return None;
         }
         let owner = self.owner.get();
@@ -229,7 +243,7 @@ pub fn watch_exits() {
 }
 
 extern "C" fn exiting(_: *mut c_void) {
-    if let Some(thread) = current() {
+    if let Some(thread) = current_or_tool() {
         thread.markers.abandon(thread);
         thread.runtimes.release(thread);
         thread.waits.end();

@@ -128,7 +128,12 @@ pub fn by_kernel(summary: &Summary) -> Option<String> {
 pub fn by_device(summary: &Summary) -> Option<String> {
     let (sheet, mut legend) = (&summary.gpu_counters.devices, Legend::default());
     let shown = sheet.lines.get(..DEVICES).unwrap_or(&sheet.lines);
-    let all: BTreeSet<_> = shown.iter().flat_map(|(_, figures)| figures.keys()).collect();
+    let is_never_so = |series: &Series, figure: &Figure| {
+        series.unit.as_deref() == Some("boolean") && figure.range == Some((0.0, 0.0))
+    };
+    let all =
+        shown.iter().flat_map(|(_, figures)| figures).filter(|(series, figure)| !is_never_so(series, figure));
+    let all: BTreeSet<_> = all.map(|(series, _)| series).collect();
     all.first()?;
     let rows = all.into_iter().map(|series| {
         let mut cell = |figure| legend.sum_or_mean(series, figure);

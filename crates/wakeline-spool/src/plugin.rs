@@ -11,6 +11,9 @@ pub const RECORDER_SYMBOL: &CStr = c"wakeline_internal_recorder";
 /// Gives `None` if this process is not being recorded.
 pub type FindRecorder = extern "C" fn() -> Option<&'static Recorder>;
 
+/// The name of a thread that runs only because the process is recorded. Its calls and waits are left out.
+pub const TOOL_THREAD: &CStr = c"wakeline-tool";
+
 /// The most return addresses that a call's site may have.
 pub const MAX_CALLERS: usize = 12;
 

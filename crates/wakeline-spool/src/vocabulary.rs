@@ -124,6 +124,7 @@ vocabulary! {
         PcSamplingUnavailable = "gpu_pc_sampling_unavailable",
         DeepBinding = "deep_binding_unseen",
         RuntimeUnseen = "runtime_unseen",
+        PcSamplesLost = "gpu_samples_lost",
         ThreadUncounted = "threads_uncounted",
     }
 }

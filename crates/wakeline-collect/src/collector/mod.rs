@@ -148,6 +148,10 @@ impl Collector {
                 "The rest of this trace was recovered from the spool".into(),
             );
         }
+        if collector.job.samples_gpus {
+            let cause = "The sampling of GPU counters ended with the collector before this one";
+            collector.diagnose_count(Diagnostic::GpuCountersLost, None, cause);
+        }
         Ok(collector)
     }
 

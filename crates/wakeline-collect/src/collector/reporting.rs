@@ -53,6 +53,10 @@ impl Collector {
         for (_, cause) in causes.into_iter().filter(|(verdicts, _)| verdicts.has_dropped_all()) {
             self.diagnose(Diagnostic::NothingMatched, cause.into());
         }
+        if self.job.settings.gpu_pc_sampling.0 && !self.state.census.filters.kernels.has_seen_any() {
+            let cause = "--gpu-pc-sampling met no kernel";
+            self.diagnose(Diagnostic::NothingSampled, cause.into());
+        }
     }
 
     /// An empty trace must say why it is empty.

@@ -103,10 +103,6 @@ impl Request {
                 missing.map(|(name, _)| unavailable(format!("derive {metric}"), &format!("it needs {name}"))),
             );
         }
-        ensure!(
-            !settings.gpu_pc_sampling.0 || settings.gpu_counters.is_empty(),
-            "--gpu-counters and --gpu-pc-sampling need the same hardware\nhint: use each in a run of its own"
-        );
         let mut user_only = plan.user_only.clone();
         let trigger = match settings.sample_on.as_deref().map(|text| (text, cpu::sampling_trigger(text))) {
             None => None,

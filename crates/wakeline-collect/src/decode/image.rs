@@ -11,6 +11,7 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
+use wakeline_spool::plugin::TOOL_THREAD;
 use wakeline_trace::Text;
 use wakeline_trace::tables::{Origin, ProcessRow};
 
@@ -114,6 +115,10 @@ impl Ranges {
 }
 
 impl Image {
+    pub fn is_tool(&self, tid: u32) -> bool {
+        self.threads.get(&tid).is_some_and(|thread| thread.name.get() == TOOL_THREAD.to_str().ok())
+    }
+
     /// `text` is a record's: the program's path and then its arguments.
     pub fn set_command(&mut self, text: &[u8]) {
         let mut parts = text.splitn(2, |byte| *byte == 0);

@@ -5,7 +5,6 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use wakeline_spool::{Family, Op, Source};
 use wakeline_trace::Text;
-use wakeline_trace::stack::State;
 use wakeline_trace::tables::Site;
 
 /// Past this, a cache starts again.
@@ -73,7 +72,6 @@ pub struct Names {
     families: Vec<Text>,
     ops: Vec<Text>,
     sources: Vec<Text>,
-    pub running: Text,
     pub level: Text,
     pub thread: Text,
 }
@@ -86,7 +84,6 @@ impl Default for Names {
             families: Family::ALL.iter().map(|family| family.name().into()).collect(),
             ops: Op::ALL.iter().map(|op| op.name().into()).collect(),
             sources: Source::ALL.iter().map(|source| source.name().into()).collect(),
-            running: State::Running.name().into(),
             level: "level".into(),
             thread: "thread".into(),
         }

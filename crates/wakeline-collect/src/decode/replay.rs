@@ -28,6 +28,7 @@ pub fn replay<'a>(
         manifest: Manifest::new(Vec::new(), 0, Default::default()),
         settings: settings.clone(),
         formulas: Default::default(),
+        samples_gpus: false,
         has_launcher: true,
         first_process: 0,
     };

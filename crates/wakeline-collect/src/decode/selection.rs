@@ -19,6 +19,10 @@ impl Verdicts {
         is_kept
     }
 
+    pub fn has_seen_any(self) -> bool {
+        self.has_dropped || self.has_kept
+    }
+
     pub fn has_dropped_all(self) -> bool {
         self.has_dropped && !self.has_kept
     }

@@ -48,10 +48,18 @@ impl Wanted {
             _ if !is_enabled(settings, Channel::Gpu) => {
                 bail!("kernel mode needs GPU tracing, which is disabled\nhint: leave out `--disable gpu`")
             }
-            _ if settings.gpu_pc_sampling.0 => bail!(
-                "kernel mode and --gpu-pc-sampling need the same hardware\nhint: use each in a run of its own"
-            ),
             _ => {}
+        }
+        if settings.gpu_pc_sampling.0 {
+            ensure!(
+                names.is_empty(),
+                "GPU counters and --gpu-pc-sampling need the same hardware\n\
+                 hint: use each in a run of its own; --gpu-counters and --derive both ask for counters"
+            );
+            ensure!(
+                is_enabled(settings, Channel::Gpu),
+                "--gpu-pc-sampling needs GPU tracing, which is disabled\nhint: leave out `--disable gpu`"
+            );
         }
         Ok(Self { names, mode })
     }

@@ -10,7 +10,7 @@ use std::ffi::c_void;
 use std::sync::OnceLock;
 use wakeline_gpu::callers;
 use wakeline_gpu::launches::{self, Launch};
-use wakeline_gpu::{errno, memory, spool};
+use wakeline_gpu::{errno, memory, os, spool};
 use wakeline_nvidia::devices;
 use wakeline_spool::plugin::{OpenCall, Recorder};
 use wakeline_spool::record::UNKNOWN;
@@ -47,8 +47,6 @@ thread_local! {
     static STACK: Stack = const {
         Stack { depth: Cell::new(0), calls: [const { Cell::new(None) }; _], was_captured: Cell::new(false) }
     };
-    // SAFETY: the system call has no arguments.
-    static TID: u32 = unsafe { libc::syscall(libc::SYS_gettid) } as u32;
 }
 
 pub fn enable(cupti: &Cupti, subscriber: Subscriber) -> Result<(), String> {
@@ -72,6 +70,10 @@ pub fn enable(cupti: &Cupti, subscriber: Subscriber) -> Result<(), String> {
     // Early versions of CUPTI 12 refuse this.
     enable(CUPTI_CB_DOMAIN_STATE, CUPTI_CBID_STATE_FATAL_ERROR);
     Ok(())
+}
+
+pub fn driver_api(id: u32) -> Option<&'static Api> {
+    DRIVER.get()?.get(id as usize)?.as_deref()
 }
 
 pub unsafe extern "C" fn on_callback(_: usize, domain: u32, id: u32, details: *const c_void) {
@@ -155,7 +157,7 @@ impl Stack {
             let is_recorded = call.place != 0;
             let launch = Launch {
                 correlation,
-                tid: TID.with(|&tid| tid),
+                tid: os::tid(),
                 // If the call found no room, its work must still be recorded or counted as lost.
                 is_wanted: is_recorded || (recorder.records)(Channel::Gpu),
                 began: call.call.start,
@@ -163,7 +165,7 @@ impl Stack {
                 is_blocking: false,
             };
             launches::lock().remember(launch);
-            if api.launches_kernel && is_recorded {
+            if api.launches_kernel() && is_recorded {
                 buffers::expect_kernel();
             }
         }
@@ -211,7 +213,7 @@ impl Stack {
         if api.function.op == Op::Launch && !open.is_part && (!has_succeeded || self.was_captured.get()) {
             // It tells the collector to expect no work.
             open.call.call.errno = libc::ECANCELED as u16;
-            if api.launches_kernel && open.call.place != 0 {
+            if api.launches_kernel() && open.call.place != 0 {
                 buffers::expect_one_kernel_less();
             }
         }

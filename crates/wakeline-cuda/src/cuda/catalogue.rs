@@ -26,13 +26,23 @@ const ALLOCATES_OR_FREES: [&str; 14] = [
     "MemUnmap",
 ];
 
+/// What a function means for those who count or sample kernels.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Role {
+    Launch,
+    GraphLaunch,
+    Transfer,
+    BeginCapture,
+    EndCapture,
+}
+
 pub struct Api {
     pub function: Function,
     /// The same, when it only does the work of another call.
     pub as_part: Function,
     /// Whether it makes a row by default.
     pub is_main: bool,
-    pub launches_kernel: bool,
+    pub role: Option<Role>,
     /// Set for the functions that start and stop a profiler, which work the gate and make no row.
     pub switches: Option<bool>,
     /// The parameter word that holds a size, and the bytes in each unit of it.
@@ -50,13 +60,18 @@ impl Api {
         let name = parts.next()?;
         let verb = name.strip_prefix("cuda").or_else(|| name.strip_prefix("cu"))?;
         let starts_with_any = |prefixes: &[&str]| prefixes.iter().any(|prefix| verb.starts_with(prefix));
-        let launches_kernel = verb.starts_with("Launch") && verb != "LaunchHostFunc";
-        let op = if launches_kernel || starts_with_any(&MOVES_MEMORY) || verb == "GraphLaunch" {
-            Op::Launch
-        } else if verb.ends_with("Synchronize") {
-            Op::Wait
-        } else {
-            Op::Other
+        let role = match verb {
+            "LaunchHostFunc" => None,
+            "GraphLaunch" => Some(Role::GraphLaunch),
+            "StreamEndCapture" => Some(Role::EndCapture),
+            _ if verb.starts_with("StreamBeginCapture") => Some(Role::BeginCapture),
+            _ if starts_with_any(&MOVES_MEMORY) => Some(Role::Transfer),
+            _ => verb.starts_with("Launch").then_some(Role::Launch),
+        };
+        let op = match role {
+            Some(Role::Launch | Role::GraphLaunch | Role::Transfer) => Op::Launch,
+            _ if verb.ends_with("Synchronize") => Op::Wait,
+            _ => Op::Other,
         };
 
         let revision = if parts.clone().any(|suffix| suffix == "v2") { &format!("{name}_v2") } else { name };
@@ -65,7 +80,7 @@ impl Api {
             function: function(op),
             as_part: function(Op::Other),
             is_main: op != Op::Other || starts_with_any(&ALLOCATES_OR_FREES),
-            launches_kernel,
+            role,
             switches: ["ProfilerStop", "ProfilerStart"].contains(&verb).then_some(verb == "ProfilerStart"),
             size: SIZE_PARAMETERS
                 .iter()
@@ -77,7 +92,11 @@ impl Api {
     }
 
     pub fn is_always_needed(&self) -> bool {
-        self.is_main || self.switches.is_some() || self.effect.is_some()
+        self.is_main || self.switches.is_some() || self.effect.is_some() || self.role.is_some()
+    }
+
+    pub fn launches_kernel(&self) -> bool {
+        self.role == Some(Role::Launch)
     }
 }
 

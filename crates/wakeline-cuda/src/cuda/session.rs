@@ -7,8 +7,8 @@ use super::{activity, buffers, calls, counting, pc_sampling, report_loss};
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
-use std::{mem, process, ptr, thread};
-use wakeline_gpu::{errno, memory};
+use std::{process, thread};
+use wakeline_gpu::{errno, memory, os};
 use wakeline_spool::record::UNKNOWN;
 
 const FLUSH_PERIOD: Duration = Duration::from_millis(100);
@@ -50,8 +50,7 @@ pub fn is_inherited() -> bool {
 
 pub fn start(cupti: Cupti) -> Result<&'static Cupti, String> {
     let cupti = CUPTI.get_or_init(|| cupti);
-    // Threads inherit this, CUPTI's as well as ours, so none of them takes a signal meant for the program.
-    let _signals = BlockedSignals::new();
+    let _signals = os::block_signals();
 
     let mut subscriber = 0;
     match (cupti.subscribe)(&mut subscriber, calls::on_callback, 0) {
@@ -82,10 +81,9 @@ fn enable(cupti: &'static Cupti, subscriber: Subscriber) -> Result<(), String> {
         cupti.base.check("trace the device", (cupti.enable_activity)(kind))?;
     }
     calls::enable(cupti, subscriber)?;
-    counting::enable(cupti, subscriber)?;
+    counting::enable();
     pc_sampling::enable(cupti, subscriber);
-    let flusher = thread::Builder::new().name("wakeline-cuda".into());
-    flusher
+    thread::Builder::new()
         .spawn(move || flush_until_the_end(cupti, subscriber))
         .map_err(|error| format!("cannot start a thread: {error}"))?;
     Ok(())
@@ -98,7 +96,7 @@ pub fn end(ending: Ending) {
         return;
     }
     if ending == Ending::Handover {
-        super::counting::let_go();
+        counting::let_go();
     }
     let mut phase = lock_phase();
     if *phase != Phase::Recording {
@@ -133,6 +131,7 @@ fn flush_until_the_end(cupti: &Cupti, subscriber: Subscriber) {
     } else {
         (cupti.flush)(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
         buffers::report_missing(cupti);
+        counting::finish();
         pc_sampling::finish();
     }
     *lock_phase() = Phase::Over;
@@ -169,32 +168,5 @@ extern "C" fn on_fork_in_child() {
 }
 
 extern "C" fn now_ns<const CLOCK: libc::clockid_t>() -> u64 {
-    let mut now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: `now` is a place for the answer.
-    unsafe { libc::clock_gettime(CLOCK, &mut now) };
-    now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
-}
-
-/// Blocks every signal on this thread until it is dropped.
-pub struct BlockedSignals {
-    before: libc::sigset_t,
-}
-
-impl BlockedSignals {
-    pub fn new() -> Self {
-        // SAFETY: a signal set is plain bits.
-        unsafe {
-            let (mut all, mut before) = (mem::zeroed(), mem::zeroed());
-            libc::sigfillset(&mut all);
-            libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut before);
-            Self { before }
-        }
-    }
-}
-
-impl Drop for BlockedSignals {
-    fn drop(&mut self) {
-        // SAFETY: the set came from the same call.
-        unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &self.before, ptr::null_mut()) };
-    }
+    os::clock_ns(CLOCK)
 }

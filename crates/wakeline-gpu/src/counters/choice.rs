@@ -1,5 +1,6 @@
 //! Which launches kernel mode counts.
 
+use super::Refusal;
 use crate::Request;
 use regex::Regex;
 use std::collections::HashMap;
@@ -45,7 +46,15 @@ impl Choice {
         self.matched >= *self.wanted.end()
     }
 
+    /// For the end. `None` also if there was nothing to choose from, or `--kernels` kept nothing.
+    pub fn why_none_was_taken(&self) -> Option<Refusal> {
+        let (matched, first) = (self.matched, *self.wanted.start());
+        let cause = format!("--kernel-launches begins at {first}, and this process made {matched}");
+        (1..first).contains(&matched).then(|| Refusal::new(cause, "choose earlier ones"))
+    }
+
     pub fn is_collective(symbol: &str) -> bool {
-        COLLECTIVES.iter().any(|library| symbol.contains(library))
+        let starts_word = |(at, _): (usize, &str)| !symbol[..at].ends_with(char::is_alphabetic);
+        COLLECTIVES.iter().any(|library| symbol.match_indices(library).any(starts_word))
     }
 }

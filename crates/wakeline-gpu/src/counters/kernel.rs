@@ -2,6 +2,7 @@
 //! here too.
 
 use crate::label::Label;
+use crate::os::{self, monotonic_ns};
 use crate::{Reading, spool};
 use wakeline_spool::plugin::{Loss, Recorder};
 use wakeline_spool::record::{Gpu, GpuCounts, MAX_TEXT_BYTES, UNKNOWN};
@@ -29,8 +30,7 @@ impl CountedLaunch {
     /// On the thread that launched it.
     pub fn record(self, device: i64, correlation: i64, KernelCounts { dur_ns, readings }: KernelCounts) {
         let Self { recorder, launched, .. } = self;
-        // SAFETY: the system call has no arguments.
-        let tid = unsafe { libc::syscall(libc::SYS_gettid) } as u32;
+        let tid = os::tid();
         // All that is known is that it ran within the call.
         let start = self.launched_ns + (monotonic_ns() - self.launched_ns).saturating_sub(dur_ns as u64) / 2;
         let work = Gpu {
@@ -59,11 +59,4 @@ impl CountedLaunch {
             ),
         }
     }
-}
-
-fn monotonic_ns() -> u64 {
-    let mut now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: `now` is a place for the answer.
-    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut now) };
-    now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
 }

@@ -25,6 +25,12 @@ pub struct Refusal {
     pub hint: String,
 }
 
+/// `None` if one would not be mistyped as the other.
+pub fn likeness(typed: &str, known: &str) -> Option<f64> {
+    let likeness = strsim::normalized_damerau_levenshtein(&typed.to_lowercase(), &known.to_lowercase());
+    (likeness >= 0.6).then_some(likeness)
+}
+
 impl Refusal {
     pub fn new(cause: impl Into<String>, hint: impl Into<String>) -> Self {
         Self { cause: cause.into(), hint: hint.into() }
@@ -32,9 +38,7 @@ impl Refusal {
 
     /// For a name that is none of `known`.
     pub fn misspelt<'a>(name: &str, known: impl Iterator<Item = &'a str>) -> Self {
-        let typed = name.to_lowercase();
-        let likeness = |known: &str| strsim::normalized_damerau_levenshtein(&typed, &known.to_lowercase());
-        let close = known.map(|known| (likeness(known), known)).filter(|(likeness, _)| *likeness >= 0.6);
+        let close = known.filter_map(|known| Some((likeness(name, known)?, known)));
         let guess =
             close.max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, near)| format!("did you mean {near}? "));
         let hint = format!("{}`wakeline list counters --gpu` shows the names", guess.unwrap_or_default());

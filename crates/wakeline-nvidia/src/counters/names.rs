@@ -6,7 +6,7 @@ use super::chip::{Chip, Host, Metric};
 use std::collections::BTreeSet;
 use std::ffi::CString;
 use wakeline_gpu::Reading;
-use wakeline_gpu::counters::{Entry, Mode, Refusal, portable};
+use wakeline_gpu::counters::{Entry, Mode, Refusal, likeness, portable};
 
 /// Each type of metric, and what its bare name is taken to mean.
 const DEFAULT_SUFFIXES: [(u32, &str); 3] = [
@@ -137,11 +137,14 @@ impl Chip {
         let (base, suffix) = split(name);
         let near = |host: Host| match host.spell_out(base).and_then(|whole| host.suffixes(&whole)) {
             Some(suffixes) => suffixes.iter().map(|suffix| format!("{base}{suffix}")).collect::<Vec<_>>(),
-            None => host.base_names().iter().map(|base| format!("{base}{suffix}")).collect(),
+            None => (host.base_names().iter().map(|base| format!("{base}{suffix}")))
+                .filter(|other| likeness(name, other).is_some() && host.metric(other).is_some())
+                .collect(),
         };
         let known: Vec<String> = self.hosts().flat_map(near).collect();
-        (!known.is_empty())
-            .then(|| Refusal::misspelt(name, known.iter().map(String::as_str).chain(portable::names())))
+        self.hosts()
+            .next()
+            .map(|_| Refusal::misspelt(name, known.iter().map(String::as_str).chain(portable::names())))
     }
 
     pub fn catalogue(&self, with_every_name: bool) -> Result<Vec<Entry>, Refusal> {

@@ -1,12 +1,17 @@
 //! Calls that start or name a thread, or move it to another stack.
 
 use super::{Argument, Frame, Then};
+use crate::sys::syscall;
 use crate::thread::{self, Thread};
 use crate::{arch, record, sys};
 use core::ffi::CStr;
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use wakeline_spool::plugin::TOOL_THREAD;
 use wakeline_spool::record::ThreadName;
+
+/// How the names begin of the libraries whose threads are a tracer's.
+const TOOL_LIBRARIES: [&str; 2] = ["libwakeline-", "libcupti"];
 
 /// Routines and arguments on their way to new threads. With none free, a thread starts as it
 /// would without us, and is first seen at its first hooked call.
@@ -103,6 +108,19 @@ pub struct Routine {
 pub extern "C" fn thread_started(start: &Start) -> Routine {
     let routine = Routine { function: start.routine.load(Relaxed), argument: start.argument.load(Relaxed) };
     start.routine.store(0, Release);
-    thread::current();
+    let is_tool = is_tool_code(routine.function);
+    if is_tool {
+        // SAFETY: the name is a C string.
+        let _ = unsafe { syscall!(SYS_prctl, libc::PR_SET_NAME, TOOL_THREAD.as_ptr()) };
+    }
+    thread::current().filter(|_| is_tool).inspect(|thread| thread.become_tool());
     routine
+}
+
+fn is_tool_code(address: usize) -> bool {
+    // SAFETY: an object's name is a C string, and this one's code is about to run.
+    let path =
+        record::object_at(address).and_then(|object| Some(unsafe { CStr::from_ptr(object.name()? as _) }));
+    let file = path.and_then(|path| path.to_bytes().rsplit(|byte| *byte == b'/').next());
+    file.is_some_and(|file| TOOL_LIBRARIES.iter().any(|start| file.starts_with(start.as_bytes())))
 }

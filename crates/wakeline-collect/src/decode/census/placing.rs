@@ -79,6 +79,9 @@ impl Census {
                     lives.entry(number).or_default().push((thread, life))
                 }
                 (Place::Image(number), _) if !self.keeps_image(number) => {}
+                // The time that it runs is a cost of tracing, but its waits are nobody's.
+                (Place::Image(number), Sampled::Sample(sample))
+                    if sample.state == State::Blocked && self.images[&number].is_tool(thread.tid) => {}
                 (Place::Image(number), Sampled::Sample(sample)) => self.images[&number].push_sample(
                     rows,
                     thread.tid,

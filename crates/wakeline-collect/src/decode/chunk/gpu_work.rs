@@ -75,8 +75,7 @@ impl Reading<'_> {
             tid: None,
             time_ns: self.clock.at(sample.at).0,
             weight_ns: sample.weight_ns.try_into().unwrap_or(i64::MAX),
-            // With a state and no device, it would pass for a thread's time.
-            state: known(sample.device).map_or(&Text::NULL, |_| &self.names.running),
+            state: &Text::NULL,
             function: &function,
             file: &file.unwrap_or_default(),
             line: (sample.line != 0).then_some(sample.line.into()),

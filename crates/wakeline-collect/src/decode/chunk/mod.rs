@@ -229,6 +229,7 @@ impl Reading<'_> {
                     Trouble::CudaUnavailable
                     | Trouble::GpuRecordsLost
                     | Trouble::GpuCountersUnavailable
+                    | Trouble::PcSamplesLost
                     | Trouble::PcSamplingUnavailable => detail.trim_end_matches('.').into(),
                 };
                 self.rows.diagnose(

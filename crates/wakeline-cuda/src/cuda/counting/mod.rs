@@ -7,9 +7,8 @@ mod pause;
 mod turns;
 
 use super::abi::*;
-use super::buffers;
-use super::cupti::{Cupti, Subscriber};
-use super::session::{self, BlockedSignals};
+use super::catalogue::Role;
+use super::{buffers, calls, session};
 use abi::*;
 use pause::TracingPaused;
 use std::cell::Cell;
@@ -18,29 +17,15 @@ use std::ffi::{CStr, c_void};
 use std::mem::ManuallyDrop;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
-use std::sync::{Mutex, OnceLock, PoisonError};
-use std::time::Duration;
-use turns::{Profiler, Turn};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use turns::{Profiler, Share, Turn};
 use wakeline_gpu::counters::{Choice, CountedLaunch, Refusal};
-use wakeline_gpu::{launches, spool};
+use wakeline_gpu::{launches, os, spool};
 use wakeline_nvidia::counters::{Api, RangeProfiler};
 use wakeline_spool::record::UNKNOWN;
 use wakeline_spool::{Channel, Trouble};
 
-/// CUPTI cannot be asked for its highest callback id.
-const ID_LIMIT: u32 = 2048;
-
-#[derive(Clone, Copy, PartialEq)]
-enum Role {
-    Launch,
-    GraphLaunch,
-    BeginCapture,
-    EndCapture,
-}
-
 struct Counting {
-    /// By the driver's callback id.
-    roles: Vec<Option<Role>>,
     choice: Mutex<Choice>,
     /// Streams that are being captured. The profiler's wait for the device would break a capture.
     captures: AtomicU32,
@@ -49,9 +34,13 @@ struct Counting {
 
 struct OpenCall {
     id: u32,
-    /// While the profiler is on. Tracing resumes before the next launch gets its turn.
-    counted: Option<(CountedLaunch, TracingPaused)>,
-    turn: Turn,
+    claim: Claim,
+}
+
+enum Claim {
+    /// Tracing resumes before the next launch gets its turn.
+    Counted(CountedLaunch, TracingPaused, Turn),
+    Uncounted(#[expect(dead_code, reason = "held for its drop")] Share),
 }
 
 static COUNTING: OnceLock<Counting> = OnceLock::new();
@@ -63,35 +52,17 @@ thread_local! {
     static IS_IN_CALLBACK: Cell<bool> = const { Cell::new(false) };
 }
 
-fn role_of(callback: &str) -> Option<Role> {
-    match callback.split('_').next()? {
-        "cuLaunchHostFunc" => None,
-        "cuGraphLaunch" => Some(Role::GraphLaunch),
-        "cuStreamEndCapture" => Some(Role::EndCapture),
-        name if name.starts_with("cuStreamBeginCapture") => Some(Role::BeginCapture),
-        name => name.starts_with("cuLaunch").then_some(Role::Launch),
+pub fn enable() {
+    if !spool::request().kernel_counters.is_empty() {
+        let choice = Choice::new(spool::request()).into();
+        COUNTING.get_or_init(|| Counting { choice, captures: 0.into(), has_let_go: false.into() });
     }
 }
 
-pub fn enable(cupti: &Cupti, subscriber: Subscriber) -> Result<(), String> {
-    if spool::request().kernel_counters.is_empty() {
-        return Ok(());
+pub fn finish() {
+    if let Some(refusal) = COUNTING.get().and_then(|counting| counting.choice().why_none_was_taken()) {
+        complain("any launch", refusal);
     }
-    let counting = COUNTING.get_or_init(|| Counting {
-        roles: (0..ID_LIMIT)
-            .map(|id| cupti.callback_name(CUPTI_CB_DOMAIN_DRIVER_API, id).and_then(role_of))
-            .collect(),
-        choice: Choice::new(spool::request()).into(),
-        captures: 0.into(),
-        has_let_go: false.into(),
-    });
-    for (id, _) in (0..).zip(&counting.roles).filter(|(_, role)| role.is_some()) {
-        // SAFETY: the subscriber is current.
-        cupti.base.check("enable a callback", unsafe {
-            (cupti.enable_callback)(1, subscriber, CUPTI_CB_DOMAIN_DRIVER_API, id)
-        })?;
-    }
-    Ok(())
 }
 
 /// Leaves the counters to another client of CUPTI.
@@ -99,7 +70,7 @@ pub fn let_go() {
     let Some(counting) = COUNTING.get() else { return };
     counting.has_let_go.store(true, Relaxed);
     for context in turns::contexts() {
-        Turn::replace(context, Profiler::GivenUp);
+        turns::replace_profiler(context, Profiler::GivenUp);
     }
 }
 
@@ -111,17 +82,19 @@ pub unsafe fn on_callback(domain: u32, id: u32, details: *const c_void) {
         // SAFETY: this is what CUPTI passes in that domain.
         let context = unsafe { (*details.cast::<CUpti_ResourceData>()).context };
         // The next context may get the same address.
-        Turn::replace(context, Profiler::Untried);
-    } else if let (CUPTI_CB_DOMAIN_DRIVER_API, Some(Some(role))) = (domain, counting.roles.get(id as usize)) {
+        turns::replace_profiler(context, Profiler::Untried);
+    } else if domain == CUPTI_CB_DOMAIN_DRIVER_API
+        && let Some(role) = calls::driver_api(id).and_then(|api| api.role)
+    {
         // SAFETY: as above. A name is terminated, and each of these functions returns a status.
         unsafe {
             let call = &*details.cast::<CUpti_CallbackData>();
             if call.callbackSite == CUPTI_API_ENTER {
-                let has_name = *role == Role::Launch && !call.symbolName.is_null();
+                let has_name = role == Role::Launch && !call.symbolName.is_null();
                 let symbol = if has_name { CStr::from_ptr(call.symbolName) } else { c"" };
-                counting.enter(id, *role, call.context, &symbol.to_string_lossy());
+                counting.enter(id, role, call.context, &symbol.to_string_lossy());
             } else {
-                counting.leave(id, *role, call.correlationId, call.functionReturnValue.as_ref().copied());
+                counting.leave(id, role, call.correlationId, call.functionReturnValue.as_ref().copied());
             }
         }
     }
@@ -129,31 +102,46 @@ pub unsafe fn on_callback(domain: u32, id: u32, details: *const c_void) {
 }
 
 impl Counting {
+    fn choice(&self) -> MutexGuard<'_, Choice> {
+        self.choice.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn is_capturing(&self) -> bool {
+        self.captures.load(Relaxed) > 0
+    }
+
     fn enter(&self, id: u32, role: Role, context: usize, symbol: &str) {
         if let Some(outer) = OPEN.take() {
             return OPEN.set(Some(outer));
         }
-        if role == Role::BeginCapture {
-            self.captures.fetch_add(1, Relaxed);
+        match role {
+            Role::Transfer => return,
+            Role::BeginCapture => _ = self.captures.fetch_add(1, Relaxed),
+            _ => {}
         }
-        let Some(mut turn) = Turn::wait_for(context, Duration::MAX) else { return };
-        let recorder =
-            spool::recording(Channel::Gpu).filter(|_| context != 0 && !self.has_let_go.load(Relaxed));
-        let counted = recorder.filter(|_| self.chooses(role, symbol, &mut turn)).and_then(|recorder| {
-            let pause = start(&mut turn)?;
-            Some((CountedLaunch::begin(recorder, symbol), pause))
-        });
-        OPEN.set(Some(ManuallyDrop::new(OpenCall { id, counted, turn })));
+        let claim =
+            self.count(role, context, symbol).unwrap_or_else(|| Claim::Uncounted(Share::wait_for(context)));
+        OPEN.set(Some(ManuallyDrop::new(OpenCall { id, claim })));
     }
 
-    fn chooses(&self, role: Role, symbol: &str, turn: &mut Turn) -> bool {
-        let mut choice = self.choice.lock().unwrap_or_else(PoisonError::into_inner);
-        let is_capturing = self.captures.load(Relaxed) > 0;
+    fn count(&self, role: Role, context: usize, symbol: &str) -> Option<Claim> {
+        let recorder =
+            spool::recording(Channel::Gpu).filter(|_| context != 0 && !self.has_let_go.load(Relaxed))?;
+        self.chooses(role, symbol).then_some(())?;
+        let Some(mut turn) = Turn::wait_for(context) else {
+            let cause = "another thread's launch did not return";
+            complain("some launches", Refusal::new(cause, "`--gpu-counter-mode device` includes them"));
+            return None;
+        };
+        // One may have begun during the wait.
+        (!self.is_capturing()).then_some(())?;
+        let pause = start(&mut turn)?;
+        Some(Claim::Counted(CountedLaunch::begin(recorder, symbol), pause, turn))
+    }
+
+    fn chooses(&self, role: Role, symbol: &str) -> bool {
+        let (mut choice, is_capturing) = (self.choice(), self.is_capturing());
         if choice.is_spent() {
-            drop(choice);
-            if !is_capturing {
-                turn.profiler = Profiler::GivenUp;
-            }
             return false;
         }
         let (what, cause) = match role {
@@ -167,15 +155,16 @@ impl Counting {
                 ("kernels that communicate, such as NCCL's", "run alone, they would hang")
             }
             Role::Launch => return true,
-            Role::BeginCapture | Role::EndCapture => return false,
+            _ => return false,
         };
         complain(what, Refusal::new(cause, "`--gpu-counter-mode device` includes them"));
         false
     }
 
     fn leave(&self, id: u32, role: Role, correlation_id: u32, result: Option<u32>) {
-        let open = match OPEN.take() {
-            Some(open) if open.id == id => ManuallyDrop::into_inner(open),
+        let claim = match OPEN.take() {
+            Some(open) if open.id == id => Some(ManuallyDrop::into_inner(open).claim),
+            None => None,
             outer => return OPEN.set(outer),
         };
         let has_capture_ended = match (role, result) {
@@ -189,8 +178,17 @@ impl Counting {
         if has_capture_ended {
             let _ = self.captures.fetch_update(Relaxed, Relaxed, |captures| captures.checked_sub(1));
         }
-        let mut turn = open.turn;
-        let Some((launch, _pause)) = open.counted else { return };
+        match claim {
+            Some(Claim::Counted(launch, pause, mut turn)) => {
+                self.record(launch, &mut turn, correlation_id, result);
+                drop(pause);
+            }
+            _ if matches!(role, Role::BeginCapture | Role::EndCapture) || result != Some(CUDA_SUCCESS) => {}
+            _ => pause::note_launch(),
+        }
+    }
+
+    fn record(&self, launch: CountedLaunch, turn: &mut Turn, correlation_id: u32, result: Option<u32>) {
         let Profiler::Ready(profiler) = &mut turn.profiler else { return };
         match profiler.finish() {
             _ if result != Some(CUDA_SUCCESS) => {}
@@ -202,7 +200,11 @@ impl Counting {
             Ok(None) => {
                 complain("some launches", Refusal::new("CUPTI gave no values for them", "try device mode"))
             }
-            Err(refusal) => give_up(&mut turn, refusal),
+            Err(refusal) => give_up(turn, refusal),
+        }
+        if self.choice().is_spent() {
+            // A launch that was chosen before, and is still waiting, takes the counters anew.
+            turn.profiler = Profiler::Untried;
         }
     }
 }
@@ -212,8 +214,7 @@ fn start(turn: &mut Turn) -> Option<TracingPaused> {
     static API: OnceLock<Result<&Api, Refusal>> = OnceLock::new();
     let (cupti, names) = (session::cupti()?, &spool::request().kernel_counters);
     let mut attempt = || {
-        // CUPTI may start threads, which must not take the program's signals.
-        let _signals = BlockedSignals::new();
+        let _signals = os::block_signals();
         if matches!(turn.profiler, Profiler::GivenUp) {
             return Ok(None);
         }

@@ -8,7 +8,7 @@ use super::api::Api;
 use super::context::Pc;
 use super::lock;
 use std::collections::BTreeMap;
-use std::ffi::{CStr, OsStr, c_char};
+use std::ffi::{CStr, CString, OsStr, c_char};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
@@ -16,6 +16,7 @@ use std::sync::{Arc, Mutex};
 use wakeline_nvidia::CUPTI_SUCCESS;
 
 const MOST_BYTES: usize = 256 << 20;
+const MOST_PLACES: usize = 1 << 17;
 const LINE_SECTION: &[u8] = b".debug_line\0";
 
 struct Cubin {
@@ -29,10 +30,13 @@ struct Cubins {
     kept: BTreeMap<(u64, u64), Cubin>,
     bytes: usize,
     changes: u64,
+    /// By CRC, function and offset, until a cubin comes or goes.
+    places: BTreeMap<(u64, CString, u64), Option<(PathBuf, u32)>>,
 }
 
 /// Never held during a call to CUPTI, whose callbacks take it.
-static CUBINS: Mutex<Cubins> = Mutex::new(Cubins { kept: BTreeMap::new(), bytes: 0, changes: 0 });
+static CUBINS: Mutex<Cubins> =
+    Mutex::new(Cubins { kept: BTreeMap::new(), bytes: 0, changes: 0, places: BTreeMap::new() });
 
 /// An unloaded one is kept too, since its last samples are yet to come.
 pub fn note(api: &Api, cubin: &[u8], is_loaded: bool) {
@@ -48,7 +52,8 @@ pub fn note(api: &Api, cubin: &[u8], is_loaded: bool) {
         return;
     }
     let hash = BuildHasherDefault::<DefaultHasher>::new().hash_one(cubin);
-    let Cubins { kept, bytes, changes } = &mut *lock(&CUBINS);
+    let Cubins { kept, bytes, changes, places } = &mut *lock(&CUBINS);
+    places.retain(|(of, ..), _| *of != crc.cubinCrc);
     *changes += 1;
     let copy = || {
         // CUPTI caches line tables by that CRC too. A length of its own gives the copy its own table.
@@ -66,11 +71,22 @@ pub fn note(api: &Api, cubin: &[u8], is_loaded: bool) {
 
 /// The source file and line of an instruction.
 pub fn locate(api: &Api, pc: &Pc) -> Option<(PathBuf, u32)> {
+    let key = (pc.cubin_crc, pc.function.into(), pc.offset);
+    if let Some(place) = lock(&CUBINS).places.get(&key) {
+        return place.clone();
+    }
     let mut candidates: Vec<_> = (lock(&CUBINS).kept.range((pc.cubin_crc, 0)..=(pc.cubin_crc, u64::MAX)))
         .map(|(_, cubin)| (cubin.standing, cubin.bytes.clone()))
         .collect();
     candidates.sort_by_key(|(standing, _)| *standing);
-    candidates.iter().rev().find_map(|(_, cubin)| locate_in(api, cubin, pc))
+    candidates.first()?;
+    let place = candidates.iter().rev().find_map(|(_, cubin)| locate_in(api, cubin, pc));
+    let places = &mut lock(&CUBINS).places;
+    if places.len() == MOST_PLACES {
+        places.clear();
+    }
+    places.insert(key, place.clone());
+    place
 }
 
 fn locate_in(api: &Api, cubin: &[u8], pc: &Pc) -> Option<(PathBuf, u32)> {

@@ -16,8 +16,9 @@ mod gate;
 mod tally;
 
 use super::abi::{CUPTI_API_ENTER, CUPTI_CB_DOMAIN_DRIVER_API, CUpti_CallbackData};
+use super::calls;
+use super::catalogue::Role;
 use super::cupti::{Cupti, Subscriber};
-use super::session::BlockedSignals;
 use abi::*;
 use api::Api;
 use claim::Claims;
@@ -27,7 +28,7 @@ use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 use std::{mem, slice};
 use tally::Tally;
-use wakeline_gpu::spool;
+use wakeline_gpu::{os, spool};
 use wakeline_nvidia::devices;
 use wakeline_spool::record::UNKNOWN;
 use wakeline_spool::{Channel, Trouble};
@@ -88,7 +89,7 @@ pub unsafe fn on_callback(domain: u32, id: u32, details: *const c_void) {
         match domain {
             CUPTI_CB_DOMAIN_RESOURCE => sampler.on_resource(id, &*details.cast()),
             // The runtime launches through the driver too.
-            CUPTI_CB_DOMAIN_DRIVER_API => on_driver_call(&*details.cast()),
+            CUPTI_CB_DOMAIN_DRIVER_API => on_driver_call(id, &*details.cast()),
             _ => {}
         }
     }
@@ -121,14 +122,10 @@ pub fn finish() {
     state.sampled.drain(..).for_each(|sampled| sampled.finish(api));
 }
 
-unsafe fn on_driver_call(call: &CUpti_CallbackData) {
-    if call.callbackSite != CUPTI_API_ENTER || call.functionName.is_null() {
-        return;
-    }
-    // SAFETY: CUPTI owns the name.
-    let function = unsafe { CStr::from_ptr(call.functionName) }.to_bytes();
-    let is_kernel = function.starts_with(b"cuLaunchKernel") || function.starts_with(b"cuLaunchCooperative");
-    if is_kernel || function.starts_with(b"cuGraphLaunch") {
+unsafe fn on_driver_call(id: u32, call: &CUpti_CallbackData) {
+    let Some(api) = calls::driver_api(id).filter(|_| call.callbackSite == CUPTI_API_ENTER) else { return };
+    let is_kernel = api.role == Some(Role::Launch);
+    if is_kernel || api.role == Some(Role::GraphLaunch) {
         let is_named = is_kernel && call.context != 0 && !call.symbolName.is_null();
         // SAFETY: at the launch of a kernel, this is its name.
         let kernel = is_named.then(|| unsafe { CStr::from_ptr(call.symbolName) }.to_bytes());
@@ -180,8 +177,7 @@ impl Sampler {
         } else if !state.claims.take(card.uuid) {
             return Err(refuse("another process is sampling it, and only one can. Give each its own GPU"));
         }
-        // CUPTI's threads inherit this.
-        let _signals = BlockedSignals::new();
+        let _signals = os::block_signals();
         // SAFETY: the caller's promise.
         let context = unsafe { Context::start(&self.api, handle) }.map_err(|cause| refuse(&cause))?;
         let tally = Tally::new(&self.api, device, context.reasons.clone(), card.cycles_per_second);

@@ -3,11 +3,11 @@
 use super::api::Api;
 use super::context::{PERIOD_LOG2, Pc, Reasons, Sink};
 use super::{cubins, gate};
-use crate::cuda::report_loss;
 use std::collections::{BTreeMap, HashMap};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use wakeline_gpu::spool;
+use wakeline_spool::Trouble;
 use wakeline_spool::plugin::Loss;
 use wakeline_spool::record::{GpuSample, MAX_TEXT_BYTES, UNKNOWN};
 
@@ -64,9 +64,19 @@ impl Tally {
             }
         }
         let (device, dropped) = (self.device, std::mem::take(&mut self.dropped));
-        report_loss(dropped as i64, &format!("Device {device} dropped PC samples"));
+        if dropped > 0 {
+            spool::notice(
+                Trouble::PcSamplesLost,
+                dropped as i64,
+                &format!("Device {device} dropped PC samples"),
+            );
+        }
         if std::mem::take(&mut self.has_overflowed) {
-            report_loss(UNKNOWN, &format!("A buffer for the PC samples of device {device} was full"));
+            spool::notice(
+                Trouble::PcSamplesLost,
+                UNKNOWN,
+                &format!("A buffer for the PC samples of device {device} was full"),
+            );
         }
     }
 }
