@@ -44,7 +44,8 @@ def test_recording_is_decoded(cuda, tmp_path, major):
 def test_our_own_thread_adds_no_waits(cuda, tmp_path):
     trace = cuda.play(tmp_path, "init replay sleep")
     ours = "tid in (select tid from threads where name = 'wakeline-tool')"
-    assert trace.value(f"select count(*) from threads where {ours}") == 1
+    # The second is the stand-in's.
+    assert trace.value(f"select count(*) from threads where {ours}") == 2
     assert trace.value("select count(*) from samples where state = 'blocked' and tid = pid") > 0
     assert not trace.sql(f"select function from samples where state = 'blocked' and {ours}")
     assert not trace.sql(f"select name from calls where {ours}")

@@ -31,6 +31,7 @@ int main(int, char **arguments) {
         raise(SIGKILL);
     }
     if (!strcmp(arguments[1], "stuck")) {
+        spin_20_ms<<<1, 1, 0, other>>>();
         spin_5_s<<<1, 1>>>();
         spin_20_ms<<<1, 1, 0, other>>>();
         usleep(1200000);

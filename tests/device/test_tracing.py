@@ -71,10 +71,10 @@ def test_exit_waits_for_work_on_the_device(busy, tmp_path, ending):
 
 
 @pytest.mark.alone
-def test_a_long_kernel_holds_back_no_other_work(busy, tmp_path):
+def test_a_long_kernel_holds_back_only_later_launches(busy, tmp_path):
     trace = record(tmp_path, busy, "stuck", status=-signal.SIGKILL)
     assert trace.sql("select count(*), count(distinct stream) from gpu") == [(11, 2)]
-    assert trace.diagnostics() == {"gpu_records_lost": 1}
+    assert trace.diagnostics() == {"gpu_records_lost": 2}
 
 
 @pytest.mark.alone

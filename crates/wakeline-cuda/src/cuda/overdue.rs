@@ -1,7 +1,7 @@
 //! Reads the finished work in a buffer that CUPTI is holding back.
 //!
 //! CUPTI returns a buffer only when all the work in it is over, and a forced flush loses the rest. But each
-//! flush already writes the finished records in their places, and leaves the others' places as they were: zero.
+//! flush already writes the records that come before the first unfinished one, and leaves the rest zero.
 
 use super::activity::{Decoder, KINDS};
 use super::cupti::Cupti;
