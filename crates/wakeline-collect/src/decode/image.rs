@@ -11,7 +11,6 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
-use wakeline_spool::plugin::TOOL_THREAD;
 use wakeline_trace::Text;
 use wakeline_trace::tables::{Origin, ProcessRow};
 
@@ -74,6 +73,8 @@ pub struct Image {
     pub threads: HashMap<u32, Thread>,
     /// Names given to threads by other threads.
     pub thread_names: HashMap<u32, (Text, EpochNs)>,
+    /// Those of the tracer. Their samples can come after they have ended.
+    pub tool_threads: Vec<u32>,
     pub last_seen: EpochNs,
     pub unknown_paths: i64,
     pub has_ended_threads: bool,
@@ -115,10 +116,6 @@ impl Ranges {
 }
 
 impl Image {
-    pub fn is_tool(&self, tid: u32) -> bool {
-        self.threads.get(&tid).is_some_and(|thread| thread.name.get() == TOOL_THREAD.to_str().ok())
-    }
-
     /// `text` is a record's: the program's path and then its arguments.
     pub fn set_command(&mut self, text: &[u8]) {
         let mut parts = text.splitn(2, |byte| *byte == 0);

@@ -81,7 +81,8 @@ impl Census {
                 (Place::Image(number), _) if !self.keeps_image(number) => {}
                 // The time that it runs is a cost of tracing, but its waits are nobody's.
                 (Place::Image(number), Sampled::Sample(sample))
-                    if sample.state == State::Blocked && self.images[&number].is_tool(thread.tid) => {}
+                    if sample.state == State::Blocked
+                        && self.images[&number].tool_threads.contains(&thread.tid) => {}
                 (Place::Image(number), Sampled::Sample(sample)) => self.images[&number].push_sample(
                     rows,
                     thread.tid,

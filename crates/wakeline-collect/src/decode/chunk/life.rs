@@ -5,6 +5,7 @@ use crate::decode::Usage;
 use crate::decode::image::{Birth, Ending, Pid};
 use crate::diagnostics::Diagnostic;
 use wakeline_counters::telemetry::counts_storage;
+use wakeline_spool::plugin::TOOL_THREAD;
 use wakeline_spool::record::{self, Record};
 use wakeline_trace::Text;
 
@@ -57,6 +58,8 @@ impl Reading<'_> {
             }
             Record::ThreadStart(start) => {
                 let at = self.time(start.at);
+                self.image.tool_threads.retain(|tid| *tid != self.thread.tid);
+                self.image.tool_threads.extend((text == TOOL_THREAD.to_bytes()).then_some(self.thread.tid));
                 self.thread.note_kernel_name(Text::escape(text), at);
             }
             Record::ThreadName(name) => {
