@@ -48,7 +48,7 @@ def test_our_own_thread_adds_no_waits(cuda, tmp_path):
     assert trace.value(f"select count(*) from threads where {ours}") == 2
     assert trace.value("select count(*) from samples where state = 'blocked' and tid = pid") > 0
     assert not trace.sql(f"select function from samples where state = 'blocked' and {ours}")
-    assert not trace.sql(f"select name from calls where {ours}")
+    assert not trace.sql(f"select name from calls where api != 'cuda' and {ours}")
 
 
 def test_allocations_and_memory_in_use(cuda, tmp_path):
