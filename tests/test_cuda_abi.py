@@ -4,6 +4,7 @@ import re
 
 import pytest
 from harness import ROOT, run
+from layouts import holds, layout_checks
 from nvidia_kit import include_flags
 
 CRATE = ROOT / "crates/wakeline-cuda/src"
@@ -14,21 +15,12 @@ pytestmark = pytest.mark.parametrize("major", [12, 13])
 
 
 def compile_c(major, header, lines, action="-fsyntax-only"):
-    source = "\n".join(["#include <stddef.h>", "#include <stdint.h>", f"#include <{header}>", *lines])
+    source = "\n".join(
+        ["#include <stddef.h>", "#include <stdint.h>", "#include <assert.h>", f"#include <{header}>", *lines]
+    )
     result = run("cc", "-xc", "-w", action, *include_flags(major), "-", input=source)
     assert result.returncode == 0, result.stderr
     return result.stdout
-
-
-def holds(condition):
-    return f'_Static_assert({condition}, "{condition}");'
-
-
-def c_type(rust):
-    if array := re.fullmatch(r"\[(\w+); (\d+)\]", rust):
-        return f"__typeof__({c_type(array[1])}[{array[2]}])"
-    integer = re.fullmatch(r"[ui](\d+)", rust)
-    return f"uint{integer[1]}_t" if integer else "void *"
 
 
 def revisions(name, declarations):
@@ -46,23 +38,8 @@ def test_constants_and_structures(major, module, header):
 
 
 def assert_matches_header(major, header, path):
-    rust = path.read_text()
-    constants = re.findall(r"pub const (\w+): u\d+ = (\d+);", rust)
-    structures = re.findall(r"#\[repr\(C\)\]\npub struct (\w+) \{(.*?)\}", rust, re.S)
-    assert constants and len(structures) == rust.count("struct ")
-
     declarations = compile_c(major, header, [], "-E")
-    lines = [holds(f"{name} == {value}") for name, value in constants]
-    for name, body in structures:
-        fields = re.findall(r"pub (\w+): (.*),", body)
-        ours = f"struct ours_{name}"
-        lines.append(f"{ours} {{ {' '.join(f'{c_type(rust)} {field};' for field, rust in fields)} }};")
-        for theirs in revisions(name, declarations):
-            lines.append(holds(f"sizeof({ours}) <= sizeof({theirs})"))
-            for field, _ in fields:
-                lines.append(holds(f"offsetof({ours}, {field}) == offsetof({theirs}, {field})"))
-                lines.append(holds(f"sizeof((({ours} *)0)->{field}) == sizeof((({theirs} *)0)->{field})"))
-    compile_c(major, header, lines)
+    compile_c(major, header, layout_checks(path, lambda name: revisions(name, declarations)))
 
 
 def test_size_parameters(major):

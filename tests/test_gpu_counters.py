@@ -9,8 +9,9 @@ import signal
 import pytest
 from cuda_stand_ins import StandIns, build_library
 from harness import ROOT, WAKELINE, Trace, assert_refused, build, record, start, wait_until, wakeline
+from layouts import holds
 from nvidia_kit import SOURCES, include_flags, installed
-from test_cuda_abi import assert_matches_header, compile_c, holds
+from test_cuda_abi import assert_matches_header, compile_c
 
 READ = "gpu.dram_read_bytes"
 PORTABLE = {

@@ -84,6 +84,7 @@ def test_only_the_variables_that_load_it_differ(trace):
         "WAKELINE_SPOOL",
         "CUDA_INJECTION64_PATH",
         "NVTX_INJECTION64_PATH",
+        "HSA_TOOLS_LIB",
     ]
 
 

@@ -19,6 +19,8 @@ fn main() {
         "wakeline-gpu",
         "wakeline-nvidia",
         "wakeline-cuda",
+        "wakeline-amd",
+        "wakeline-rocm",
         "../Cargo.toml",
     ] {
         println!("cargo::rerun-if-changed={}", crates.join(name).display());
@@ -39,11 +41,14 @@ fn main() {
             .arg(crates.join(name).join("Cargo.toml"))
             .arg("--target-dir")
             .arg(&out)
+            // HSA closes its tools when it stops, and our threads and exit handlers outlive that.
+            .args(["--", "-Clink-arg=-Wl,-z,nodelete"])
             // Flags for the executable, such as clippy's or a coverage tool's, have no place there.
             .env_remove("CARGO_ENCODED_RUSTFLAGS")
             .env_remove("RUSTC_WORKSPACE_WRAPPER"));
     };
     build("wakeline-cuda", "cdylib");
+    build("wakeline-rocm", "cdylib");
     build("wakeline-preload", "staticlib");
 
     // rustc cannot export versioned symbols, so we link this one ourselves.
@@ -59,6 +64,7 @@ fn main() {
 
     println!("cargo::rustc-env=PRELOAD_LIBRARY={}", preload.display());
     println!("cargo::rustc-env=CUDA_LIBRARY={}", built.join("libwakeline_cuda.so").display());
+    println!("cargo::rustc-env=ROCM_LIBRARY={}", built.join("libwakeline_rocm.so").display());
 }
 
 fn run(command: &mut Command) {

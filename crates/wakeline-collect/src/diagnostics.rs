@@ -74,6 +74,10 @@ diagnostics! {
         "Unset it, or run without the other tool."
     CudaUnavailable "cuda_unavailable" warning
         "Put the libcupti of CUDA 12 or 13 on LD_LIBRARY_PATH, and run no other CUDA profiler."
+    RocmPath "rocm_path" info
+        "Wakeline uses rocprofiler-sdk 1.x where the program's ROCm has it, and otherwise the runtimes' hooks."
+    RocmUnavailable "rocm_unavailable" warning
+        "Some of the work on AMD's GPUs is not recorded. Use ROCm 6 or 7, and run no other GPU profiler."
     GpuRecordsLost "gpu_records_lost" loss
         "That work has no rows in `gpu`. Run no other GPU profiler in the process, and synchronise before it ends."
     GpuTimestampsMoved "gpu_timestamps_moved" warning
@@ -143,6 +147,8 @@ impl From<Trouble> for Diagnostic {
             Trouble::DeepBinding => Self::DeepBinding,
             Trouble::ThreadUncounted => Self::ThreadsUncounted,
             Trouble::PcSamplesLost => Self::PcSamplesLost,
+            Trouble::RocmPath => Self::RocmPath,
+            Trouble::RocmUnavailable => Self::RocmUnavailable,
             Trouble::RuntimeUnseen => Self::RuntimeUnseen,
         }
     }

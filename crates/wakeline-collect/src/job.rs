@@ -23,6 +23,10 @@ use wakeline_trace::tables::Origin;
 const CUDA_INJECTION: (&str, &str) = ("CUDA_INJECTION64_PATH", "CUDA work is");
 const NVTX_INJECTION: (&str, &str) = ("NVTX_INJECTION64_PATH", "NVTX ranges are");
 
+/// Variables that hold a list, with what may part its entries. We write the first of those.
+const LISTS: [(&str, &str); 2] = [("LD_PRELOAD", ": "), (HSA_TOOLS, " ")];
+const HSA_TOOLS: &str = "HSA_TOOLS_LIB";
+
 pub struct Options {
     pub settings: Settings,
     pub force: bool,
@@ -79,11 +83,14 @@ impl Options {
     }
 
     /// A disabled source leaves its runtime to other tools, unless it may have to open the gate.
+    fn follows_gpus(&self) -> bool {
+        is_enabled(&self.settings, Channel::Gpu) || !self.settings.start.0
+    }
+
     fn injections(&self) -> impl Iterator<Item = (&'static str, &'static str)> {
         let settings = &self.settings;
-        let cuda = is_enabled(settings, Channel::Gpu) || !settings.start.0;
         let nvtx = is_enabled(settings, Channel::Regions) || settings.region.is_some();
-        cuda.then_some(CUDA_INJECTION).into_iter().chain(nvtx.then_some(NVTX_INJECTION))
+        self.follows_gpus().then_some(CUDA_INJECTION).into_iter().chain(nvtx.then_some(NVTX_INJECTION))
     }
 
     fn prepare_in(
@@ -102,6 +109,7 @@ impl Options {
             std::env::var_os(name).is_some_and(|value| is_other_tool(value.as_bytes()))
         });
         variables.extend(free.into_iter().map(|(name, _)| (name.into(), libraries.cuda.clone().into())));
+        variables.extend(self.follows_gpus().then(|| (HSA_TOOLS.into(), libraries.rocm.clone().into())));
         let spool = SpoolFile::create(
             &folder.spool_path(),
             self.settings.spool_size.0,
@@ -111,13 +119,7 @@ impl Options {
             &variables,
             &gpu,
         )?;
-        for other in
-            std::env::var_os("LD_PRELOAD").unwrap_or_default().as_bytes().split(|byte| b": ".contains(byte))
-        {
-            if is_other_tool(other) {
-                variables[0].1.extend([OsStr::new(":"), OsStr::from_bytes(other)]);
-            }
-        }
+        variables.iter_mut().for_each(|(name, value)| keep_other_tools(name, value));
 
         let trace = match self.settings.output.as_ref().map(expand_output_name).transpose()? {
             Some(trace) => trace_folder::create(&trace, self.force).map(|()| trace)?,
@@ -159,6 +161,15 @@ pub fn expand_output_name(name: &OutputName) -> Result<PathBuf> {
     let rank = rank_from(|variable| std::env::var(variable).ok());
     name.expand(&crate::recovery::this_host(), rank)
         .map_err(|hint| anyhow!("cannot make a name of {name}\nhint: {hint}"))
+}
+
+fn keep_other_tools(variable: &OsStr, list: &mut OsString) {
+    let Some((_, separators)) = LISTS.iter().find(|(name, _)| variable == *name) else { return };
+    let before = std::env::var_os(variable).unwrap_or_default();
+    let entries = before.as_bytes().split(|byte| separators.as_bytes().contains(byte));
+    for other in entries.filter(|entry| is_other_tool(entry)) {
+        list.extend([OsStr::new(&separators[..1]), OsStr::from_bytes(other)]);
+    }
 }
 
 /// False also for the libraries of a Wakeline further out, which this one takes over from.

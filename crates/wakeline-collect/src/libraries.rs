@@ -14,6 +14,7 @@ use std::path::{Path, PathBuf};
 pub struct Libraries<T = &'static [u8]> {
     pub preload: T,
     pub cuda: T,
+    pub rocm: T,
 }
 
 impl Libraries {
@@ -51,6 +52,7 @@ impl Libraries {
         Ok(Libraries {
             preload: unpack(folder, "libwakeline", self.preload)?,
             cuda: unpack(folder, "libwakeline-cuda", self.cuda)?,
+            rocm: unpack(folder, "libwakeline-rocm", self.rocm)?,
         })
     }
 }

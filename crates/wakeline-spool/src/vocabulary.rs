@@ -41,6 +41,8 @@ vocabulary! {
         Os = "os",
         OpenMp = "openmp",
         Nccl = "nccl",
+        Hip = "hip",
+        Hsa = "hsa",
     }
 
     /// What a call does.
@@ -69,6 +71,7 @@ vocabulary! {
         OpenMp = "openmp",
         Function = "function",
         Kokkos = "kokkos",
+        Roctx = "roctx",
     }
 
     /// A kind of event that can be left out, by its name in `--disable`.
@@ -125,6 +128,8 @@ vocabulary! {
         DeepBinding = "deep_binding_unseen",
         RuntimeUnseen = "runtime_unseen",
         PcSamplesLost = "gpu_samples_lost",
+        RocmPath = "rocm_path",
+        RocmUnavailable = "rocm_unavailable",
         ThreadUncounted = "threads_uncounted",
     }
 }
@@ -141,7 +146,7 @@ impl Family {
     pub const fn channel(self) -> Channel {
         match self {
             Self::Posix | Self::Stdio => Channel::Io,
-            Self::Cuda | Self::Nccl => Channel::Gpu,
+            Self::Cuda | Self::Nccl | Self::Hip | Self::Hsa => Channel::Gpu,
             Self::Pthread | Self::Os => Channel::Waits,
             Self::OpenMp => Channel::OpenMp,
         }

@@ -20,9 +20,11 @@ const MAX_FRAMES: usize = 96;
 const MAX_RULES: usize = 1 << 15;
 
 /// These two lists name libraries by what comes before the first `.`, `_` or `-`.
-const CALLBACK_LIBRARIES: &str = "libwakeline libcupti libcuda";
+const CALLBACK_LIBRARIES: &str = "libwakeline libcupti libcuda libamdhip64 libhsa librocprofiler";
 const VENDOR_LIBRARIES: &str = "libcudart libcublas libcublasLt libcudnn libcufft libcufftw libcufile libcurand \
-    libcusolver libcusolverMg libcusparse libcusparseLt libcutensor libnccl libnvjpeg libnvperf libnvshmem libnvidia";
+    libcusolver libcusolverMg libcusparse libcusparseLt libcutensor libnccl libnvjpeg libnvperf libnvshmem libnvidia \
+    libMIOpen libhipblas libhipblaslt libhipfft libhiprand libhipsolver libhipsparse libhipsparselt libomptarget librccl \
+    librocblas librocfft librocrand librocshmem librocsolver librocsparse";
 /// Functions of this prefix may be linked into the program, and call the driver that calls us.
 const LINKABLE_RUNTIME: &str = "cuda";
 

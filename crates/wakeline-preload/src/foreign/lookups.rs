@@ -34,7 +34,7 @@ pub fn lookup_for(thread: &Thread, handle: usize, name: usize) -> Option<usize> 
 }
 
 fn hook_for(name: &CStr) -> Option<(&'static Library, &'static StandIn)> {
-    let mut libraries = LIBRARIES.into_iter().filter(|library| library.hooks_lookups);
+    let mut libraries = LIBRARIES.iter().copied().filter(|library| library.hooks_lookups);
     libraries.find_map(|library| Some((library, library.stand_in(name.to_bytes())?)))
 }
 

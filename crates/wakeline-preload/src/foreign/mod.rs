@@ -13,14 +13,21 @@ pub use binding::{BINDINGS, Binding};
 
 use crate::arch::{REGISTER_ARGUMENTS, STACK_ARGUMENTS, stack_arguments};
 use crate::elf::Object;
-use crate::gpu::{cupti, nccl};
+use crate::gpu::{cupti, hip, nccl};
 use crate::runtimes::openmp::{gomp, ompt};
 use crate::thread::{self, Thread};
 use core::mem::MaybeUninit;
 use wakeline_spool::Channel;
 
 /// Every library that is hooked.
-static LIBRARIES: [&Library; 4] = [&gomp::LIBRARY, &ompt::LIBRARY, &nccl::LIBRARY, &cupti::LIBRARY];
+static LIBRARIES: &[&Library] = &[
+    &gomp::LIBRARY,
+    &ompt::LIBRARY,
+    // Of GPUs.
+    &nccl::LIBRARY,
+    &cupti::LIBRARY,
+    &hip::LIBRARY,
+];
 
 pub struct Library {
     /// With this disabled, the library is left alone.

@@ -1,4 +1,5 @@
 //! Hooks on GPU vendors' libraries that need none of a vendor's code.
 
 pub mod cupti;
+pub mod hip;
 pub mod nccl;

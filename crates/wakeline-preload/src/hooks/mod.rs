@@ -14,7 +14,7 @@ pub mod waits;
 
 pub use hook::Hook;
 pub use streams::settle_open_streams;
-pub use threads::thread_started;
+pub use threads::{is_tool_code, thread_started};
 
 use crate::sys;
 use crate::thread::{self, Thread};

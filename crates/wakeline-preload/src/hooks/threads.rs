@@ -117,8 +117,9 @@ pub extern "C" fn thread_started(start: &Start) -> Routine {
     routine
 }
 
-fn is_tool_code(address: usize) -> bool {
-    // SAFETY: an object's name is a C string, and this one's code is about to run.
+/// `address` is in a function that is about to be called.
+pub fn is_tool_code(address: usize) -> bool {
+    // SAFETY: an object's name is a C string.
     let path =
         record::object_at(address).and_then(|object| Some(unsafe { CStr::from_ptr(object.name()? as _) }));
     let file = path.and_then(|path| path.to_bytes().rsplit(|byte| *byte == b'/').next());

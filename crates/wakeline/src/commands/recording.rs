@@ -6,6 +6,7 @@ use wakeline_collect::{Libraries, Options};
 pub const LIBRARIES: Libraries = Libraries {
     preload: include_bytes!(env!("PRELOAD_LIBRARY")),
     cuda: include_bytes!(env!("CUDA_LIBRARY")),
+    rocm: include_bytes!(env!("ROCM_LIBRARY")),
 };
 
 #[derive(clap::Args)]

@@ -230,6 +230,8 @@ impl Reading<'_> {
                     | Trouble::GpuRecordsLost
                     | Trouble::GpuCountersUnavailable
                     | Trouble::PcSamplesLost
+                    | Trouble::RocmPath
+                    | Trouble::RocmUnavailable
                     | Trouble::PcSamplingUnavailable => detail.trim_end_matches('.').into(),
                 };
                 self.rows.diagnose(

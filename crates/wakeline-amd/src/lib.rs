@@ -1,0 +1,1 @@
+//! Finding and calling AMD's libraries, in the program or beside it.

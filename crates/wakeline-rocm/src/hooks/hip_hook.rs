@@ -1,0 +1,166 @@
+//! `hipRegisterTracerCallback`, the hook that HIP has for roctracer. It tells of each call, and of finished work.
+
+use super::abi::*;
+use super::{agents, prompter};
+use crate::hip::{self, Api, Arguments, Layout};
+use crate::work::{TO_HOST, Work};
+use std::ffi::{CStr, c_char, c_void};
+use std::mem::transmute;
+use std::path::Path;
+use std::ptr::NonNull;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU64, Ordering};
+use wakeline_gpu::loader::{self, Library};
+use wakeline_gpu::memory::{self, Block};
+use wakeline_gpu::{errno, spool};
+use wakeline_spool::GpuKind;
+use wakeline_spool::record::UNKNOWN;
+
+/// The hook is internal, so a later version may lay its data out otherwise.
+const KNOWN_VERSIONS: [&str; 2] = ["libamdhip64.so.7", "libamdhip64.so.6"];
+/// HIP cannot be asked for its highest id. That of 7.1 is 444.
+const ID_LIMIT: u32 = 2048;
+const OP_ID_DISPATCH: u32 = 0;
+const OP_ID_COPY: u32 = 1;
+const TRACED: i32 = 0;
+const IGNORED: i32 = -1;
+
+/// What HIP keeps on its stack during a call.
+#[repr(C)]
+struct Call {
+    data: hip_api_data_t,
+    for_the_tool: [u64; 2],
+    on_entry: Option<unsafe extern "C" fn(u32, *mut Call)>,
+    on_exit: Option<unsafe extern "C" fn(u32, *mut Call)>,
+}
+
+/// The functions that we follow, by id.
+static APIS: OnceLock<Vec<Option<Box<Api>>>> = OnceLock::new();
+
+/// Does nothing in a program without HIP.
+pub fn attach() -> Result<(), String> {
+    if APIS.get().is_some() {
+        return Ok(());
+    }
+    let Some(library) = KNOWN_VERSIONS.iter().find_map(|name| Library::already_loaded(Path::new(name)))
+    else {
+        return other_version().map_or(Ok(()), |name| Err(format!("{name} is not HIP 6 or 7")));
+    };
+    let find = |name| library.symbol(name).ok_or_else(|| format!("HIP lacks {name}"));
+    // SAFETY: these are the functions' types in HIP's source.
+    let (name_of, register) = unsafe {
+        (
+            transmute::<NonNull<c_void>, extern "C" fn(u32) -> *const c_char>(find("hipApiName")?),
+            transmute::<NonNull<c_void>, extern "C" fn(unsafe extern "C" fn(u32, u32, *mut c_void) -> i32)>(
+                find("hipRegisterTracerCallback")?,
+            ),
+        )
+    };
+    // SAFETY: the names are constants of a library that stays loaded.
+    let name_of = |id| unsafe { CStr::from_ptr(name_of(id)) }.to_str().ok();
+    let choose = |id| Api::named(name_of(id)?, spool::request().records_every_call).map(Box::new);
+    APIS.get_or_init(|| (0..ID_LIMIT).map(choose).collect());
+    register(on_event);
+    prompter::start(library)
+}
+
+fn other_version() -> Option<String> {
+    let mut found = None;
+    loader::for_each_object(|object| {
+        let name = object.path.file_name().unwrap_or_default().to_string_lossy();
+        found = found.take().or_else(|| name.starts_with("libamdhip64").then(|| name.into()));
+    });
+    found
+}
+
+fn api(id: u32) -> Option<&'static Api> {
+    APIS.get()?.get(id as usize)?.as_deref()
+}
+
+/// Without `data`, HIP is only asking whether we want such events.
+unsafe extern "C" fn on_event(domain: u32, id: u32, data: *mut c_void) -> i32 {
+    static CORRELATIONS: AtomicU64 = AtomicU64::new(1);
+    match domain {
+        ACTIVITY_DOMAIN_HIP_API if api(id).is_some() && !hip::is_inside() && crate::recorder().is_some() => {
+            let call = data.cast::<Call>();
+            if !call.is_null() {
+                // SAFETY: HIP leaves these for us to fill in.
+                unsafe {
+                    (&raw mut (*call).data.correlation_id)
+                        .write(CORRELATIONS.fetch_add(1, Ordering::Relaxed));
+                    (&raw mut (*call).on_entry).write(Some(on_entry));
+                    (&raw mut (*call).on_exit).write(Some(on_exit));
+                }
+            }
+            TRACED
+        }
+        ACTIVITY_DOMAIN_HIP_OPS if matches!(id, OP_ID_DISPATCH | OP_ID_COPY) => {
+            // SAFETY: this is what HIP passes in that domain.
+            unsafe { data.cast::<activity_record_t>().as_ref().inspect(|record| on_work(id, record)) };
+            TRACED
+        }
+        _ => IGNORED,
+    }
+}
+
+unsafe fn arguments_of(api: &Api, call: *const Call) -> Arguments {
+    // SAFETY: HIP has filled in the arguments of that function.
+    unsafe { Arguments::read(api, (&raw const (*call).data.args).cast(), Layout::WithCopies) }
+}
+
+unsafe extern "C" fn on_entry(id: u32, call: *mut Call) {
+    let _errno = errno::Preserved::new();
+    let Some(api) = api(id) else { return };
+    // SAFETY: HIP passes the call that `on_event` has prepared.
+    let (mut arguments, correlation) = unsafe { (arguments_of(api, call), (*call).data.correlation_id) };
+    if api.frees() {
+        // On entry, because another thread can be given the address before this call has returned.
+        arguments.bytes = memory::lock().freed(arguments.handle..arguments.handle.saturating_add(1));
+    }
+    hip::enter(api, correlation as i64, arguments);
+}
+
+unsafe extern "C" fn on_exit(id: u32, call: *mut Call) {
+    let _errno = errno::Preserved::new();
+    // HIP does not give the result here.
+    let mut has_failed = false;
+    if let Some(api) = api(id).filter(|api| api.allocates()) {
+        // SAFETY: as on entry, and an allocation has an answer.
+        let (address, bytes) = unsafe { (arguments_of(api, call).answer(), arguments_of(api, call).bytes) };
+        has_failed = address == 0;
+        let device = agents::number_of_ordinal(hip::current_device()).filter(|_| !has_failed);
+        if let Some((device, bytes)) = device.zip(bytes) {
+            memory::lock().allocated(address, Block { device, context: 0, bytes });
+        }
+    }
+    hip::leave(has_failed);
+}
+
+unsafe fn on_work(op: u32, record: &activity_record_t) {
+    let _errno = errno::Preserved::new();
+    let bytes = record.bytes as i64;
+    // Its kind is one of OpenCL's types of command.
+    let (kind, name, bytes): (_, &[u8], _) = match record.kind {
+        _ if op == OP_ID_DISPATCH && bytes == 0 => (GpuKind::Kernel, b"", UNKNOWN),
+        // SAFETY: a kernel has its name in that place.
+        _ if op == OP_ID_DISPATCH => {
+            (GpuKind::Kernel, unsafe { CStr::from_ptr(bytes as _) }.to_bytes(), UNKNOWN)
+        }
+        0x11F3 | 0x1201 => (GpuKind::Copy, TO_HOST, bytes),
+        0x11F4 | 0x1202 => (GpuKind::Copy, b"host to device", bytes),
+        0x11F5 | 0x1203 => (GpuKind::Copy, b"device to device", bytes),
+        0x1207 => (GpuKind::Fill, b"fill", bytes),
+        0x1208 => (GpuKind::Fill, b"fill", UNKNOWN),
+        _ => (GpuKind::Copy, b"copy", UNKNOWN),
+    };
+    let work = Work {
+        kind,
+        name,
+        times: [record.begin_ns, record.end_ns],
+        device: agents::number_of_node(record.device_id.into()),
+        queue: record.queue_id as i64,
+        correlation: record.correlation_id as i64,
+        bytes,
+    };
+    work.record(|label, shape| shape.iter().for_each(|shape| shape.describe(label)));
+}
