@@ -15,8 +15,8 @@ pub struct Request {
     pub kernel_launches: Option<[u64; 2]>,
 }
 
-/// One counter's value. A list of them is the text of a `GpuCounts` record.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// The value of a counter, or of one instance of it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Reading {
     /// As the user wrote it.
     pub name: String,
@@ -24,4 +24,7 @@ pub struct Reading {
     pub unit: Option<String>,
     /// True for a ratio or a rate, which cannot be added up.
     pub is_level: bool,
+    /// Which instance, as an index along each dimension.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub dimensions: Vec<(String, u32)>,
 }

@@ -3,7 +3,7 @@
 use super::Formulas;
 use crate::control::is_enabled;
 use crate::diagnostics::Diagnostic;
-use crate::gpu_counting::{Link, Wanted, is_gpu_counter};
+use crate::gpu_counting::{AmdNames, Link, Wanted, is_gpu_counter};
 use anyhow::{Result, bail, ensure};
 use wakeline_counters::cpu::{self, Plan};
 use wakeline_counters::derive::{Catalogue, Metrics, Operand};
@@ -21,13 +21,13 @@ pub struct Request {
     pub notes: Vec<(Diagnostic, String)>,
 }
 
-struct Known;
+struct Known<'a>(AmdNames<'a>);
 
 fn is_telemetry(name: &str) -> bool {
     telemetry::names().any(|known| known.eq_ignore_ascii_case(name))
 }
 
-impl Catalogue for Known {
+impl Catalogue for Known<'_> {
     fn operand(&self, name: &str) -> Option<Operand> {
         let of_cpu = || Operand {
             dimensions: Some(Vec::new()),
@@ -37,7 +37,11 @@ impl Catalogue for Known {
         let of_gpu = || Operand { dimensions: Some(Vec::new()), ..Operand::default() };
         let other =
             || is_gpu_counter(name).then(of_gpu).or_else(|| is_telemetry(name).then(Operand::default));
-        cpu::is_known(name).then(of_cpu).or_else(other)
+        cpu::is_known(name).then(of_cpu).or_else(other).or_else(|| self.0.operand(name))
+    }
+
+    fn architecture(&self) -> Option<String> {
+        self.0.architecture()
     }
 
     fn nearest(&self, name: &str) -> Option<String> {
@@ -46,6 +50,7 @@ impl Catalogue for Known {
             .chain(portable::names())
             .find(is_near)
             .map(Into::into)
+            .or_else(|| self.0.known().find(|known| strsim::damerau_levenshtein(known, name) <= 2).map(Into::into))
             .or_else(|| cpu::nearest(name))
     }
 }
@@ -54,9 +59,10 @@ impl Request {
     pub fn new(settings: &Settings, has_launcher: bool) -> Result<Self> {
         let wanted: Vec<String> =
             settings.counters.iter().chain(&settings.gpu_counters).map(|name| name.0.clone()).collect();
-        let metrics = Metrics::new(&settings.derive.0, &wanted, &Known)?;
+        let known = Known(AmdNames::new(&settings.derive.0));
+        let metrics = Metrics::new(&settings.derive.0, &wanted, &known)?;
         if let Some(name) =
-            settings.counters.iter().find(|name| is_of_gpu(&name.0) && !metrics.defines(&name.0))
+            settings.counters.iter().find(|name| is_gpu_counter(&name.0) && known.is_of_gpu(&name.0) && !metrics.defines(&name.0))
         {
             bail!("{} is a counter of the GPU\nhint: name it in --gpu-counters", name.0);
         }
@@ -64,15 +70,15 @@ impl Request {
         let mut together = Vec::new();
         for (metric, inputs) in metrics.each() {
             let inputs: Vec<String> = inputs.iter().map(|input| input.name.clone()).collect();
-            check_one_source(metric, &inputs)?;
+            check_one_source(metric, &inputs, &known)?;
             for input in &inputs {
                 if !names.iter().any(|name| name.eq_ignore_ascii_case(input)) {
                     names.push(input.clone());
                 }
             }
-            together.extend(Some(inputs).filter(|inputs| !inputs.iter().any(|input| is_of_gpu(input))));
+            together.extend(Some(inputs).filter(|inputs| !inputs.iter().any(|input| known.is_of_gpu(input))));
         }
-        let of_gpu = Wanted::new(settings, take_gpu_names(&mut names, settings, &metrics))?;
+        let of_gpu = Wanted::new(settings, take_gpu_names(&mut names, settings, &metrics, &known), &known.0)?;
         let mut absent = Vec::new();
         names.retain(|name| {
             let cause = match () {
@@ -144,15 +150,17 @@ impl Request {
     }
 }
 
-fn is_of_gpu(name: &str) -> bool {
-    is_gpu_counter(name) && !cpu::is_known(name)
+impl Known<'_> {
+    fn is_of_gpu(&self, name: &str) -> bool {
+        !cpu::is_known(name) && (is_gpu_counter(name) || self.0.has(name))
+    }
 }
 
 /// Each once, with whatever else `--gpu-counters` names that nothing here accounts for.
-fn take_gpu_names(names: &mut Vec<String>, settings: &Settings, metrics: &Metrics) -> Vec<String> {
+fn take_gpu_names(names: &mut Vec<String>, settings: &Settings, metrics: &Metrics, known: &Known) -> Vec<String> {
     let is_listed = |name: &str| settings.gpu_counters.iter().any(|listed| listed.0 == name);
     let is_for_gpu = |name: &mut String| {
-        is_of_gpu(name) || is_listed(name) && !is_telemetry(name) && !metrics.is_only_in_file(name)
+        known.is_of_gpu(name) || is_listed(name) && !is_telemetry(name) && !metrics.is_only_in_file(name)
     };
     let mut taken: Vec<String> = Vec::new();
     for name in names.extract_if(.., is_for_gpu) {
@@ -168,9 +176,9 @@ fn unavailable(aim: String, cause: &str) -> (Diagnostic, String) {
 }
 
 /// Counters, a process's telemetry and the host's are each read at their own moments.
-fn check_one_source(metric: &str, inputs: &[String]) -> Result<()> {
+fn check_one_source(metric: &str, inputs: &[String], known: &Known) -> Result<()> {
     let source = |name: &str| is_telemetry(name).then(|| name.split('.').next().map(str::to_lowercase));
-    let source = |name: &str| (is_of_gpu(name), source(name));
+    let source = |name: &str| (known.is_of_gpu(name), source(name));
     match inputs.iter().find(|input| source(input) != source(&inputs[0])) {
         Some(other) => bail!(
             "{metric} mixes {} with {other}, and they are not read together\n\

@@ -8,14 +8,13 @@ use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 use std::ops::Range;
 use wakeline_counters::cpu::{GroupIncrease, Plan};
-use wakeline_counters::derive::{DURATION, Metrics, Reading};
+use wakeline_counters::derive::{DURATION, Dimensions, Metrics, Reading};
 use wakeline_spool::counters::{Event, GROUP_HEAD_WORDS};
 use wakeline_trace::Text;
 use wakeline_trace::tables::{CounterRow, Origin};
 
 /// Past this many names in one process, regions have no totals.
 const MAX_TOTALLED_REGIONS: usize = 4096;
-const OVER_TOTAL: &str = r#"{"over":"total"}"#;
 
 #[derive(Clone, Copy)]
 pub enum Scope<'a> {
@@ -158,7 +157,9 @@ impl Formulas {
             }))
         };
         for result in self.metrics.evaluate_reporting(readings, &constant, &mut note) {
-            let dimensions = if is_total { Some(OVER_TOTAL.into()) } else { result.dimensions.to_json() };
+            let place = result.dimensions.iter().map(|(name, at)| (name, at.clone()));
+            let over = is_total.then(|| ("over", "total".into()));
+            let dimensions = place.chain(over).collect::<Dimensions>().to_json();
             self.push(
                 rows,
                 stretch,

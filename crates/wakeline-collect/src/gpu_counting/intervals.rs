@@ -128,7 +128,7 @@ mod tests {
 
     #[test]
     fn counts_are_shared_out_and_levels_averaged_while_the_gate_is_open() {
-        let counter = |is_level| Reading { name: String::new(), value: None, unit: None, is_level };
+        let counter = |is_level| Reading { is_level, ..Reading::default() };
         let mut intervals = Intervals::new(0, vec![counter(false), counter(true)]);
         let mut windows = Windows::default();
         for (time, is_open) in [(0, true), (50, true), (140, false), (150, false), (180, true)] {

@@ -7,6 +7,7 @@ use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
+use wakeline_amd::counters::Warnings;
 use wakeline_gpu::counters::Refusal;
 
 /// Waking the GPUs of a large host takes tens of seconds.
@@ -31,8 +32,11 @@ impl Link {
             let server = Command::new("/proc/self/exe")
                 .arg0("wakeline")
                 .arg(SERVER_COMMAND)
-                // An enclosing recording would take CUPTI.
+                // An enclosing recording would take CUPTI or rocprofiler-sdk.
                 .env_remove("CUDA_INJECTION64_PATH")
+                .env_remove("HSA_TOOLS_LIB")
+                .env_remove("ROCP_TOOL_LIBRARIES")
+                .envs([Warnings::ENVIRONMENT])
                 .stdin(OwnedFd::from(theirs))
                 .stdout(Stdio::null())
                 .stderr(Stdio::null())
@@ -108,7 +112,7 @@ pub fn survey(with_every_name: bool) -> Survey {
         link.end_server();
         match link.take().into_iter().next() {
             Some(Reply::Survey(survey)) => Ok(survey),
-            _ => Err(Refusal::new("the GPU's libraries crashed or hung", "check `nvidia-smi` and `dmesg`")),
+            _ => Err(Refusal::new("the GPU's libraries crashed or hung", "check `nvidia-smi` or `amd-smi`, and `dmesg`")),
         }
     };
     ask().unwrap_or_else(|problem| Survey { entries: Vec::new(), problem: Some(problem) })

@@ -9,6 +9,7 @@
 //!                                    |  intervals: cut by the gate, and added up
 //! ```
 
+mod amd_names;
 mod device_clock;
 mod intervals;
 mod link;
@@ -16,6 +17,7 @@ mod protocol;
 mod request;
 mod server;
 
+pub use amd_names::AmdNames;
 pub use link::{Link, survey};
 pub use protocol::{Order, Reply, SERVER_COMMAND, Survey};
 pub use request::{Wanted, is_gpu_counter};

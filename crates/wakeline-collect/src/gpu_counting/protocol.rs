@@ -21,6 +21,7 @@ pub enum Order {
     Survey {
         with_every_name: bool,
     },
+    NameAmdCounters,
     /// Check the names, and in device mode take hold of the counters.
     Prepare {
         names: Vec<String>,
@@ -39,6 +40,8 @@ pub enum Order {
 #[derive(Serialize, Deserialize)]
 pub enum Reply {
     Survey(Survey),
+    /// The first AMD GPU's.
+    AmdCounters { architecture: Option<String>, names: Vec<String> },
     /// The user's, in a name.
     Mistake(Refusal),
     /// A diagnostic's cause.

@@ -1,15 +1,16 @@
 //! From the settings to the GPU counters that are read, before the job starts.
 
-use super::{Link, Order, Reply};
+use super::{AmdNames, Link, Order, Reply};
 use crate::control::is_enabled;
 use crate::diagnostics::Diagnostic;
 use anyhow::{Result, bail, ensure};
+use wakeline_amd::counters::name::{Name, is_word};
 use wakeline_counters::cpu;
 use wakeline_gpu::counters::{Mode, Refusal, portable};
 use wakeline_settings::{GpuCounterMode, Settings};
 use wakeline_spool::Channel;
 
-/// As far as can be told with no GPU.
+/// A portable name or one of NVIDIA's, as far as can be told with no GPU.
 pub fn is_gpu_counter(name: &str) -> bool {
     portable::find(name).is_some() || wakeline_nvidia::counters::looks_like_metric(name)
 }
@@ -21,8 +22,12 @@ pub struct Wanted {
 
 impl Wanted {
     /// `names` are those of `--gpu-counters`, and the inputs of metrics.
-    pub fn new(settings: &Settings, names: Vec<String>) -> Result<Self> {
-        if let Some(name) = names.iter().find(|name| !is_gpu_counter(name)) {
+    pub fn new(settings: &Settings, names: Vec<String>, amd: &AmdNames) -> Result<Self> {
+        names.iter().try_for_each(|name| Name::parse(name).map(drop).map_err(mistake))?;
+        // Such as `VALUBusy`. A GPU will say, if there is one.
+        let could_be_amds =
+            |name: &str| is_word(name) && name.starts_with(char::is_uppercase) && !cpu::is_known(name);
+        if let Some(name) = names.iter().find(|name| !is_gpu_counter(name) && !could_be_amds(name) && !amd.has(name)) {
             ensure!(!cpu::is_known(name), "{name} is a counter of the CPU\nhint: name it in --counters");
             // With a GPU at hand, the suggestion can be one of its own names.
             let survey = super::survey(true);

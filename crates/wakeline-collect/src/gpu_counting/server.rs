@@ -23,7 +23,19 @@ type Devices = Vec<Box<dyn Device>>;
 
 /// The outer error means that there is no GPU, and the inner that this process cannot read its counters.
 fn devices() -> Result<Result<Devices, Refusal>, Refusal> {
-    wakeline_nvidia::counters::devices()
+    wakeline_nvidia::counters::devices().or_else(|Refusal { cause, hint }| {
+        let neither = || Refusal::new(format!("{cause}, and no AMD GPU (/dev/kfd is missing)"), hint);
+        wakeline_amd::counters::has_driver().then(wakeline_amd::counters::devices).ok_or_else(neither)
+    })
+}
+
+/// A host may have both vendors' GPUs, and then the names choose.
+fn devices_for(names: &[String]) -> Result<Result<Devices, Refusal>, Refusal> {
+    let is_amds = |name: &String| !super::is_gpu_counter(name);
+    match names.iter().any(is_amds) && wakeline_amd::counters::has_driver() {
+        true => Ok(wakeline_amd::counters::devices()),
+        false => devices(),
+    }
 }
 
 struct Sampled {
@@ -65,6 +77,7 @@ impl Server {
         let mut taken_at = Instant::now();
         while let Ok(order) = self.channel.receive(GATE_EVERY) {
             self.follow_gate();
+            self.sampled.iter_mut().for_each(|sampled| sampled.sampler.poll());
             if let Some(order) = order {
                 self.obey(order);
                 self.channel.send(&Reply::Done);
@@ -78,6 +91,7 @@ impl Server {
     fn obey(&mut self, order: Order) {
         match order {
             Order::Survey { with_every_name } => self.channel.send(&Reply::Survey(survey(with_every_name))),
+            Order::NameAmdCounters => name_amd_counters().iter().for_each(|reply| self.channel.send(reply)),
             Order::Prepare { names, mode } => self.prepare(&names, mode),
             Order::Begin { spool, interval_ns, monotonic_to_unix_ns } => {
                 self.begin(Path::new(&spool), Grid { interval_ns, monotonic_to_unix_ns })
@@ -98,15 +112,19 @@ impl Server {
         let refuse =
             |what: &str, refusal: Refusal| self.channel.send(&Reply::Unavailable(refusal.sentence(what)));
         let all = names.join(", ");
-        let devices = match devices() {
+        let devices = match devices_for(names) {
             Ok(Ok(devices)) => devices,
             // The program will try for itself.
             Ok(Err(_)) if mode == Mode::Kernel => return,
             Ok(Err(refusal)) | Err(refusal) => return refuse(&all, refusal),
         };
+        let is_meant = |name: &&String| devices.iter().any(|device| device.is_meant_by(name));
+        for name in names.iter().filter(|name| !is_meant(name)) {
+            refuse(name, Refusal::new("there is no such GPU here", "`wakeline list devices` gives their numbers"));
+        }
         // A name is a mistake only if it is one on every GPU.
         let mistake_in = |name| {
-            let mistakes = devices.iter().map(|device| device.find_mistake(name));
+            let mistakes = devices.iter().filter(|device| device.is_meant_by(name)).map(|device| device.find_mistake(name));
             mistakes.collect::<Option<Vec<_>>>()?.pop()
         };
         if let Some(mistake) = names.iter().map(String::as_str).find_map(mistake_in) {
@@ -114,7 +132,9 @@ impl Server {
         }
         for device in devices.iter().filter(|_| mode == Mode::Device) {
             let (number, mut left_out) = (device.number(), 0);
-            let sampler = device.sampler(names, PERIOD_NS, &mut |name, refusal| {
+            let names: Vec<String> = names.iter().filter(|name| device.is_meant_by(name)).cloned().collect();
+            let all = names.join(", ");
+            let sampler = device.sampler(&names, PERIOD_NS, &mut |name, refusal| {
                 refuse(&format!("{name} on GPU {number}"), refusal);
                 left_out += 1;
             });
@@ -170,6 +190,7 @@ impl Server {
             if batch.has_overflowed {
                 self.channel.send(&Reply::Lost(format!("The samples of GPU {number} overflowed its buffer")));
             }
+            batch.losses.into_iter().for_each(|cause| self.channel.send(&Reply::Lost(cause)));
             clock.observe(&batch.samples, now);
             for sample in &batch.samples {
                 intervals.add(clock.place(&sample.times), &sample.values, &self.windows, grid);
@@ -204,6 +225,12 @@ impl Server {
             false
         });
     }
+}
+
+fn name_amd_counters() -> Option<Reply> {
+    let device = wakeline_amd::counters::devices().ok()?.into_iter().next()?;
+    let names = device.catalogue(true).ok()?.into_iter().map(|entry| entry.name).collect();
+    Some(Reply::AmdCounters { architecture: device.architecture(), names })
 }
 
 fn survey(with_every_name: bool) -> Survey {

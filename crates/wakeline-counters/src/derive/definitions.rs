@@ -111,7 +111,7 @@ impl Definitions {
 }
 
 /// A path may hold `=` too.
-fn is_file(word: &str) -> bool {
+pub fn is_file(word: &str) -> bool {
     let lower = word.to_ascii_lowercase();
     (lower.ends_with(".yaml") || lower.ends_with(".yml")) && !word.contains(" //") || path_of(word).is_file()
 }

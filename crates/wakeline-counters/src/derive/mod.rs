@@ -16,6 +16,7 @@ mod source;
 mod step;
 mod value;
 
+pub use definitions::is_file;
 pub use evaluate::Mismatch;
 pub use reading::{Coordinate, Dimensions, Reading};
 

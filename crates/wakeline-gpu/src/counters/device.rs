@@ -10,11 +10,22 @@ pub trait Device {
     /// As the vendor's tools number it.
     fn number(&self) -> i64;
 
+    /// As the vendor's files of metrics name it.
+    fn architecture(&self) -> Option<String> {
+        None
+    }
+
     /// The portable names that it has, and if asked, its own.
     fn catalogue(&self, with_every_name: bool) -> Result<Vec<Entry>, Refusal>;
 
     /// `None` if the name is a counter in either mode.
     fn find_mistake(&self, name: &str) -> Option<Refusal>;
+
+    /// False if the name is for another GPU.
+    fn is_meant_by(&self, name: &str) -> bool {
+        // PAPI's names begin with a component, which a vendor that has one knows.
+        !name.contains(":::")
+    }
 
     /// Takes hold of the counters. Those that it must do without go to `leave_out`.
     fn sampler(
@@ -40,6 +51,8 @@ pub trait Sampler {
     /// The first sample begins within a period.
     fn start(&mut self) -> Result<(), Refusal>;
     fn stop(&mut self) -> Result<(), Refusal>;
+    /// Called every few milliseconds, for a device that takes no samples by itself.
+    fn poll(&mut self) {}
     /// The samples since the last call.
     fn take(&mut self) -> Result<Batch, Refusal>;
 }
@@ -50,6 +63,8 @@ pub struct Batch {
     pub samples: Vec<Sample>,
     /// The device had no room for some.
     pub has_overflowed: bool,
+    /// Why some values are missing, as a diagnostic's cause.
+    pub losses: Vec<String>,
 }
 
 pub struct Sample {

@@ -47,16 +47,16 @@ impl CountedLaunch {
         };
         recorder.append(&work, Label::new(&mut Vec::new(), self.symbol.as_bytes()).finish(), Loss::Event);
 
-        match serde_json::to_vec(&readings) {
-            Ok(json) if json.len() <= MAX_TEXT_BYTES => {
-                let counts = GpuCounts { tid, device, correlation, start: work.start, dur_ns };
-                recorder.append(&counts, &json, Loss::Event);
-            }
-            _ => spool::notice(
-                Trouble::GpuCountersUnavailable,
-                1,
-                "A launch's values do not fit; ask for fewer",
-            ),
+        let counts = GpuCounts { tid, device, correlation, start: work.start, dur_ns };
+        record_readings(recorder, &counts, &readings);
+    }
+}
+
+pub fn record_readings(recorder: &Recorder, counts: &GpuCounts, readings: &[Reading]) {
+    match super::packed::pack(readings) {
+        Some(json) if json.len() <= MAX_TEXT_BYTES => {
+            recorder.append(counts, &json, Loss::Event);
         }
+        _ => spool::notice(Trouble::GpuCountersUnavailable, 1, "A launch's values do not fit; ask for fewer"),
     }
 }

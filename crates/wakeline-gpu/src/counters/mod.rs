@@ -3,11 +3,13 @@
 mod choice;
 mod device;
 mod kernel;
+mod packed;
 pub mod portable;
 
 pub use choice::Choice;
 pub use device::{Batch, Device, Entry, Sample, Sampler};
-pub use kernel::{CountedLaunch, KernelCounts};
+pub use kernel::{CountedLaunch, KernelCounts, record_readings};
+pub use packed::{place_in_grid, unpack};
 
 use serde::{Deserialize, Serialize};
 

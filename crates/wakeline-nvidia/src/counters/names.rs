@@ -85,7 +85,7 @@ impl Host {
         let spelling = self.spell_out(name)?;
         let Properties { kind, unit, .. } = self.properties(&spelling)?;
         let is_level = kind != CUPTI_METRIC_TYPE_COUNTER || ![".sum", ".avg"].contains(&split(&spelling).1);
-        let reading = Reading { name: name.into(), value: None, unit, is_level };
+        let reading = Reading { name: name.into(), unit, is_level, ..Reading::default() };
         Some(Metric { spelling: CString::new(spelling).ok()?, reading })
     }
 

@@ -262,7 +262,7 @@ impl Sampler for PmSampler {
                 self.disable();
                 self.enable().and_then(|()| self.start())?;
             }
-            return Ok(Batch { samples: Vec::new(), has_overflowed: true });
+            return Ok(Batch { has_overflowed: true, ..Batch::default() });
         };
         let info = call!(
             self.api,
@@ -278,6 +278,7 @@ impl Sampler for PmSampler {
         let samples = indices.map(|index| self.sample(index)).collect::<Result<_, _>>()?;
         self.clear()?;
         Ok(Batch {
+            losses: Vec::new(),
             samples,
             has_overflowed: reason == CUPTI_PM_SAMPLING_DECODE_STOP_REASON_COUNTER_DATA_FULL,
         })

@@ -3,12 +3,13 @@
 use super::Reading;
 use crate::clock::EpochNs;
 use crate::counting::{Scope, Stretch};
+use wakeline_gpu::counters::unpack;
 use wakeline_spool::record::GpuCounts;
 
 impl Reading<'_> {
     /// `None` if it is damaged.
     pub(super) fn gpu_counts(&mut self, counts: &GpuCounts, text: &[u8]) -> Option<()> {
-        let (readings, start) = (serde_json::from_slice(text).ok()?, self.clock.at_monotonic(counts.start));
+        let (readings, start) = (unpack(text)?, self.clock.at_monotonic(counts.start));
         let stretch = Stretch {
             origin: &self.image.origin,
             scope: Scope::Kernel(Some(counts.tid)),

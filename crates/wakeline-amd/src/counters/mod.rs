@@ -1,0 +1,20 @@
+//! A GPU's counters, through rocprofiler-sdk 1.x.
+//!
+//! `catalogue` knows what a GPU has, `selection` asks for some of it and checks what comes back, and `sampling`
+//! reads a whole device from any process. Single kernels are read inside the program, with the same `Selection`.
+
+pub mod abi;
+mod api;
+mod catalogue;
+pub mod name;
+mod nature;
+mod sampling;
+mod selection;
+mod service;
+mod warnings;
+
+pub use api::Api;
+pub use catalogue::Catalogue;
+pub use selection::Selection;
+pub use service::{devices, has_driver};
+pub use warnings::Warnings;
