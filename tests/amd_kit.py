@@ -1,6 +1,7 @@
 """What the AMD tests share: the real runtimes and headers that scripts/test installs, and the stand-in driver."""
 
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -17,6 +18,10 @@ LINK_FLAGS = [f"-L{ROCM / 'lib'}", f"-Wl,-rpath,{ROCM / 'lib'}"]
 needs_rocm = pytest.mark.skipif(
     not HEADERS.is_dir() and "TEST_NEEDS_ROCM" not in os.environ,
     reason="needs AMD's runtimes, which scripts/test installs with micromamba",
+)
+
+needs_card = pytest.mark.skipif(
+    not (Path("/dev/kfd").exists() and shutil.which("hipcc")), reason="needs an AMD GPU and hipcc"
 )
 
 CPU_NODE = {"cpu_cores_count": 2, "simd_count": 0, "max_engine_clk_ccompute": 2000}

@@ -153,7 +153,13 @@ def test_a_skewed_clock_is_repaired_and_marked_and_fails_strictness(play, skew_m
 
 
 @pytest.mark.parametrize(
-    "steps", ["launch:20 sync sleep:300", "launch:20 sleep:1000", "launch-null:20 sleep:1000"]
+    "steps",
+    [
+        "launch:20 sync sleep:300",
+        "launch:20 sleep:1000",
+        "launch:20 sync-event sleep:1000",
+        "launch-null:20 sleep:1000",
+    ],
 )
 def test_a_killed_program_keeps_its_kernels(play, steps):
     trace = play(f"prepare {steps} kill", status=-signal.SIGKILL)

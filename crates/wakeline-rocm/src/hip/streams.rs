@@ -27,6 +27,12 @@ pub struct Stream {
     pub handle: u64,
 }
 
+impl Stream {
+    pub fn is_null(self) -> bool {
+        self.handle < PER_THREAD
+    }
+}
+
 pub struct Streams {
     /// The device of each that the program has created.
     created: BTreeMap<u64, u32>,
@@ -93,10 +99,14 @@ impl Streams {
 
     pub fn work_has_come(&mut self, correlation: i64) -> Option<Details> {
         let details = *self.launches.get(&correlation)?;
-        if let Some(stream) = details.stream.filter(|stream| self.awaited.get(stream) == Some(&correlation)) {
+        details.stream.into_iter().for_each(|stream| self.expect_no_work(stream, correlation));
+        Some(details)
+    }
+
+    pub fn expect_no_work(&mut self, stream: Stream, correlation: i64) {
+        if self.awaited.get(&stream) == Some(&correlation) {
             self.awaited.remove(&stream);
         }
-        Some(details)
     }
 
     /// Each with its last launch.

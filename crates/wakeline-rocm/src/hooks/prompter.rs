@@ -1,7 +1,9 @@
 //! HIP tells of finished work only once somebody asks after its stream. A thread of ours asks, so that a
 //! program which never does keeps its kernels when it is killed.
 
-use crate::hip::{self, streams};
+use crate::hip;
+use crate::hip::streams::{self, Stream};
+use std::collections::BTreeMap;
 use std::sync::{Condvar, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 use std::{process, thread};
@@ -23,6 +25,7 @@ wakeline_gpu::functions! {
     struct Hip {
         safe set_device = hipSetDevice(u32);
         safe query_stream = hipStreamQuery(u64);
+        safe call_back = hipLaunchHostFunc(u64, extern "C" fn(usize), usize);
     }
 }
 
@@ -43,11 +46,12 @@ pub fn start(library: Library) -> Result<(), String> {
     set_phase(running);
     let work = move || {
         hip::disown_thread();
+        let mut prompter = Prompter { hip, prompts: BTreeMap::new() };
         while wait_while(running, PERIOD) == running {
-            hip.prompt(false);
+            prompter.prompt(false);
             memory::lock().record_changes();
         }
-        hip.finish();
+        prompter.finish();
         set_phase(Phase::Over);
     };
     thread::Builder::new().spawn(work).map_err(|error| format!("Cannot start a thread: {error}"))?;
@@ -56,34 +60,51 @@ pub fn start(library: Library) -> Result<(), String> {
     Ok(())
 }
 
-impl Hip {
+struct Prompter {
+    hip: Hip,
+    /// How often a stream has been asked after since its last launch.
+    prompts: BTreeMap<(Stream, i64), u32>,
+}
+
+impl Prompter {
     /// Says whether any stream is still at work.
-    fn prompt(&self, is_last: bool) -> bool {
+    fn prompt(&mut self, is_last: bool) -> bool {
+        extern "C" fn do_nothing(_: usize) {}
         let _stillness = streams::hold_still();
         // A question about a stream would end its capture.
         let awaited = Some(streams::lock()).filter(|all| !all.is_capturing()).map(|all| all.awaited());
         let (awaited, mut is_busy) = (awaited.unwrap_or_default(), false);
-        for (stream, _) in &awaited {
+        self.prompts.retain(|known, _| awaited.contains(known));
+        for &(stream, launch) in &awaited {
             // One about the null stream makes that wait for the others, and so them for each other.
             let has_company =
-                || awaited.iter().any(|(other, _)| other.ordinal == stream.ordinal && other != stream);
-            if (stream.handle > 1 || is_last || !has_company()) && (self.set_device)(stream.ordinal) == 0 {
-                is_busy |= (self.query_stream)(stream.handle) == HIP_ERROR_NOT_READY;
+                || awaited.iter().any(|(other, _)| other.ordinal == stream.ordinal && *other != stream);
+            if stream.is_null() && !is_last && has_company() || (self.hip.set_device)(stream.ordinal) != 0 {
+                continue;
             }
+            let is_at_work = (self.hip.query_stream)(stream.handle) == HIP_ERROR_NOT_READY;
+            let prompts = self.prompts.entry((stream, launch)).or_default();
+            *prompts += 1;
+            match *prompts {
+                // A question is not enough if the last thing on the stream is an event.
+                2 => _ = (self.hip.call_back)(stream.handle, do_nothing, 0),
+                3.. if !is_at_work && !is_last => streams::lock().expect_no_work(stream, launch),
+                _ => {}
+            }
+            is_busy |= is_at_work;
         }
         is_busy
     }
 
-    fn finish(&self) {
-        let began = Instant::now();
-        while self.prompt(true) {
-            if began.elapsed() > PATIENCE_WITH_DEVICE {
+    fn finish(&mut self) {
+        let (began, mut last_busy) = (Instant::now(), Instant::now());
+        while !streams::lock().awaited().is_empty() && last_busy.elapsed() < PATIENCE_WITH_RECORDS {
+            if self.prompt(true) {
+                last_busy = Instant::now();
+            }
+            if last_busy - began > PATIENCE_WITH_DEVICE {
                 return report_loss("Work was still running a second after the process began to exit");
             }
-            thread::sleep(Duration::from_millis(2));
-        }
-        let idle = Instant::now();
-        while !streams::lock().awaited().is_empty() && idle.elapsed() < PATIENCE_WITH_RECORDS {
             thread::sleep(Duration::from_millis(1));
         }
     }
