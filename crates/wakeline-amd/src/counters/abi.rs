@@ -2,6 +2,7 @@
 
 #![allow(non_camel_case_types)]
 
+use crate::sdk::abi::rocprofiler_kernel_dispatch_info_t;
 use std::ffi::c_char;
 
 pub const ROCPROFILER_STATUS_ERROR_EXCEEDS_HW_LIMIT: u32 = 38;
@@ -46,18 +47,4 @@ pub struct rocprofiler_dispatch_counting_service_data_t {
     pub start_timestamp: u64,
     pub end_timestamp: u64,
     pub dispatch_info: rocprofiler_kernel_dispatch_info_t,
-}
-
-#[repr(C)]
-pub struct rocprofiler_kernel_dispatch_info_t {
-    pub size: u64,
-    pub agent_id: u64,
-    pub queue_id: u64,
-    pub kernel_id: u64,
-    pub dispatch_id: u64,
-    pub private_segment_size: u32,
-    pub group_segment_size: u32,
-    pub workgroup_size: [u32; 3],
-    pub grid_size: [u32; 3],
-    pub reserved_padding: [u8; 56],
 }

@@ -1,8 +1,8 @@
 //! The SDK's functions for counters, and what their failures mean.
 
 use super::abi::*;
-use crate::sdk::Sdk;
-use std::ffi::{CStr, c_char, c_void};
+use crate::sdk::{self, Sdk};
+use std::ffi::{c_char, c_void};
 use wakeline_gpu::counters::Refusal;
 use wakeline_gpu::functions;
 
@@ -57,7 +57,7 @@ impl Api {
         Ok(Self { sdk, functions, defining: Defining::resolve(sdk.library).ok() })
     }
 
-    /// `aim` follows "cannot".
+    /// `aim` follows "could not".
     pub fn check(&self, aim: &str, status: u32) -> Result<(), Refusal> {
         Err(match status {
             0 => return Ok(()),
@@ -70,7 +70,7 @@ impl Api {
                 Refusal::new("rocprofiler-sdk knows no counters of this GPU", "use a later ROCm")
             }
             _ => Refusal::new(
-                format!("rocprofiler-sdk cannot {aim} ({})", self.sdk.explain(status)),
+                self.sdk.check(status, aim).err().unwrap_or_default(),
                 "end any other profiler, and see whether `rocprofv3 --pmc SQ_WAVES` works",
             ),
         })
@@ -81,7 +81,7 @@ impl Api {
 /// `text` is null or terminated.
 pub unsafe fn copy_text(text: *const c_char) -> String {
     // SAFETY: as the caller promises.
-    unsafe { text.as_ref().map(|_| CStr::from_ptr(text).to_string_lossy().into_owned()) }.unwrap_or_default()
+    unsafe { sdk::text(text) }.unwrap_or_default().to_string_lossy().into()
 }
 
 /// An [`OnList`] whose last argument is a `Vec<Item>`.

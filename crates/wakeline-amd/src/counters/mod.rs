@@ -13,7 +13,7 @@ mod selection;
 mod service;
 mod warnings;
 
-pub use api::Api;
+pub use api::{Api, FAULT_HINT};
 pub use catalogue::Catalogue;
 pub use selection::Selection;
 pub use service::{devices, has_driver};

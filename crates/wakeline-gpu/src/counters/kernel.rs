@@ -1,9 +1,12 @@
 //! A counted launch, on its way to the spool. Tracing would add to the counts, so its row in `gpu` comes from
 //! here too.
 
+use super::Refusal;
 use crate::label::Label;
 use crate::os::{self, monotonic_ns};
 use crate::{Reading, spool};
+use std::collections::BTreeSet;
+use std::sync::{Mutex, PoisonError};
 use wakeline_spool::plugin::{Loss, Recorder};
 use wakeline_spool::record::{Gpu, GpuCounts, MAX_TEXT_BYTES, UNKNOWN};
 use wakeline_spool::{GpuKind, MonotonicNs, Ticks, Trouble};
@@ -58,5 +61,14 @@ pub fn record_readings(recorder: &Recorder, counts: &GpuCounts, readings: &[Read
             recorder.append(counts, &json, Loss::Event);
         }
         _ => spool::notice(Trouble::GpuCountersUnavailable, 1, "A launch's values do not fit; ask for fewer"),
+    }
+}
+
+/// Says each thing once.
+pub fn complain(what: &str, refusal: Refusal) {
+    static SAID: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+    let sentence = refusal.sentence(what);
+    if SAID.lock().unwrap_or_else(PoisonError::into_inner).insert(sentence.clone()) {
+        spool::notice(Trouble::GpuCountersUnavailable, UNKNOWN, &sentence);
     }
 }

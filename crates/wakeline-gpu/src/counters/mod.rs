@@ -8,7 +8,7 @@ pub mod portable;
 
 pub use choice::Choice;
 pub use device::{Batch, Device, Entry, Sample, Sampler};
-pub use kernel::{CountedLaunch, KernelCounts, record_readings};
+pub use kernel::{CountedLaunch, KernelCounts, complain, record_readings};
 pub use packed::{place_in_grid, unpack};
 
 use serde::{Deserialize, Serialize};

@@ -233,12 +233,3 @@ fn give_up(turn: &mut Turn, refusal: Refusal) {
     turn.profiler = Profiler::GivenUp;
     complain(&spool::request().kernel_counters.join(", "), refusal);
 }
-
-/// Says each thing once.
-fn complain(what: &str, refusal: Refusal) {
-    static SAID: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
-    let sentence = refusal.sentence(what);
-    if SAID.lock().unwrap_or_else(PoisonError::into_inner).insert(sentence.clone()) {
-        spool::notice(Trouble::GpuCountersUnavailable, UNKNOWN, &sentence);
-    }
-}
