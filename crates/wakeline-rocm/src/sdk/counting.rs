@@ -1,6 +1,6 @@
 //! `--gpu-counter-mode kernel`, through the SDK's dispatch counting. The kernel's row comes from tracing, as usual.
 
-use super::{code, device_of};
+use super::{calls, code, device_of};
 use crate::work::suspended_ns;
 use std::collections::BTreeMap;
 use std::ffi::c_void;
@@ -12,7 +12,7 @@ use wakeline_amd::counters::{Api, Catalogue, FAULT_HINT, Selection};
 use wakeline_amd::sdk::{Sdk, list};
 use wakeline_gpu::counters::{Choice, Refusal, complain, record_readings};
 use wakeline_gpu::{errno, os, spool};
-use wakeline_spool::record::{GpuCounts, UNKNOWN};
+use wakeline_spool::record::GpuCounts;
 use wakeline_spool::{Channel, MonotonicNs, Trouble};
 
 struct Counting {
@@ -26,13 +26,14 @@ struct Counting {
 
 struct Launch {
     tid: u32,
+    correlation: i64,
     device: i64,
     selection: Arc<Selection>,
 }
 
 static COUNTING: OnceLock<Counting> = OnceLock::new();
 
-/// `context` is the one that traces kernels, whose correlation ids the dispatches then share.
+/// If it fails, tracing goes on.
 pub fn follow(sdk: &'static Sdk, context: u64) {
     let configure = |api| {
         let choice = Mutex::new(Choice::new(spool::request()));
@@ -89,7 +90,8 @@ unsafe extern "C" fn on_dispatch(dispatch: Dispatch, config: *mut u64, _: *mut u
     let Some(device) = device_of(info.agent_id) else { return };
     let mut selections = crate::lock(&counting.selections);
     if let Some(selection) = selections.entry(info.agent_id).or_insert_with(|| counting.select(info.agent_id, device)) {
-        let launch = Launch { tid: os::tid(), device, selection: selection.clone() };
+        let correlation = calls::correlation(dispatch.correlation_id[0]) as i64;
+        let launch = Launch { tid: os::tid(), correlation, device, selection: selection.clone() };
         crate::lock(&counting.awaited).insert(info.dispatch_id, launch);
         // SAFETY: the SDK passes a place for it.
         unsafe { *config = selection.config };
@@ -106,7 +108,7 @@ unsafe extern "C" fn on_records(
     let _errno = errno::Preserved::new();
     let Some((recorder, counting)) = crate::recorder().zip(COUNTING.get()) else { return };
     let launch = crate::lock(&counting.awaited).remove(&dispatch.dispatch_info.dispatch_id);
-    let Some(Launch { tid, device, selection }) = launch else { return };
+    let Some(Launch { tid, correlation, device, selection }) = launch else { return };
     let (start, end) = (dispatch.start_timestamp, dispatch.end_timestamp);
     if start == 0 || end < start {
         return complain_of_all(Refusal::new("rocprofiler-sdk could not time a counted launch", FAULT_HINT));
@@ -114,7 +116,7 @@ unsafe extern "C" fn on_records(
     let counts = GpuCounts {
         tid,
         device,
-        correlation: Some(dispatch.correlation_id[1] as i64).filter(|id| *id != 0).unwrap_or(UNKNOWN),
+        correlation,
         start: MonotonicNs(start.saturating_sub(suspended_ns())),
         dur_ns: (end - start) as i64,
     };

@@ -12,18 +12,16 @@ use super::{buffers, calls, session};
 use abi::*;
 use pause::TracingPaused;
 use std::cell::Cell;
-use std::collections::BTreeSet;
 use std::ffi::{CStr, c_void};
 use std::mem::ManuallyDrop;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use turns::{Profiler, Share, Turn};
-use wakeline_gpu::counters::{Choice, CountedLaunch, Refusal};
+use wakeline_gpu::counters::{Choice, CountedLaunch, Refusal, complain};
 use wakeline_gpu::{launches, os, spool};
 use wakeline_nvidia::counters::{Api, RangeProfiler};
-use wakeline_spool::record::UNKNOWN;
-use wakeline_spool::{Channel, Trouble};
+use wakeline_spool::Channel;
 
 struct Counting {
     choice: Mutex<Choice>,
