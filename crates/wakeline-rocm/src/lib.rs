@@ -10,6 +10,7 @@
 
 mod hip;
 mod hooks;
+mod hsa;
 mod work;
 
 use std::ffi::c_char;

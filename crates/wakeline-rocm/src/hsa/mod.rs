@@ -1,0 +1,3 @@
+//! The program's calls to HSA, however we hear of them.
+
+pub mod catalogue;
