@@ -60,6 +60,10 @@ fn ours() -> impl Iterator<Item = &'static CStr> {
     })
 }
 
+pub fn our_value(name: &[u8]) -> Option<&'static CStr> {
+    ours().find_map(|variable| value_in(variable, name))
+}
+
 pub fn spool_path() -> &'static CStr {
     ours().find_map(|variable| value_in(variable, SPOOL_VARIABLE.to_bytes())).unwrap_or_default()
 }

@@ -11,6 +11,7 @@
 mod hip;
 mod hooks;
 mod hsa;
+mod sdk;
 mod work;
 
 use std::ffi::c_char;
@@ -25,7 +26,7 @@ static IS_INHERITED: AtomicBool = AtomicBool::new(false);
 #[unsafe(no_mangle)]
 unsafe extern "C" fn OnLoad(table: *mut hooks::HsaApiTable, _: u64, _: u64, _: *const *const c_char) -> bool {
     let _errno = errno::Preserved::new();
-    if connect() {
+    if connect() && !sdk::takes_the_place_of_hooks() {
         // SAFETY: HSA passes its own table.
         unsafe { hooks::attach(table) };
     }

@@ -27,6 +27,7 @@ static LIBRARIES: &[&Library] = &[
     &nccl::LIBRARY,
     &cupti::LIBRARY,
     &hip::LIBRARY,
+    &crate::gpu::rocprofiler::LIBRARY,
 ];
 
 pub struct Library {

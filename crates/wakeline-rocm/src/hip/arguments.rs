@@ -55,6 +55,8 @@ pub fn signature_of(function: &str) -> Signature {
 pub enum Layout {
     /// `hip_api_data_t`, in which room for a copy follows each pointer to a value.
     WithCopies,
+    /// `rocprofiler_hip_api_args_t`.
+    Plain,
 }
 
 #[derive(Clone, Copy, Default)]

@@ -1,0 +1,98 @@
+//! The calls that the program itself makes to HSA.
+
+use super::calls::OPEN;
+use crate::hip;
+use crate::hsa::catalogue;
+use std::cell::Cell;
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::ptr;
+use std::sync::{Mutex, OnceLock};
+use wakeline_amd::sdk::Sdk;
+use wakeline_amd::sdk::abi::*;
+use wakeline_gpu::launches::{self, Launch};
+use wakeline_gpu::{callers, errno, loader, os, spool};
+use wakeline_spool::plugin::{Function, OpenCall};
+use wakeline_spool::record::UNKNOWN;
+use wakeline_spool::{Channel, Family, Op, Ticks};
+
+const KINDS: [u32; 2] =
+    [ROCPROFILER_CALLBACK_TRACING_HSA_CORE_API, ROCPROFILER_CALLBACK_TRACING_HSA_AMD_EXT_API];
+/// Enough to get past our own frames and the SDK's.
+const FRAMES: usize = 16;
+
+/// By kind and operation.
+static FUNCTIONS: OnceLock<BTreeMap<(u32, u32), Function>> = OnceLock::new();
+static HIP_CODE: Mutex<Vec<Range<usize>>> = Mutex::new(Vec::new());
+
+thread_local!(static CALL: Cell<OpenCall> = const { Cell::new(OpenCall::UNRECORDED) });
+
+pub fn follow(sdk: &Sdk, context: u64) -> Result<(), String> {
+    let (mut functions, other) = (BTreeMap::new(), spool::request().records_every_call.then_some(Op::Other));
+    for kind in KINDS {
+        let mut ids = Vec::new();
+        for (id, name) in sdk.operations(kind)? {
+            if let Some(op) = catalogue::default_op(name).or(other) {
+                functions.insert((kind, id), Function { name, family: Family::Hsa, op });
+                ids.push(id);
+            }
+        }
+        sdk.trace_by_callback(context, kind, &ids, on_call, "HSA")?;
+    }
+    FUNCTIONS.get_or_init(|| functions);
+    Ok(())
+}
+
+pub fn find_hip() {
+    let mut code = Vec::new();
+    loader::for_each_object(|object| {
+        if object.path.file_name().is_some_and(|name| name.to_string_lossy().starts_with("libamdhip64")) {
+            let end = object.segments.iter().map(|segment| segment.p_vaddr + segment.p_memsz).max();
+            code.push(object.base..object.base + end.unwrap_or(0) as usize);
+        }
+    });
+    *crate::lock(&HIP_CODE) = code;
+}
+
+/// HIP also calls HSA from its own threads, and from functions that we do not follow.
+fn is_called_by_hip() -> bool {
+    if crate::lock(&HIP_CODE).is_empty() {
+        return false;
+    }
+    let mut frames = [ptr::null_mut(); FRAMES];
+    // SAFETY: the array comes with its length.
+    unsafe { libc::backtrace(frames.as_mut_ptr(), FRAMES as i32) };
+    crate::lock(&HIP_CODE).iter().any(|code| frames.iter().any(|frame| code.contains(&frame.addr())))
+}
+
+unsafe extern "C" fn on_call(event: rocprofiler_callback_tracing_record_t, _: *mut u64, _: usize) {
+    let _errno = errno::Preserved::new();
+    let function = FUNCTIONS.get().and_then(|functions| functions.get(&(event.kind, event.operation)));
+    let Some((recorder, function)) = crate::recorder().zip(function) else { return };
+    let id = event.correlation_id[0];
+    let correlation = id as i64;
+    if event.phase == ROCPROFILER_CALLBACK_PHASE_EXIT {
+        if OPEN.get() == Some(id) {
+            OPEN.set(None);
+            if function.op == Op::Launch {
+                launches::lock().has_returned(correlation, (recorder.now)(), false);
+            }
+            (recorder.leave)(&CALL.get(), UNKNOWN);
+        }
+    } else if OPEN.get().is_none() && !hip::is_inside() && !is_called_by_hip() {
+        let call =
+            callers::enter(recorder, function, if function.op == Op::Other { UNKNOWN } else { correlation });
+        if function.op == Op::Launch {
+            launches::lock().remember(Launch {
+                correlation,
+                tid: os::tid(),
+                is_wanted: call.place != 0 || (recorder.records)(Channel::Gpu),
+                began: if call.place == 0 { (recorder.now)() } else { call.call.start },
+                returned: Ticks(0),
+                is_blocking: false,
+            });
+        }
+        CALL.set(call);
+        OPEN.set(Some(id));
+    }
+}
