@@ -23,7 +23,7 @@ def layout_checks(path, revisions=lambda name: [name]):
 
     lines = [holds(f"{name} == {value}") for name, value in constants]
     for name, body in structures:
-        fields = re.findall(r"pub (\w+): (.*),", body)
+        fields = re.findall(r"pub (?:r#)?(\w+): (.*),", body)
         ours = f"struct ours_{name}"
         lines.append(f"{ours} {{ {' '.join(f'{c_type(rust)} {field};' for field, rust in fields)} }};")
         for theirs in revisions(name):

@@ -9,7 +9,6 @@ use std::mem::transmute;
 use std::path::Path;
 use std::ptr::NonNull;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicU64, Ordering};
 use wakeline_gpu::loader::{self, Library};
 use wakeline_gpu::memory::{self, Block};
 use wakeline_gpu::{errno, spool};
@@ -79,7 +78,6 @@ fn api(id: u32) -> Option<&'static Api> {
 
 /// Without `data`, HIP is only asking whether we want such events.
 unsafe extern "C" fn on_event(domain: u32, id: u32, data: *mut c_void) -> i32 {
-    static CORRELATIONS: AtomicU64 = AtomicU64::new(1);
     match domain {
         ACTIVITY_DOMAIN_HIP_API if api(id).is_some() && !hip::is_inside() && crate::recorder().is_some() => {
             let call = data.cast::<Call>();
@@ -87,7 +85,7 @@ unsafe extern "C" fn on_event(domain: u32, id: u32, data: *mut c_void) -> i32 {
                 // SAFETY: HIP leaves these for us to fill in.
                 unsafe {
                     (&raw mut (*call).data.correlation_id)
-                        .write(CORRELATIONS.fetch_add(1, Ordering::Relaxed));
+                        .write(super::next_correlation() as u64);
                     (&raw mut (*call).on_entry).write(Some(on_entry));
                     (&raw mut (*call).on_exit).write(Some(on_exit));
                 }

@@ -3,11 +3,13 @@
 mod abi;
 mod agents;
 mod hip_hook;
+mod hsa;
 mod prompter;
 
 pub use abi::HsaApiTable;
 
 use std::sync::Once;
+use std::sync::atomic::{AtomicI64, Ordering};
 use wakeline_gpu::spool;
 use wakeline_spool::Trouble;
 use wakeline_spool::record::UNKNOWN;
@@ -32,5 +34,21 @@ pub unsafe fn attach(table: *mut HsaApiTable) {
             );
         }
     });
-    hip_hook::attach().unwrap_or_else(|cause| spool::notice(Trouble::RocmUnavailable, UNKNOWN, &cause));
+    attach_to_hip();
+    // SAFETY: the caller's promise.
+    unsafe { hsa::attach(&*table) }.unwrap_or_else(|cause| report_unavailable(&cause));
+}
+
+fn attach_to_hip() {
+    hip_hook::attach().unwrap_or_else(|cause| report_unavailable(&cause));
+}
+
+fn report_unavailable(cause: &str) {
+    spool::notice(Trouble::RocmUnavailable, UNKNOWN, cause);
+}
+
+/// HIP's calls and HSA's share these.
+fn next_correlation() -> i64 {
+    static NEXT: AtomicI64 = AtomicI64::new(1);
+    NEXT.fetch_add(1, Ordering::Relaxed)
 }
