@@ -1,7 +1,8 @@
 //! What happens around each call to HSA.
 
 use super::table::{self, Arguments, is_success};
-use super::{copies, flight, inventory, origin, queues};
+use super::{copies, flight, inventory, queues};
+use super::origin::{self, Origin};
 use crate::hooks::{attach_to_hip, next_correlation};
 use crate::hsa::catalogue;
 use wakeline_gpu::launches::{self, Launch};
@@ -118,11 +119,13 @@ pub unsafe fn follow(api: &'static Api, slot: usize, arguments: Arguments, retur
     if api.effect == Some(Effect::Starts) {
         let _errno = errno::Preserved::new();
         origin::find_runtimes();
-        if origin::is_hip(return_address) {
+        if origin::of(return_address) == Origin::Hip {
             attach_to_hip();
         }
     }
-    let (is_own, wants_every_call) = (!origin::is_hip(return_address), spool::request().records_every_call);
+    let origin = origin::of(return_address);
+    let is_own = origin == Origin::Program;
+    let wants_every_call = spool::request().records_every_call && origin != Origin::Hsa;
     if !is_own && !wants_every_call && api.effect != Some(Effect::SwitchesCopyTiming) {
         return pass_on(&arguments);
     }
@@ -139,11 +142,11 @@ pub unsafe fn follow(api: &'static Api, slot: usize, arguments: Arguments, retur
             None => main = None,
         },
         (Some(Effect::Copies), Some(function)) => {
-            return copies::Copy::of_line(&arguments).submit(recorder, function, arguments, pass_on);
+            return copies::Transfer::of_line(&arguments).submit(recorder, function, arguments, pass_on);
         }
         (Some(Effect::CopiesBox), Some(function)) => {
             // SAFETY: the caller's promise.
-            return unsafe { copies::Copy::of_box(&arguments) }.submit(recorder, function, arguments, pass_on);
+            return unsafe { copies::Transfer::of_box(&arguments) }.submit(recorder, function, arguments, pass_on);
         }
         _ => {}
     }

@@ -23,7 +23,7 @@ pub fn forget_timing() {
 }
 
 #[derive(Clone, Copy)]
-pub struct Copy {
+pub struct Transfer {
     /// Whether its source and its destination are on a device.
     ends: [bool; 2],
     device: Option<i64>,
@@ -33,12 +33,12 @@ pub struct Copy {
 }
 
 pub struct Running {
-    copy: Copy,
+    copy: Transfer,
     theirs: u64,
     correlation: i64,
 }
 
-impl Copy {
+impl Transfer {
     /// For `hsa_amd_memory_async_copy` and its like.
     pub fn of_line(&[_, to, _, from, bytes, ..]: &Arguments) -> Self {
         let [from, to] = [from, to].map(inventory::device_of);
@@ -98,10 +98,11 @@ impl Running {
             let handler = on_end as *const ();
             if !is_success(hsa!(hsa_amd_signal_async_handler(ours, HSA_SIGNAL_CONDITION_LT, 1, handler, ours))) {
                 // The program's signal must fire, even if that makes this call wait.
-                let value = std::iter::repeat_with(|| {
-                    hsa!(hsa_signal_wait_scacquire(ours, HSA_SIGNAL_CONDITION_LT, 1, u64::MAX, 0)) as i64
-                });
-                value.into_iter().find(|value| *value < 1).map(|value| on_end(value, ours));
+                let mut value = 1;
+                while value > 0 {
+                    value = hsa!(hsa_signal_wait_scacquire(ours, HSA_SIGNAL_CONDITION_LT, 1, u64::MAX, 0)) as i64;
+                }
+                on_end(value, ours);
             }
         }
     }

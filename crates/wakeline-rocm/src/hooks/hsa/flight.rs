@@ -92,8 +92,8 @@ impl Flight {
         self.times.get(&signal).copied()
     }
 
-    fn is_busy(&self) -> bool {
-        !self.copies.is_empty() || self.queues.values().any(queues::Queue::is_busy)
+    fn unfinished(&self) -> usize {
+        self.copies.len() + self.queues.values().map(queues::Queue::unfinished).sum::<usize>()
     }
 }
 
@@ -154,20 +154,17 @@ pub fn abandon() {
 }
 
 fn drain(cause_of_loss: &str) {
-    let began = Instant::now();
-    // `exit` may come from a signal handler that interrupted us with the lock held.
-    while !FLIGHT.try_lock().is_ok_and(|mut flight| {
-        flight.collect_all();
-        !flight.is_busy()
-    }) {
-        if began.elapsed() > PATIENCE {
-            return report_loss(cause_of_loss);
+    let (began, mut unfinished) = (Instant::now(), UNKNOWN);
+    while began.elapsed() < PATIENCE {
+        // `exit` may come from a signal handler that interrupted us with the lock held.
+        if let Ok(mut flight) = FLIGHT.try_lock() {
+            flight.collect_all();
+            unfinished = flight.unfinished() as i64;
+        }
+        if unfinished == 0 {
+            return;
         }
         thread::sleep(Duration::from_millis(1));
     }
-}
-
-/// The collector counts the launches whose work never came.
-pub fn report_loss(cause: &str) {
-    spool::notice(Trouble::GpuRecordsLost, UNKNOWN, cause);
+    spool::notice(Trouble::GpuRecordsLost, unfinished, cause_of_loss);
 }

@@ -1,4 +1,4 @@
-//! Tells the program's calls from those that HIP makes, on whichever thread, by where they return to.
+//! Tells the program's calls from those of HIP and of HSA itself, on whichever thread, by where they return to.
 
 use std::ffi::c_void;
 use std::os::unix::ffi::OsStrExt;
@@ -6,13 +6,29 @@ use std::ptr;
 use std::sync::atomic::{AtomicPtr, Ordering};
 use wakeline_gpu::loader;
 
-/// These pass calls on for others.
-const GO_BETWEENS: [&str; 4] = ["libhsa-runtime", "libroctracer", "librocprofiler", "libwakeline"];
+/// By how their files' names start.
+const LIBRARIES: [(&str, Origin); 5] = [
+    ("libamdhip64", Origin::Hip),
+    ("libhsa-runtime", Origin::Hsa),
+    ("libroctracer", Origin::Tool),
+    ("librocprofiler", Origin::Tool),
+    ("libwakeline", Origin::Tool),
+];
 const MAX_FRAMES: usize = 16;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Origin {
+    Program,
+    Hip,
+    /// Its exported functions jump to the table, so a call that returns to it is its own.
+    Hsa,
+    /// It passes calls on for others.
+    Tool,
+}
 
 struct Code {
     addresses: std::ops::Range<usize>,
-    is_hip: bool,
+    origin: Origin,
 }
 
 /// Readers take no lock, so a list is never freed.
@@ -30,12 +46,11 @@ pub fn find_runtimes() {
         let is_named = |prefix: &str| {
             object.path.file_name().is_some_and(|name| name.as_bytes().starts_with(prefix.as_bytes()))
         };
-        let is_hip = is_named("libamdhip64");
-        if is_hip || GO_BETWEENS.into_iter().any(is_named) {
+        if let Some((_, origin)) = LIBRARIES.into_iter().find(|(prefix, _)| is_named(prefix)) {
             let code = object.segments.iter().filter(|segment| segment.p_flags & libc::PF_X != 0);
             found.extend(code.map(|segment| {
                 let start = object.base.wrapping_add(segment.p_vaddr as usize);
-                Code { addresses: start..start + segment.p_memsz as usize, is_hip }
+                Code { addresses: start..start + segment.p_memsz as usize, origin }
             }));
         }
     });
@@ -44,16 +59,19 @@ pub fn find_runtimes() {
     }
 }
 
-pub fn is_hip(return_address: usize) -> bool {
-    let verdict = |address: usize| match runtimes().iter().find(|code| code.addresses.contains(&address)) {
-        Some(code) => code.is_hip.then_some(true),
-        None => Some(false),
+pub fn of(return_address: usize) -> Origin {
+    let owner = |address: usize| {
+        let code = runtimes().iter().find(|code| code.addresses.contains(&address));
+        code.map_or(Origin::Program, |code| code.origin)
     };
-    // HSA's exported functions jump to the table, so the walk is rare.
-    verdict(return_address).unwrap_or_else(|| {
-        let mut frames = [ptr::null_mut::<c_void>(); MAX_FRAMES];
-        // SAFETY: there is room for that many.
-        let count = unsafe { libc::backtrace(frames.as_mut_ptr(), MAX_FRAMES as i32) };
-        frames.iter().take(count as usize).find_map(|frame| verdict(frame.addr())).unwrap_or(false)
-    })
+    match owner(return_address) {
+        Origin::Tool => {
+            let mut frames = [ptr::null_mut::<c_void>(); MAX_FRAMES];
+            // SAFETY: there is room for that many.
+            let count = unsafe { libc::backtrace(frames.as_mut_ptr(), MAX_FRAMES as i32) };
+            let mut owners = frames.iter().take(count as usize).map(|frame| owner(frame.addr()));
+            owners.find(|owner| *owner != Origin::Tool).unwrap_or(Origin::Tool)
+        }
+        origin => origin,
+    }
 }

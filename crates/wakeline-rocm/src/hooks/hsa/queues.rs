@@ -12,10 +12,10 @@ use std::collections::{BTreeMap, VecDeque};
 use std::slice;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU16, Ordering};
-use wakeline_gpu::errno;
+use wakeline_gpu::{errno, spool};
 use wakeline_spool::plugin::{Function, Recorder};
 use wakeline_spool::record::UNKNOWN;
-use wakeline_spool::{Channel, GpuKind};
+use wakeline_spool::{Channel, GpuKind, Trouble};
 
 pub struct Queue {
     /// That of its `hsa_queue_t`.
@@ -87,13 +87,10 @@ pub fn destroy(address: u64, pass_on: impl Fn() -> u64) -> u64 {
         flight.doorbell_of(address).and_then(|doorbell| flight.queues.remove(&doorbell))
     };
     let result = pass_on();
-    if let Some(mut queue) = queue {
-        let mut lost = queue.announced.len();
-        for kernel in std::mem::take(&mut queue.running) {
-            lost += usize::from(queue.finish(&kernel).is_none());
-        }
+    if let Some(queue) = queue {
+        let lost = queue.unfinished() - queue.running.iter().filter_map(|kernel| queue.finish(kernel)).count();
         if lost > 0 {
-            flight::report_loss("A queue was destroyed before its kernels had finished");
+            spool::notice(Trouble::GpuRecordsLost, lost as i64, "A queue was destroyed with kernels in it");
         }
     }
     result
@@ -192,8 +189,8 @@ fn barrier_after(kernel: &Packet) -> Packet {
 }
 
 impl Queue {
-    pub fn is_busy(&self) -> bool {
-        !self.running.is_empty() || !self.announced.is_empty()
+    pub fn unfinished(&self) -> usize {
+        self.running.len() + self.announced.len()
     }
 
     /// If it is over, records it, destroys our signal and gives its times.
