@@ -48,7 +48,9 @@ def story(trace):
 
 
 def levels(trace):
-    return trace.sql("select value, device from counters where name = 'gpu.memory_allocated' order by time_ns")
+    return trace.sql(
+        "select value, device from counters where name = 'gpu.memory_allocated' order by time_ns"
+    )
 
 
 def test_every_kernel_and_copy_is_there_and_paired(play):
@@ -113,7 +115,9 @@ def test_exit_waits_for_work_on_the_device_and_a_child_does_not(play):
     assert story(trace) == [LAUNCH] * 12 and not troubles(trace)
 
 
-@pytest.mark.parametrize(("end", "status"), [("", 0), ("destroy", 0), ("close", 0), ("kill", -signal.SIGKILL)])
+@pytest.mark.parametrize(
+    ("end", "status"), [("", 0), ("destroy", 0), ("close", 0), ("kill", -signal.SIGKILL)]
+)
 def test_work_that_never_ends_is_counted(play, end, status):
     trace = play(f"open launch:1 wait hold launch:4 {end}", status=status)
     assert story(trace).count(LAUNCH) == 1 and troubles(trace) == {"gpu_records_lost": 4}
@@ -194,6 +198,8 @@ def test_tables_of_other_versions(machine, play, major, length, replaced):
 )
 def test_names_are_in_the_order_of_the_header(ours, theirs, prefix):
     [listed] = re.findall(rf'{ours}: &str = "(.*?)"', NAMES.read_text(), re.S)
-    [table] = re.findall(rf"struct {theirs} \{{(.*?)\}};", (ROCM / "include/hsa/hsa_api_trace.h").read_text(), re.S)
+    [table] = re.findall(
+        rf"struct {theirs} \{{(.*?)\}};", (ROCM / "include/hsa/hsa_api_trace.h").read_text(), re.S
+    )
     declared = re.findall(rf"decltype\({prefix}(\w+)\)", table)
     assert len(declared) > 70 and re.findall(r"\w+", listed)[: len(declared)] == declared

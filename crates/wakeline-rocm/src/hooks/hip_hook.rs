@@ -84,8 +84,7 @@ unsafe extern "C" fn on_event(domain: u32, id: u32, data: *mut c_void) -> i32 {
             if !call.is_null() {
                 // SAFETY: HIP leaves these for us to fill in.
                 unsafe {
-                    (&raw mut (*call).data.correlation_id)
-                        .write(super::next_correlation() as u64);
+                    (&raw mut (*call).data.correlation_id).write(super::next_correlation() as u64);
                     (&raw mut (*call).on_entry).write(Some(on_entry));
                     (&raw mut (*call).on_exit).write(Some(on_exit));
                 }

@@ -1,8 +1,8 @@
 //! What happens around each call to HSA.
 
+use super::origin::{self, Origin};
 use super::table::{self, Arguments, is_success};
 use super::{copies, flight, inventory, queues};
-use super::origin::{self, Origin};
 use crate::hooks::{attach_to_hip, next_correlation};
 use crate::hsa::catalogue;
 use wakeline_gpu::launches::{self, Launch};
@@ -50,7 +50,9 @@ impl Api {
             "hsa_memory_allocate" => Some(Effect::Allocates(2)),
             "hsa_amd_memory_pool_allocate" => Some(Effect::Allocates(3)),
             "hsa_amd_vmem_handle_create" => Some(Effect::Allocates(4)),
-            "hsa_memory_free" | "hsa_amd_memory_pool_free" | "hsa_amd_vmem_handle_release" => Some(Effect::Frees),
+            "hsa_memory_free" | "hsa_amd_memory_pool_free" | "hsa_amd_vmem_handle_release" => {
+                Some(Effect::Frees)
+            }
             "hsa_amd_memory_lock" | "hsa_amd_memory_lock_to_pool" => Some(Effect::Pins),
             "hsa_memory_copy" => Some(Effect::CopiesAndWaits),
             "hsa_amd_memory_fill" => Some(Effect::Fills),
@@ -133,20 +135,23 @@ pub unsafe fn follow(api: &'static Api, slot: usize, arguments: Arguments, retur
     let mut main = api.main.as_ref().filter(|_| is_own);
     let effect = api.effect.filter(|effect| is_own || *effect == Effect::SwitchesCopyTiming);
     match (effect, main) {
-        (Some(Effect::StoresSignal), Some(function)) => match queues::announce(recorder, function, arguments[0]) {
-            Some(launching) => {
-                let result = pass_on(&arguments);
-                launching.end(recorder, true, UNKNOWN);
-                return result;
+        (Some(Effect::StoresSignal), Some(function)) => {
+            match queues::announce(recorder, function, arguments[0]) {
+                Some(launching) => {
+                    let result = pass_on(&arguments);
+                    launching.end(recorder, true, UNKNOWN);
+                    return result;
+                }
+                None => main = None,
             }
-            None => main = None,
-        },
+        }
         (Some(Effect::Copies), Some(function)) => {
             return copies::Transfer::of_line(&arguments).submit(recorder, function, arguments, pass_on);
         }
         (Some(Effect::CopiesBox), Some(function)) => {
             // SAFETY: the caller's promise.
-            return unsafe { copies::Transfer::of_box(&arguments) }.submit(recorder, function, arguments, pass_on);
+            return unsafe { copies::Transfer::of_box(&arguments) }
+                .submit(recorder, function, arguments, pass_on);
         }
         _ => {}
     }
@@ -167,7 +172,11 @@ pub unsafe fn follow(api: &'static Api, slot: usize, arguments: Arguments, retur
 }
 
 /// Gives the call's result and its bytes.
-unsafe fn perform(effect: Option<Effect>, arguments: &Arguments, pass_on: impl Fn() -> u64) -> (u64, Option<u64>) {
+unsafe fn perform(
+    effect: Option<Effect>,
+    arguments: &Arguments,
+    pass_on: impl Fn() -> u64,
+) -> (u64, Option<u64>) {
     let &[first, second, third, ..] = arguments;
     let mut bytes = match effect {
         Some(Effect::Allocates(_) | Effect::Pins) => Some(second),
@@ -197,7 +206,9 @@ unsafe fn perform(effect: Option<Effect>, arguments: &Arguments, pass_on: impl F
     };
     match effect.filter(|_| is_success(result)) {
         // SAFETY: the call has just written its answer there.
-        Some(Effect::Allocates(place)) => inventory::allocated(first, unsafe { *(arguments[place] as *const u64) }, second),
+        Some(Effect::Allocates(place)) => {
+            inventory::allocated(first, unsafe { *(arguments[place] as *const u64) }, second)
+        }
         Some(Effect::LoadsKernels) => inventory::learn_kernels(first),
         _ => {}
     }

@@ -50,7 +50,8 @@ impl Transfer {
         // SAFETY: it is null, or a width in bytes, a height and a depth.
         let range = unsafe { (range as *const [u32; 3]).as_ref() }.unwrap_or(&[0; 3]);
         let bytes = range.iter().fold(1_u64, |bytes, side| bytes.saturating_mul((*side).into()));
-        let ends = [hsaDeviceToHost, hsaHostToDevice].map(|one| [one, hsaDeviceToDevice].contains(&(direction as u32)));
+        let ends = [hsaDeviceToHost, hsaHostToDevice]
+            .map(|one| [one, hsaDeviceToDevice].contains(&(direction as u32)));
         Self { ends, device: inventory::device_of(agent), bytes, signal_place: 9 }
     }
 
@@ -96,11 +97,18 @@ impl Running {
         // SAFETY: the signal is ours, and the handler has the type that HSA expects.
         unsafe {
             let handler = on_end as *const ();
-            if !is_success(hsa!(hsa_amd_signal_async_handler(ours, HSA_SIGNAL_CONDITION_LT, 1, handler, ours))) {
+            if !is_success(hsa!(hsa_amd_signal_async_handler(
+                ours,
+                HSA_SIGNAL_CONDITION_LT,
+                1,
+                handler,
+                ours
+            ))) {
                 // The program's signal must fire, even if that makes this call wait.
                 let mut value = 1;
                 while value > 0 {
-                    value = hsa!(hsa_signal_wait_scacquire(ours, HSA_SIGNAL_CONDITION_LT, 1, u64::MAX, 0)) as i64;
+                    value =
+                        hsa!(hsa_signal_wait_scacquire(ours, HSA_SIGNAL_CONDITION_LT, 1, u64::MAX, 0)) as i64;
                 }
                 on_end(value, ours);
             }

@@ -54,7 +54,8 @@ pub fn learn_kernels(executable: u64) {
     extern "C" fn on_symbol(_: u64, symbol: u64, _: usize) -> u32 {
         let (mut kind, mut length, mut descriptor) = (u32::MAX, 0_u32, 0_u64);
         // SAFETY: each place below has the size of its attribute.
-        let ask = |what: u32, place: *mut u8| unsafe { hsa!(hsa_executable_symbol_get_info(symbol, what, place)) };
+        let ask =
+            |what: u32, place: *mut u8| unsafe { hsa!(hsa_executable_symbol_get_info(symbol, what, place)) };
         ask(HSA_EXECUTABLE_SYMBOL_INFO_TYPE, (&raw mut kind).cast());
         if kind == HSA_SYMBOL_KIND_KERNEL {
             ask(HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_OBJECT, (&raw mut descriptor).cast());

@@ -51,7 +51,16 @@ pub unsafe fn create(arguments: &Arguments, pass_on: impl Fn() -> u64) -> u64 {
     // SAFETY: it has the same parameters. All who ask for a cooperative queue share one, so it cannot be wrapped.
     let is_wrapped = kind as u32 != HSA_QUEUE_TYPE_COOPERATIVE
         && is_success(unsafe {
-            hsa!(hsa_amd_queue_intercept_create(agent, size, kind, on_error, data, private_bytes, group_bytes, answer))
+            hsa!(hsa_amd_queue_intercept_create(
+                agent,
+                size,
+                kind,
+                on_error,
+                data,
+                private_bytes,
+                group_bytes,
+                answer
+            ))
         });
     if !is_wrapped {
         let result = pass_on();
@@ -88,7 +97,8 @@ pub fn destroy(address: u64, pass_on: impl Fn() -> u64) -> u64 {
     };
     let result = pass_on();
     if let Some(queue) = queue {
-        let lost = queue.unfinished() - queue.running.iter().filter_map(|kernel| queue.finish(kernel)).count();
+        let lost =
+            queue.unfinished() - queue.running.iter().filter_map(|kernel| queue.finish(kernel)).count();
         if lost > 0 {
             spool::notice(Trouble::GpuRecordsLost, lost as i64, "A queue was destroyed with kernels in it");
         }
@@ -107,7 +117,11 @@ pub fn announce(recorder: &Recorder, function: &'static Function, signal: u64) -
     let (ring, size, end) = unsafe {
         let hsa_queue_t { base_address, size, .. } = *(queue.address as *const hsa_queue_t);
         let cleared = hsa!(hsa_queue_load_read_index_scacquire(queue.address)) + u64::from(size);
-        (base_address, u64::from(size), cleared.min(hsa!(hsa_queue_load_write_index_scacquire(queue.address))))
+        (
+            base_address,
+            u64::from(size),
+            cleared.min(hsa!(hsa_queue_load_write_index_scacquire(queue.address))),
+        )
     };
     let mut last: Option<Launching> = None;
     while queue.unseen < end {
@@ -140,7 +154,8 @@ unsafe extern "C" fn on_packets(
     let mut rewritten = Vec::with_capacity(2 * packets.len());
     let mut flight = crate::recorder().map(|recorder| (recorder, flight::lock()));
     for (index, packet) in (first_index..).zip(packets) {
-        match flight.as_mut().and_then(|(recorder, flight)| follow(recorder, flight, doorbell, index, packet)) {
+        match flight.as_mut().and_then(|(recorder, flight)| follow(recorder, flight, doorbell, index, packet))
+        {
             Some(ours) => {
                 rewritten.push(Packet { completion_signal: ours, ..*packet });
                 rewritten.extend((packet.completion_signal != 0).then(|| barrier_after(packet)));
@@ -154,7 +169,13 @@ unsafe extern "C" fn on_packets(
 }
 
 /// Gives our signal, if this is a kernel to record.
-fn follow(recorder: &Recorder, flight: &mut Flight, doorbell: u64, index: u64, packet: &Packet) -> Option<u64> {
+fn follow(
+    recorder: &Recorder,
+    flight: &mut Flight,
+    doorbell: u64,
+    index: u64,
+    packet: &Packet,
+) -> Option<u64> {
     let theirs = packet.completion_signal;
     flight.forget_times(theirs);
     let queue = flight.queues.get_mut(&doorbell)?;

@@ -61,7 +61,9 @@ pub unsafe fn call(slot: usize, arguments: &[u64]) -> u64 {
     let address = ORIGINALS.get(slot).map_or(0, |original| original.load(Ordering::Acquire));
     let [a, b, c, d, e, f, g, h, i, j] = std::array::from_fn(|place| *arguments.get(place).unwrap_or(&0));
     // SAFETY: the caller's promise, and on x86-64 a function ignores arguments past its own.
-    unsafe { transmute::<usize, Option<Any>>(address).map_or(u64::MAX, |any| any(a, b, c, d, e, f, g, h, i, j)) }
+    unsafe {
+        transmute::<usize, Option<Any>>(address).map_or(u64::MAX, |any| any(a, b, c, d, e, f, g, h, i, j))
+    }
 }
 
 /// `root` must be HSA's. Entries past the end of either its lists or ours are left alone.
@@ -69,7 +71,12 @@ pub unsafe fn patch(root: &HsaApiTable) -> Result<(), String> {
     let in_core = names::CORE.split(' ').count();
     let tables = [
         (root.core_.cast::<u32>(), HSA_CORE_API_TABLE_MAJOR_VERSION, 0..in_core, in_core),
-        (root.amd_ext_.cast(), HSA_AMD_EXT_API_TABLE_MAJOR_VERSION, in_core..APIS.len(), slot_of(LAST_NEEDED) + 1),
+        (
+            root.amd_ext_.cast(),
+            HSA_AMD_EXT_API_TABLE_MAJOR_VERSION,
+            in_core..APIS.len(),
+            slot_of(LAST_NEEDED) + 1,
+        ),
     ];
     let mut entries = Vec::new();
     for (table, known_major, slots, needed_end) in tables {
@@ -77,7 +84,9 @@ pub unsafe fn patch(root: &HsaApiTable) -> Result<(), String> {
         let [major, bytes] = unsafe { table.cast::<[u32; 2]>().read() };
         let length = (bytes as usize).saturating_sub(VERSION_BYTES) / size_of::<usize>();
         if major != known_major || slots.start + length < needed_end {
-            return Err(format!("A table of HSA's has version {major} and {length} functions, unlike ROCm 6 or 7"));
+            return Err(format!(
+                "A table of HSA's has version {major} and {length} functions, unlike ROCm 6 or 7"
+            ));
         }
         let first = table.wrapping_byte_add(VERSION_BYTES).cast::<usize>();
         entries.extend(slots.zip((0..length).map(|place| first.wrapping_add(place))));
