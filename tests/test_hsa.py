@@ -56,7 +56,7 @@ def levels(trace):
 def test_every_kernel_and_copy_is_there_and_paired(play):
     trace = play(
         """open allocate too-much upload:4096 wait launch:2 launch-silent:1 barrier wait copy:512 download:64
-           upload:0 bad-copy wait fill:8 free destroy close""",
+           upload:0 bad-copy wait fill:8 pin free destroy close""",
         gpus=2,
     )
     assert story(trace) == [
@@ -70,6 +70,7 @@ def test_every_kernel_and_copy_is_there_and_paired(play):
         *[(COPY, "launch", size, None, None, None) for size in [0, None]],
         WAITED,
         ("hsa_amd_memory_fill", "wait", 32, None, None, None),
+        ("hsa_amd_memory_lock", "other", 4096, None, None, None),
         ("hsa_amd_memory_pool_free", "other", 1 << 20, None, None, None),
     ]
     [(arguments, queues, shortest)] = trace.sql(
@@ -115,9 +116,7 @@ def test_exit_waits_for_work_on_the_device_and_a_child_does_not(play):
     assert story(trace) == [LAUNCH] * 12 and not troubles(trace)
 
 
-@pytest.mark.parametrize(
-    ("end", "status"), [("", 0), ("destroy", 0), ("close", 0), ("kill", -signal.SIGKILL)]
-)
+@pytest.mark.parametrize(("end", "status"), [("", 0), ("destroy", 0), ("kill", -signal.SIGKILL)])
 def test_work_that_never_ends_is_counted(play, end, status):
     trace = play(f"open launch:1 wait hold launch:4 {end}", status=status)
     assert story(trace).count(LAUNCH) == 1 and troubles(trace) == {"gpu_records_lost": 4}

@@ -138,6 +138,7 @@ int main(int count, char **steps) {
         else if (IS("close")) OK(hsa_shut_down());
         else if (IS("allocate")) allocate();
         else if (IS("too-much")) assert(hsa_amd_memory_pool_allocate(device.pool, 1ul << 50, 0, &(void *){0}));
+        else if (IS("pin")) OK(hsa_amd_memory_lock(malloc(4096), 4096, NULL, 0, &(void *){0}));
         else if (IS("free")) OK(hsa_amd_memory_pool_free(device.memory));
         else if (IS("launch")) launch(done, number);
         else if (IS("launch-silent")) launch(none, number);

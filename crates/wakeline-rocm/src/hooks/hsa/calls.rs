@@ -205,8 +205,8 @@ unsafe fn perform(
         _ => pass_on(),
     };
     match effect.filter(|_| is_success(result)) {
-        // SAFETY: the call has just written its answer there.
         Some(Effect::Allocates(place)) => {
+            // SAFETY: the call has just written its answer there.
             inventory::allocated(first, unsafe { *(arguments[place] as *const u64) }, second)
         }
         Some(Effect::LoadsKernels) => inventory::learn_kernels(first),
