@@ -131,8 +131,11 @@ fn isolate(socket: RawFd) {
         for fd in wakeline_proc::own_descriptors().into_iter().filter(|fd| *fd != socket) {
             libc::close(fd);
         }
-        std::env::remove_var("LD_PRELOAD");
-        std::env::remove_var("CUDA_INJECTION64_PATH");
+        for loader in ["LD_PRELOAD", "CUDA_INJECTION64_PATH", "HSA_TOOLS_LIB", "ROCP_TOOL_LIBRARIES"] {
+            std::env::remove_var(loader);
+        }
+        // amd-smi's locks are otherwise the whole host's, and this process may end while it holds one.
+        std::env::set_var("RSMI_MUTEX_THREAD_ONLY", "1");
     }
     // Or a device would get the number of a standard stream.
     for _ in 0..3 {
@@ -147,7 +150,7 @@ fn serve(mut socket: &UnixStream) -> Option<()> {
         // SAFETY: the collector has gone, and the other thread may be stuck in the library.
         unsafe { libc::_exit(0) }
     });
-    let mut gpus = Gpus::start()?;
+    let mut gpus = Gpus::start().ok()?;
     let mut devices = BTreeSet::from_iter(gpus.visible());
     let mut ends = HashMap::new();
     loop {

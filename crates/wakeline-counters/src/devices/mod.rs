@@ -25,10 +25,7 @@ pub struct Device {
 
 pub fn all() -> Vec<Device> {
     let root = Path::new("/");
-    [host::sockets(root), host::nodes(root), nvidia::gpus(root), amd::gpus(root)]
-        .into_iter()
-        .flatten()
-        .collect()
+    [host::sockets(root), host::nodes(root), nvidia::gpus(root), amd::gpus()].into_iter().flatten().collect()
 }
 
 fn read(path: impl AsRef<Path>) -> Option<String> {
@@ -36,7 +33,7 @@ fn read(path: impl AsRef<Path>) -> Option<String> {
 }
 
 /// The numbers that follow `prefix` in the names of a folder's entries, in order.
-fn numbered(folder: &Path, prefix: &str) -> Vec<u32> {
+pub(crate) fn numbered(folder: &Path, prefix: &str) -> Vec<u32> {
     let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
     let mut numbers: Vec<u32> =
         entries.filter_map(|entry| entry.file_name().to_str()?.strip_prefix(prefix)?.parse().ok()).collect();
@@ -45,7 +42,7 @@ fn numbered(folder: &Path, prefix: &str) -> Vec<u32> {
 }
 
 /// The rest of the first line that begins with `key`, after its colon if it has one.
-fn field<'a>(text: &'a str, key: &str) -> Option<&'a str> {
+pub(crate) fn field<'a>(text: &'a str, key: &str) -> Option<&'a str> {
     let rest = text
         .lines()
         .find_map(|line| line.strip_prefix(key).filter(|rest| rest.starts_with([' ', '\t', ':'])))?;

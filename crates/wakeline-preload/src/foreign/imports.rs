@@ -2,7 +2,7 @@
 
 use super::{Binding, LIBRARIES, Library, StandIn};
 use crate::elf::{Import, Object};
-use crate::runtimes::{is_enabled, notice_unseen};
+use crate::runtimes::notice_unseen;
 use crate::thread::Thread;
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicUsize};
@@ -37,7 +37,7 @@ pub fn hook_initial(thread: &Thread) {
 /// Comes before [`hook`], for all the objects of a load.
 pub fn look_for_libraries(thread: &Thread, object: &Object) {
     for (library, is_present) in LIBRARIES.iter().zip(&IS_PRESENT) {
-        if is_enabled(thread, library.channel) && object.defines(library.probe) {
+        if library.is_wanted(thread) && object.defines(library.probe) {
             is_present.store(true, Relaxed);
         }
     }

@@ -2,7 +2,7 @@
 
 use super::{Binding, Context, LIBRARIES, Library, StandIn};
 use crate::elf::{NextFunction, Object};
-use crate::runtimes::{is_enabled, notice_unseen};
+use crate::runtimes::notice_unseen;
 use crate::thread::{self, Thread};
 use core::ffi::{CStr, c_char};
 use core::mem::transmute;
@@ -20,7 +20,7 @@ pub fn dlsym(handle: usize, name: &CStr) -> usize {
 pub fn lookup_for(thread: &Thread, handle: usize, name: usize) -> Option<usize> {
     // SAFETY: `dlsym` takes a C string.
     let name = unsafe { CStr::from_ptr(name as _) };
-    hook_for(name).filter(|(library, _)| is_enabled(thread, library.channel))?;
+    hook_for(name).filter(|(library, _)| library.is_wanted(thread))?;
     let is_same_for_us = match handle as _ {
         libc::RTLD_NEXT => false,
         // The caller's scope is ours and more, and maybe in another order.

@@ -13,7 +13,8 @@ pub use binding::{BINDINGS, Binding};
 
 use crate::arch::{REGISTER_ARGUMENTS, STACK_ARGUMENTS, stack_arguments};
 use crate::elf::Object;
-use crate::gpu::{cupti, hip, nccl};
+use crate::gpu::{cupti, hip, nccl, roctx};
+use crate::runtimes::is_enabled;
 use crate::runtimes::openmp::{gomp, ompt};
 use crate::thread::{self, Thread};
 use core::mem::MaybeUninit;
@@ -27,11 +28,13 @@ static LIBRARIES: &[&Library] = &[
     &nccl::LIBRARY,
     &cupti::LIBRARY,
     &hip::LIBRARY,
+    &roctx::LIBRARY,
+    &roctx::ROCTRACER,
 ];
 
 pub struct Library {
     /// With this disabled, the library is left alone.
-    pub channel: Channel,
+    pub channel: Option<Channel>,
     /// A function that it defines. Until some object does, no imports are read.
     pub probe: &'static str,
     /// Decides on the calls that `caller` makes into `provider`, and gives their bindings' context.
@@ -42,6 +45,10 @@ pub struct Library {
 }
 
 impl Library {
+    fn is_wanted(&self, thread: &Thread) -> bool {
+        self.channel.is_none_or(|channel| is_enabled(thread, channel))
+    }
+
     fn stand_in(&self, name: &[u8]) -> Option<&'static StandIn> {
         let is_named = |names: &[&str]| names.iter().any(|known| known.as_bytes() == name);
         self.hooks.iter().find(|(names, _)| is_named(names)).map(|(_, stand_in)| stand_in)

@@ -9,7 +9,7 @@ use core::sync::atomic::Ordering::{Acquire, Release};
 use wakeline_spool::Channel;
 
 pub static LIBRARY: Library = Library {
-    channel: Channel::Gpu,
+    channel: Some(Channel::Gpu),
     probe: "cuptiSubscribe",
     accept: from_outside,
     hooks_lookups: true,

@@ -8,7 +8,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use wakeline_spool::{Channel, Trouble};
 
 pub static LIBRARY: Library = Library {
-    channel: Channel::Gpu,
+    channel: Some(Channel::Gpu),
     probe: "hipRegisterTracerCallback",
     accept: from_outside,
     hooks_lookups: true,

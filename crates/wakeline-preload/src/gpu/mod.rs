@@ -3,3 +3,4 @@
 pub mod cupti;
 pub mod hip;
 pub mod nccl;
+pub mod roctx;

@@ -15,12 +15,14 @@ pub struct State {
     functions: Stack<functions::Frame, { functions::MAX_DEPTH }>,
     openmp: openmp::State,
     kokkos: Nest,
+    pub roctx: Nest,
 }
 
 impl State {
     /// For a thread that is ending.
     pub fn release(&self, thread: &Thread) {
         self.kokkos.abandon(thread);
+        self.roctx.abandon(thread);
         self.functions.release();
         self.openmp.release();
     }

@@ -1,6 +1,7 @@
 //! GPUs, through their vendors' libraries. These can take seconds to start and to answer, and may leave a
 //! process unfit to fork.
 
+mod amd;
 mod nvidia;
 
 use super::{Kind, Metric, Reading};
@@ -14,10 +15,13 @@ trait Vendor {
     fn read(&self, device: u32) -> Vec<Reading>;
 }
 
-/// Whether a vendor's library is installed, and how to start it.
-type Entrance = (fn() -> bool, fn() -> Option<Box<dyn Vendor>>);
+/// The error is a cause, a semicolon and a fix.
+type Started = Result<Box<dyn Vendor>, &'static str>;
 
-const VENDORS: [Entrance; 1] = [(nvidia::is_installed, nvidia::start)];
+/// Whether a vendor's library is installed, and how to start it.
+type Entrance = (fn() -> bool, fn() -> Started);
+
+const VENDORS: [Entrance; 2] = [(nvidia::is_installed, nvidia::start), (amd::is_installed, amd::start)];
 
 pub struct Gpus {
     vendor: Box<dyn Vendor>,
@@ -31,8 +35,15 @@ impl Gpus {
         VENDORS.iter().any(|(is_installed, _)| is_installed())
     }
 
-    pub fn start() -> Option<Self> {
-        Some(Self { vendor: VENDORS.iter().find_map(|(_, start)| start())?, before: HashMap::new() })
+    pub fn start() -> Result<Self, &'static str> {
+        let mut problem = NO_LIBRARY;
+        for (_, start) in VENDORS.iter().filter(|(is_installed, _)| is_installed()) {
+            match start() {
+                Ok(vendor) => return Ok(Self { vendor, before: HashMap::new() }),
+                Err(cause) => problem = cause,
+            }
+        }
+        Err(problem)
     }
 
     pub fn visible(&self) -> Vec<u32> {
@@ -55,15 +66,14 @@ impl Gpus {
 
     /// Those that any visible device has, or why there is no device.
     pub(super) fn metrics() -> Result<Vec<Metric>, &'static str> {
-        let Self { vendor, .. } = Self::start().ok_or(match Self::has_library() {
-            true => "the GPU driver's library does not start; check `nvidia-smi`",
-            false => NO_LIBRARY,
-        })?;
+        let Self { vendor, .. } = Self::start()?;
         match vendor.visible() {
-            none if none.is_empty() => Err("no GPU is visible; check `nvidia-smi` and CUDA_VISIBLE_DEVICES"),
+            none if none.is_empty() => Err(
+                "no GPU is visible; check CUDA_VISIBLE_DEVICES, and on AMD also HIP_ and ROCR_VISIBLE_DEVICES",
+            ),
             all => Ok(all.into_iter().flat_map(|gpu| vendor.read(gpu)).map(|found| found.metric).collect()),
         }
     }
 }
 
-pub(super) const NO_LIBRARY: &str = "libnvidia-ml.so.1 is not found; if there is a GPU, install its driver";
+pub(super) const NO_LIBRARY: &str = "neither libnvidia-ml.so.1 nor AMD's driver with amd-smi or rocm-smi is found; if there is a GPU, install its driver, or set ROCM_PATH";

@@ -1,6 +1,6 @@
 //! NVIDIA's cards, through NVML.
 
-use super::Vendor;
+use super::{Started, Vendor};
 use crate::telemetry::source::dimension;
 use crate::telemetry::{Metric, Reading};
 use wakeline_nvidia::devices;
@@ -10,8 +10,8 @@ pub fn is_installed() -> bool {
     Nvml::is_installed()
 }
 
-pub(super) fn start() -> Option<Box<dyn Vendor>> {
-    Some(Box::new(Nvml::start()?))
+pub(super) fn start() -> Started {
+    Ok(Box::new(Nvml::start().ok_or("the GPU driver's library does not start; check `nvidia-smi`")?))
 }
 
 impl Vendor for Nvml {

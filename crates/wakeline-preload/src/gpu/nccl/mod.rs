@@ -39,7 +39,7 @@ macro_rules! hooks {
 }
 
 pub static LIBRARY: Library = Library {
-    channel: Channel::Gpu,
+    channel: Some(Channel::Gpu),
     probe: "ncclCommInitRank",
     accept: from_outside,
     hooks_lookups: true,
@@ -182,7 +182,7 @@ impl Entry<'_> {
 
     fn begin(self, identity: Option<u64>, peer: Option<i32>, sequence: Option<u64>, effect: Effect) -> Then {
         let Self { thread, call, function } = self;
-        let open = if thread.spool().records(LIBRARY.channel) {
+        let open = if thread.spool().records(Channel::Gpu) {
             let subject = identity.map(Object::Communicator).map_or(Subject::Nothing, Subject::Object);
             let (peer, sequence) =
                 (peer.map_or(UNKNOWN, i64::from), sequence.map_or(UNKNOWN, |number| number as i64));

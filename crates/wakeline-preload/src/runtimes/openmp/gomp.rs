@@ -9,7 +9,7 @@ use core::mem::transmute;
 use wakeline_spool::{Channel, Ticks};
 
 pub static LIBRARY: Library = Library {
-    channel: Channel::OpenMp,
+    channel: Some(Channel::OpenMp),
     probe: "GOMP_parallel",
     accept,
     hooks_lookups: false,

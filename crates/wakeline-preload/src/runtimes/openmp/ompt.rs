@@ -18,7 +18,7 @@ use core::sync::atomic::{AtomicPtr, AtomicU64};
 use wakeline_spool::{Channel, Ticks};
 
 pub static LIBRARY: Library = Library {
-    channel: Channel::OpenMp,
+    channel: Some(Channel::OpenMp),
     probe: "__kmpc_fork_call",
     accept: |caller, _| caller.defines(LIBRARY.probe).then(Default::default),
     hooks_lookups: false,

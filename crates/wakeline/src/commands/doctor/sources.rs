@@ -2,8 +2,9 @@
 
 use bytesize::ByteSize;
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use wakeline_counters::cpu::{self, Refusal};
-use wakeline_counters::{devices, telemetry};
+use wakeline_counters::{amd, devices, telemetry};
 use wakeline_settings::Settings;
 
 /// What works; or what does not, why, and what would fix it.
@@ -23,7 +24,7 @@ fn refused(what: &str, Refusal { cause, hint }: Refusal) -> Check {
 }
 
 pub fn all(settings: &Settings) -> Vec<Check> {
-    [stacks(settings), counters(), measurements(), gpus()].concat()
+    [stacks(settings), counters(), measurements(), gpus(), rocm()].concat()
 }
 
 fn stacks(settings: &Settings) -> Vec<Check> {
@@ -128,12 +129,7 @@ fn gpus() -> Vec<Check> {
         let what = format!("GPU {} ({})", gpu.index, gpu.name.as_deref().unwrap_or("unnamed"));
         checks.push(match &gpu.problem {
             Some(problem) => with_fix(&what, problem),
-            None => check(
-                is_nvidia(gpu),
-                &what,
-                "only NVIDIA's are recorded",
-                "the job's host side is recorded as usual",
-            ),
+            None => Ok(what),
         });
     }
     if gpus.is_empty() {
@@ -155,4 +151,31 @@ fn gpus() -> Vec<Check> {
         });
     }
     checks
+}
+
+/// Nothing on a host that has neither AMD's driver nor its runtime.
+fn rocm() -> Vec<Check> {
+    let (has_driver, runtime) = (amd::has_driver(), amd::find_library(&["libhsa-runtime64.so.1"]));
+    if !has_driver && runtime.is_none() {
+        return Vec::new();
+    }
+    let found = |what: &str, path: Option<PathBuf>, without, hint| match path {
+        Some(path) => Ok(format!("{what}, {}", path.display())),
+        None => check(false, what, without, hint),
+    };
+    vec![
+        check(has_driver, "AMD's driver", "it is not loaded", "run on a host whose kernel has amdgpu"),
+        found(
+            "AMD's runtime",
+            runtime,
+            "libhsa-runtime64.so.1 is not found",
+            "a job that has its own, as PyTorch does, needs none; else set ROCM_PATH",
+        ),
+        found(
+            "rocprofiler-sdk 1.x",
+            amd::find_library(&["librocprofiler-sdk.so.1"]),
+            "it is not found, so AMD's GPUs have no counters or PC samples",
+            "calls, kernels and copies need none; for the rest set ROCM_PATH to a ROCm 7",
+        ),
+    ]
 }
