@@ -1,4 +1,4 @@
-"""What the AMD tests share: the real runtimes and headers that scripts/test installs, and the stand-in driver."""
+"""What the AMD tests share: the real runtimes and their headers, and the stand-in driver."""
 
 import os
 import shutil

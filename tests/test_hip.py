@@ -177,10 +177,10 @@ def test_exit_waits_for_work_on_the_device(play):
 
 
 @pytest.mark.parametrize(
-    ("before", "recorded"), [("prepare launch:1 sync profile", 5), ("profile prepare", 4)]
+    ("before", "recorded"), [("prepare launch:1 sync sleep:300 profile", 5), ("profile prepare", 4)]
 )
 def test_the_programs_own_tracer_has_the_hook_while_it_wants_it(play, before, recorded):
-    trace = play(f"{before} launch:2 sync sleep:50 unprofile launch:4 sync")
+    trace = play(f"{before} launch:2 sync sleep:300 unprofile launch:4 sync")
     assert kernels(trace) == recorded
     assert "own profiler" in trace.value("select message from diagnostics where severity = 'loss'")
 

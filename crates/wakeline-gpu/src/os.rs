@@ -15,8 +15,10 @@ pub fn monotonic_ns() -> u64 {
 
 /// It is remembered, and so wrong in a forked child.
 pub fn tid() -> u32 {
-    // SAFETY: the system call has no arguments.
-    thread_local!(static TID: u32 = unsafe { libc::syscall(libc::SYS_gettid) } as u32);
+    thread_local! {
+        // SAFETY: the system call has no arguments.
+        static TID: u32 = unsafe { libc::syscall(libc::SYS_gettid) } as u32;
+    }
     TID.with(|&tid| tid)
 }
 
