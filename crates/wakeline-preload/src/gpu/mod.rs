@@ -4,3 +4,4 @@ pub mod cupti;
 pub mod hip;
 pub mod nccl;
 pub mod rocprofiler;
+pub mod roctx;
