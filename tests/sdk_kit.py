@@ -5,7 +5,7 @@ import os
 from amd_kit import INCLUDE_FLAGS, SOURCES
 from harness import build, record, run
 
-SDK_SOURCES = ["sdk_double.c", "sdk_double_tracing.c", "sdk_double_pc.c"]
+SDK_SOURCES = ["sdk_double.c", "sdk_double_tracing.c", "sdk_double_pc.c", "sdk_double_counters.c"]
 
 
 class Installation:

@@ -121,7 +121,9 @@ rocprofiler_status_t rocprofiler_create_context(rocprofiler_context_id_t *id) {
 
 static rocprofiler_status_t switch_context(rocprofiler_context_id_t id, bool on) {
     REQUIRE(double_context(id), CONTEXT_NOT_FOUND);
-    return double_context(id)->is_started = on, OK;
+    rocprofiler_status_t status = on ? double_start_counting(id) : OK;
+    if (status == OK) double_context(id)->is_started = on;
+    return status;
 }
 
 rocprofiler_status_t rocprofiler_start_context(rocprofiler_context_id_t id) { return switch_context(id, true); }

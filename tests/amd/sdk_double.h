@@ -69,3 +69,4 @@ void double_fill_table(struct double_table *table);
 // A service may define these. They are called on the launching thread.
 void double_sample_pcs(const rocprofiler_kernel_dispatch_info_t *dispatch);
 __attribute__((weak)) void double_count_dispatch(const rocprofiler_kernel_dispatch_info_t *dispatch);
+rocprofiler_status_t double_start_counting(rocprofiler_context_id_t id);

@@ -1,3 +1,4 @@
 //! Finding and calling AMD's libraries, in the program or beside it.
 
+pub mod counters;
 pub mod sdk;

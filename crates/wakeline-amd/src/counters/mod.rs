@@ -16,5 +16,5 @@ mod warnings;
 pub use api::{Api, FAULT_HINT};
 pub use catalogue::Catalogue;
 pub use selection::Selection;
-pub use service::{devices, has_driver};
+pub use service::{HSA, devices};
 pub use warnings::Warnings;

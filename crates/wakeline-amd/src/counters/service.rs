@@ -10,15 +10,13 @@ use crate::sdk::abi::{rocprofiler_client_id_t, rocprofiler_tool_configure_result
 use crate::sdk::{Absence, Agent, Sdk};
 use std::cell::Cell;
 use std::ffi::{c_char, c_void};
-use std::fs::File;
-use std::io::ErrorKind;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::OnceLock;
 use std::{env, ptr};
 use wakeline_gpu::counters::{Device, Entry, Refusal, Sampler};
 use wakeline_gpu::loader::Library;
 
-const HSA: &str = "libhsa-runtime64.so.1";
+pub const HSA: &str = "libhsa-runtime64.so.1";
 const NAMED_SDK: &str = "ROCPROFILER_REGISTER_LIBRARY";
 const INSTALL_HINT: &str = "install ROCm 7 with rocprofiler-sdk, and set ROCM_PATH if it is not in /opt/rocm";
 
@@ -51,16 +49,10 @@ thread_local! {
     static HANDOVER: Cell<(u64, Option<u32>)> = const { Cell::new((0, None)) };
 }
 
-pub fn has_driver() -> bool {
-    !File::open("/dev/kfd").is_err_and(|error| error.kind() == ErrorKind::NotFound)
-}
-
 /// Call once, in a process that has no other use for HSA, and no other thread.
-pub fn devices() -> Result<Vec<Box<dyn Device>>, Refusal> {
+pub fn devices(hsa: &Path) -> Result<Vec<Box<dyn Device>>, Refusal> {
     let absent = |cause: &str| Refusal::new(cause, INSTALL_HINT);
-    let in_folder = |folder: PathBuf| Library::load(&folder.join("lib").join(HSA));
-    let library = env::var_os("ROCM_PATH").and_then(|folder| in_folder(folder.into()));
-    let library = library.or_else(|| Library::load(Path::new(HSA))).or_else(|| in_folder("/opt/rocm".into()));
+    let library = Library::load(hsa);
     let library = library.ok_or_else(|| absent("AMD's HSA runtime is not found"))?;
     let hsa = Hsa::resolve(library).map_err(|_| absent("AMD's HSA runtime lacks hsa_init"))?;
     let beside_hsa = || Sdk::find(&library.folder().unwrap_or_default());

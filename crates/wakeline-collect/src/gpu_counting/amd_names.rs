@@ -2,7 +2,8 @@
 
 use super::{Link, Order, Reply};
 use std::cell::OnceCell;
-use wakeline_amd::counters::{has_driver, name};
+use wakeline_amd::counters::name;
+use wakeline_counters::amd::has_driver;
 use wakeline_counters::derive::{DURATION, Operand, is_file};
 
 pub struct AmdNames<'a> {

@@ -10,6 +10,8 @@ use std::os::fd::{FromRawFd, OwnedFd};
 use std::path::Path;
 use std::time::{Duration, Instant};
 use std::{mem, ptr, thread};
+use wakeline_amd::counters::HSA;
+use wakeline_counters::amd;
 use wakeline_gpu::counters::{Device, Mode, Refusal, Sampler, portable};
 use wakeline_sample::Gate;
 
@@ -24,16 +26,20 @@ type Devices = Vec<Box<dyn Device>>;
 /// The outer error means that there is no GPU, and the inner that this process cannot read its counters.
 fn devices() -> Result<Result<Devices, Refusal>, Refusal> {
     wakeline_nvidia::counters::devices().or_else(|Refusal { cause, hint }| {
-        let neither = || Refusal::new(format!("{cause}, and no AMD GPU (/dev/kfd is missing)"), hint);
-        wakeline_amd::counters::has_driver().then(wakeline_amd::counters::devices).ok_or_else(neither)
+        let neither = || Refusal::new(format!("{cause}, and no AMD GPU (its driver is not loaded)"), hint);
+        amd::has_driver().then(amd_devices).ok_or_else(neither)
     })
+}
+
+fn amd_devices() -> Result<Devices, Refusal> {
+    wakeline_amd::counters::devices(&amd::find_library(&[HSA]).unwrap_or(HSA.into()))
 }
 
 /// A host may have both vendors' GPUs, and then the names choose.
 fn devices_for(names: &[String]) -> Result<Result<Devices, Refusal>, Refusal> {
     let is_amds = |name: &String| !super::is_gpu_counter(name);
-    match names.iter().any(is_amds) && wakeline_amd::counters::has_driver() {
-        true => Ok(wakeline_amd::counters::devices()),
+    match names.iter().any(is_amds) && amd::has_driver() {
+        true => Ok(amd_devices()),
         false => devices(),
     }
 }
@@ -133,6 +139,9 @@ impl Server {
         for device in devices.iter().filter(|_| mode == Mode::Device) {
             let (number, mut left_out) = (device.number(), 0);
             let names: Vec<String> = names.iter().filter(|name| device.is_meant_by(name)).cloned().collect();
+            if names.is_empty() {
+                continue;
+            }
             let all = names.join(", ");
             let sampler = device.sampler(&names, PERIOD_NS, &mut |name, refusal| {
                 refuse(&format!("{name} on GPU {number}"), refusal);
@@ -228,7 +237,7 @@ impl Server {
 }
 
 fn name_amd_counters() -> Option<Reply> {
-    let device = wakeline_amd::counters::devices().ok()?.into_iter().next()?;
+    let device = amd_devices().ok()?.into_iter().next()?;
     let names = device.catalogue(true).ok()?.into_iter().map(|entry| entry.name).collect();
     Some(Reply::AmdCounters { architecture: device.architecture(), names })
 }

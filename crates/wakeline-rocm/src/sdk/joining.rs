@@ -155,6 +155,7 @@ extern "C" fn configure(
     }
     extern "C" fn finalize(_: usize) {
         SDK.get().inspect(|sdk| flusher::finish(sdk));
+        super::counting::finish();
     }
     static CLIENT: rocprofiler_tool_configure_result_t = rocprofiler_tool_configure_result_t {
         size: size_of::<rocprofiler_tool_configure_result_t>(),

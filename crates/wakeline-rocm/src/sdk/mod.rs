@@ -4,6 +4,7 @@
 
 mod calls;
 mod code;
+mod counting;
 mod flusher;
 mod hsa_calls;
 mod joining;
@@ -34,6 +35,7 @@ fn initialize(sdk: &'static Sdk) -> Result<(), String> {
     let buffer = records::follow(sdk, context)?;
     memory::follow(sdk, context, buffer)
         .unwrap_or_else(|cause| spool::notice(Trouble::RocmUnavailable, UNKNOWN, &cause));
+    counting::follow(sdk, context);
     sdk.start(context)?;
     flusher::add(buffer);
     if spool::request().samples_pcs {

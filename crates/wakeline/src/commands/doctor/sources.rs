@@ -145,6 +145,8 @@ fn gpus() -> Vec<Check> {
         let found = devices::cupti().map(|path| Ok(format!("CUDA tracing through {path}")));
         checks
             .push(found.unwrap_or_else(|| check(false, "CUDA tracing", "CUPTI 12 or 13 is not found", hint)));
+    }
+    if !gpus.is_empty() {
         checks.push(match wakeline_collect::survey_gpu_counters(false).problem {
             Some(problem) => check(false, "GPU counters", &problem.cause, &problem.hint),
             None => Ok("GPU counters".into()),
