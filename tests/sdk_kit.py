@@ -24,8 +24,17 @@ class Installation:
         self.player = build(SOURCES / "hip_player.c", folder, *INCLUDE_FLAGS, *self.link_flags)
 
     def library(self, name, sources, *flags):
-        linking = ["-shared", "-fPIC", "-pthread", f"-Wl,-soname,{name},-rpath,$ORIGIN", "-o", self.lib / name]
-        result = run("cc", *INCLUDE_FLAGS, *(SOURCES / source for source in sources), *linking, *flags, "-ldl")
+        linking = [
+            "-shared",
+            "-fPIC",
+            "-pthread",
+            f"-Wl,-soname,{name},-rpath,$ORIGIN",
+            "-o",
+            self.lib / name,
+        ]
+        result = run(
+            "cc", *INCLUDE_FLAGS, *(SOURCES / source for source in sources), *linking, *flags, "-ldl"
+        )
         assert result.returncode == 0, result.stderr
         return self.lib / name
 

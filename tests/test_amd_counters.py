@@ -1,4 +1,4 @@
-"""AMD's counters in both modes, against the double of rocprofiler-sdk. A kernel adds 1 to 6 to the instances of SQ_WAVES."""
+"""AMD's counters, on the double of rocprofiler-sdk. A kernel adds 1 to 6 to the instances of SQ_WAVES."""
 
 import json
 import os
@@ -65,11 +65,15 @@ def sums(trace, device=1):
 
 def totals(trace):
     found = rows(trace, "name, dimensions, value", "device = 1 and dimensions like '%total%'")
-    return {(name, json.loads(place).get("DIMENSION_XCC")): pytest.approx(value) for name, place, value in found}
+    return {
+        (name, json.loads(place).get("DIMENSION_XCC")): pytest.approx(value) for name, place, value in found
+    }
 
 
 def said(trace, code="gpu_counters_unavailable"):
-    return " ".join(message for (message,) in trace.sql(f"select message from diagnostics where code = '{code}'"))
+    return " ".join(
+        message for (message,) in trace.sql(f"select message from diagnostics where code = '{code}'")
+    )
 
 
 def assert_layouts(folder, header, *flags):
@@ -92,7 +96,8 @@ def test_layouts_match_the_core_headers_and_the_double(tmp_path):
 
 
 @pytest.mark.skipif(
-    not (INSTALLED / "rocprofiler-sdk/counter_config.h").exists(), reason="needs rocprofiler-sdk 1.x under ROCM_PATH"
+    not (INSTALLED / "rocprofiler-sdk/counter_config.h").exists(),
+    reason="needs rocprofiler-sdk 1.x under ROCM_PATH",
 )
 def test_layouts_match_an_installation(tmp_path):
     assert_layouts(tmp_path, f'"{SOURCES}/sdk_double_counters.h"', f"-isystem{INSTALLED}")
@@ -103,7 +108,9 @@ def test_each_instance_has_its_rows(play, mode):
     trace = play(f"--gpu-counters SQ_WAVES {mode}", HSA_TOOLS_LIB="libanother.so")
     found = rows(trace, "dimensions, sum(value)", "device = 1 and kind = 'count'", "group by 1")
     found = {tuple(json.loads(place).items()): pytest.approx(value) for place, value in found}
-    assert found == {(("DIMENSION_INSTANCE", at % 3), ("DIMENSION_XCC", at // 3)): 4 * (at + 1) for at in range(6)}
+    assert found == {
+        (("DIMENSION_INSTANCE", at % 3), ("DIMENSION_XCC", at // 3)): 4 * (at + 1) for at in range(6)
+    }
     assert sums(trace, device=0) == ({} if mode else {"SQ_WAVES": 0})
     assert not said(trace) and not said(trace, "gpu_counters_lost")
 
@@ -128,7 +135,9 @@ def test_portable_names_and_the_sdks_metrics(play, mode):
     trace = play(f"--gpu-counters {names} --interval 10ms {mode}", "prepare:1 launch:4 sync sleep:50")
     counts = {"gpu.instructions": 8400, "gpu.dram_read_bytes": 8192, "SQ_WAVES_sum": 84}
     assert counts.items() <= sums(trace).items()
-    levels = rows(trace, "name, unit, max(value)", "device = 1 and kind = 'level'", "group by 1, 2 order by 1")
+    levels = rows(
+        trace, "name, unit, max(value)", "device = 1 and kind = 'level'", "group by 1, 2 order by 1"
+    )
     assert [level[:2] for level in levels] == [("CU_NUM", None), ("gpu.compute_busy", "percent")]
     assert levels[0][2] == pytest.approx(8) and 0 < levels[1][2] < 75.001
     assert "this GPU lacks OccupancyPercent" in said(trace)
@@ -166,12 +175,14 @@ def test_kernel_mode_counts_the_chosen_launches_and_joins_their_rows(play):
     steps = "prepare:1 launch:1 fill stop launch:3 start launch:4 sync"
     trace = play(f"--gpu-counters gpu.instructions {KERNEL} --kernel-launches 2..3", steps)
     joined = trace.sql(
-        "select gpu.name, value, gpu.tid = counters.tid from gpu left join counters using (process, correlation) "
-        "where gpu.kind = 'kernel' order by correlation"
+        "select gpu.name, value, gpu.tid = counters.tid from gpu "
+        "left join counters using (process, correlation) where gpu.kind = 'kernel' order by correlation"
     )
     counted, free = ("add(int*)", 2100, True), ("add(int*)", None, None)
     assert joined == [free, counted, counted, free, free]
-    assert sums(play(f"--gpu-counters gpu.instructions {KERNEL} --kernels ^add")) == {"gpu.instructions": 8400}
+    assert sums(play(f"--gpu-counters gpu.instructions {KERNEL} --kernels ^add")) == {
+        "gpu.instructions": 8400
+    }
     assert not sums(play(f"--gpu-counters gpu.instructions {KERNEL} --kernels gemm"))
     assert "this process made 4" in said(play(f"--gpu-counters SQ_WAVES {KERNEL} --kernel-launches 9..10"))
 
@@ -204,7 +215,9 @@ def test_a_fault_gives_a_diagnostic_and_no_value(play, mode, fault, words):
     assert trace.value("select count(*) from gpu where kind = 'kernel'") == 4
 
 
-@pytest.mark.parametrize(("fault", "words"), [("late-fault", "wrote no values"), ("goes-back", "went backwards")])
+@pytest.mark.parametrize(
+    ("fault", "words"), [("late-fault", "wrote no values"), ("goes-back", "went backwards")]
+)
 def test_a_fault_during_the_job_is_a_loss(play, fault, words):
     trace = play("--gpu-counters SQ_WAVES", "sleep:200 prepare:1 launch:4 sync", SDK_DOUBLE_FAULTS=fault)
     assert words in said(trace, "gpu_counters_lost") and not rows(trace, "*", "value < 0")
@@ -219,9 +232,12 @@ def test_a_hidden_gpu_is_left_alone(play):
     assert rows(play("--gpu-counters SQ_WAVES", "sleep:50", SDK_DOUBLE_HIDDEN=1), "distinct device") == [(1,)]
 
 
-@pytest.mark.skipif(any(Path(f"/dev/{name}").exists() for name in ("kfd", "nvidiactl")), reason="needs no GPU")
+@pytest.mark.skipif(
+    any(Path(f"/dev/{name}").exists() for name in ("kfd", "nvidiactl")), reason="needs no GPU"
+)
 @pytest.mark.parametrize(
-    "settings", [f"--counters {PAPI}:DIMENSION_INSTANCE=0:device=1", "--gpu-counters VALUBusy", "--derive x=2*SQ_WAVES"]
+    "settings",
+    [f"--counters {PAPI}:DIMENSION_INSTANCE=0:device=1", "--gpu-counters VALUBusy", "--derive x=2*SQ_WAVES"],
 )
 def test_with_no_gpu_the_job_runs(tmp_path, settings):
     trace = record(tmp_path, "sh", "-c", "exit 3", settings=settings.split(), status=3)

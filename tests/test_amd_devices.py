@@ -52,7 +52,11 @@ def test_the_list_is_what_hsa_reports(machine, hides, tmp_path):
     preload = machine.hiding if hides else machine.driver
     environment = host(machine, STAND_IN_TOPOLOGY=topology, LD_PRELOAD=preload)
     agents = [line.split() for line in run(*machine.lister, env=environment).stdout.splitlines()]
-    gpus = [device for device in listed("devices", environment) if device["vendor"] == "AMD" and device["kind"] == "gpu"]
+    gpus = [
+        device
+        for device in listed("devices", environment)
+        if device["vendor"] == "AMD" and device["kind"] == "gpu"
+    ]
     assert len(agents) == 3 - hides and len(gpus) == 3
     assert [(gpu["index"], gpu["name"], gpu["memory_bytes"]) for gpu in gpus if not gpu["problem"]] == [
         (index, name, int(memory)) for index, (name, memory, _) in enumerate(agents)

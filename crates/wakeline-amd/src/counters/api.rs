@@ -61,7 +61,9 @@ impl Api {
     pub fn check(&self, aim: &str, status: u32) -> Result<(), Refusal> {
         Err(match status {
             0 => return Ok(()),
-            ROCPROFILER_STATUS_ERROR_PERMISSION_DENIED => Refusal::new("permission is denied", PERMISSION_HINT),
+            ROCPROFILER_STATUS_ERROR_PERMISSION_DENIED => {
+                Refusal::new("permission is denied", PERMISSION_HINT)
+            }
             ROCPROFILER_STATUS_ERROR_EXCEEDS_HW_LIMIT => Refusal::new(
                 "it does not fit the hardware's registers with the counters before it",
                 "count it in a run of its own",

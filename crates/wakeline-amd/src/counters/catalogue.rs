@@ -50,7 +50,9 @@ impl Catalogue {
     pub fn new(api: &'static Api, agent: u64, gpu: i64) -> Result<Self, Refusal> {
         let mut ids: Vec<u64> = Vec::new();
         // SAFETY: the callback gets the list that it expects.
-        api.check("list the counters", unsafe { (api.functions.list)(agent, collect, (&raw mut ids).cast()) })?;
+        api.check("list the counters", unsafe {
+            (api.functions.list)(agent, collect, (&raw mut ids).cast())
+        })?;
         let describe = |id| {
             // SAFETY: zeros are a valid value, of the version that is named. The SDK's texts last.
             unsafe {
@@ -102,7 +104,10 @@ impl Catalogue {
         let (name, portable) = (Name::parse(typed)?, portable::find(typed));
         let counter = match portable {
             Some(portable) => self.find(portable.amd.0).ok_or_else(|| {
-                Refusal::new(format!("this GPU lacks {}", portable.amd.0), "see `wakeline list counters --gpu`")
+                Refusal::new(
+                    format!("this GPU lacks {}", portable.amd.0),
+                    "see `wakeline list counters --gpu`",
+                )
             }),
             None => self.find(name.counter()).ok_or_else(|| self.misspelt(name.counter())),
         }?;

@@ -23,8 +23,10 @@ impl<'a> Name<'a> {
             let hint = "write it as in rocp_sdk:::SQ_WAVES:DIMENSION_INSTANCE=0:device=1";
             return parse_papi(name).map_err(|cause| Refusal::new(format!("in {name}: {cause}"), hint));
         }
-        let arguments = name.strip_prefix("accumulate(").and_then(|rest| rest.strip_suffix(')')?.split_once(','));
-        Ok(arguments.map_or(Self::Plain(name), |(counter, resolution)| Self::Accumulated { counter, resolution }))
+        let arguments =
+            name.strip_prefix("accumulate(").and_then(|rest| rest.strip_suffix(')')?.split_once(','));
+        Ok(arguments
+            .map_or(Self::Plain(name), |(counter, resolution)| Self::Accumulated { counter, resolution }))
     }
 
     pub fn counter(&self) -> &'a str {

@@ -31,7 +31,8 @@ impl Polled {
     pub fn new(service: &'static Service, selection: Selection) -> Result<Self, Refusal> {
         let restarts = selection.natures().any(|nature| nature == Nature::Level);
         let batch = Batch::default();
-        let mut polled = Self { service, selection, restarts, last: None, batch, failure: None, has_gone_back: false };
+        let mut polled =
+            Self { service, selection, restarts, last: None, batch, failure: None, has_gone_back: false };
         polled.start()?;
         polled.read()?;
         polled.halt().map(|()| polled)
@@ -44,7 +45,13 @@ impl Polled {
         let mut count = records.len();
         // SAFETY: there is room for `count` records, and the call is over when it returns.
         let status = unsafe {
-            (api.functions.sample)(context, 0, ROCPROFILER_COUNTER_FLAG_NONE, records.as_mut_ptr(), &mut count)
+            (api.functions.sample)(
+                context,
+                0,
+                ROCPROFILER_COUNTER_FLAG_NONE,
+                records.as_mut_ptr(),
+                &mut count,
+            )
         };
         api.check("read the counters", status)?;
         records.truncate(count);
@@ -66,9 +73,13 @@ impl Polled {
         let cells: Vec<f64> = totals.iter().zip(before).zip(self.selection.natures()).map(increase).collect();
         if has_gone_back && !mem::replace(&mut self.has_gone_back, true) {
             let gpu = self.service.gpu;
-            self.batch.losses.push(format!("A counter of GPU {gpu} went backwards, so some of its values are NULL"));
+            self.batch
+                .losses
+                .push(format!("A counter of GPU {gpu} went backwards, so some of its values are NULL"));
         }
-        self.batch.samples.push(Sample { times: start..end, values: self.selection.values(&cells).collect() });
+        self.batch
+            .samples
+            .push(Sample { times: start..end, values: self.selection.values(&cells).collect() });
         self.last = Some((end, totals));
         if self.restarts && may_restart {
             self.halt()?;
@@ -105,7 +116,9 @@ impl Sampler for Polled {
 
     fn poll(&mut self) {
         let period_ns = if self.restarts { PERIOD_WITH_RESTARTS_NS } else { PERIOD_NS };
-        if self.failure.is_none() && self.last.as_ref().is_some_and(|(at, _)| monotonic_ns() - at >= period_ns) {
+        if self.failure.is_none()
+            && self.last.as_ref().is_some_and(|(at, _)| monotonic_ns() - at >= period_ns)
+        {
             self.failure = self.sample(true).err();
         }
     }
@@ -114,7 +127,7 @@ impl Sampler for Polled {
     fn take(&mut self) -> Result<Batch, Refusal> {
         match &self.failure {
             Some(failure) if self.batch.samples.is_empty() => Err(failure.clone()),
-            _ => Ok(mem::take(&mut self.batch)),
+            _ => Ok(Batch { is_on_host_clock: true, ..mem::take(&mut self.batch) }),
         }
     }
 }

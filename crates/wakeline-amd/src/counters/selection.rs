@@ -41,7 +41,11 @@ struct Output {
 
 impl Selection {
     /// Takes each name that fits with those before it. `None` if all went to `leave_out`.
-    pub fn new(catalogue: &Catalogue, names: &[String], leave_out: &mut dyn FnMut(&str, Refusal)) -> Option<Self> {
+    pub fn new(
+        catalogue: &Catalogue,
+        names: &[String],
+        leave_out: &mut dyn FnMut(&str, Refusal),
+    ) -> Option<Self> {
         let Catalogue { api, agent, .. } = *catalogue;
         let mut selection = Self { api, agent, config: 0, sources: Vec::new(), outputs: Vec::new() };
         for name in names {
@@ -67,7 +71,11 @@ impl Selection {
         };
         let output = |cells, dimensions| {
             let (unit, is_level) = (unit.map(Into::into), nature != Nature::Count);
-            Output { reading: Reading { name: name.into(), value: None, unit, is_level, dimensions }, cells, scale }
+            Output {
+                reading: Reading { name: name.into(), value: None, unit, is_level, dimensions },
+                cells,
+                scale,
+            }
         };
         let instances = cells.enumerate().map(|(number, cell)| (cell, place_in_grid(&sizes, number)));
         match sum_at {
@@ -88,7 +96,8 @@ impl Selection {
         let ids: Vec<u64> = self.sources.iter().map(|source| source.id).chain([id]).collect();
         let mut config = 0;
         // SAFETY: the list has that length.
-        let status = unsafe { (self.api.functions.create_config)(self.agent, ids.as_ptr(), ids.len(), &mut config) };
+        let status =
+            unsafe { (self.api.functions.create_config)(self.agent, ids.as_ptr(), ids.len(), &mut config) };
         self.api.check("set it up", status)?;
         if self.config != 0 {
             (self.api.functions.destroy_config)(self.config);
@@ -119,7 +128,11 @@ impl Selection {
     /// For the records of one dispatch.
     pub fn readings(&self, records: &[Record]) -> Result<Vec<Reading>, Refusal> {
         let cells = self.cells(records)?;
-        Ok(self.counters().zip(self.values(&cells)).map(|(counter, value)| Reading { value, ..counter }).collect())
+        Ok(self
+            .counters()
+            .zip(self.values(&cells))
+            .map(|(counter, value)| Reading { value, ..counter })
+            .collect())
     }
 
     /// The value of each instance of each counter.
@@ -130,7 +143,8 @@ impl Selection {
             if record.agent_id != self.agent {
                 return Err(fault("gave values of the wrong agent"));
             }
-            let cell = self.cell_of(record.id).ok_or_else(|| fault("gave a counter that was not asked for"))?;
+            let cell =
+                self.cell_of(record.id).ok_or_else(|| fault("gave a counter that was not asked for"))?;
             if cells[cell].replace(record.counter_value).is_some() {
                 return Err(fault("gave one instance twice"));
             }

@@ -77,7 +77,12 @@ impl Formulas {
 
 impl GpuTotals {
     /// Each reading comes with whether it is a level.
-    fn add(&mut self, device: i64, Stretch { times, .. }: &Stretch, readings: impl Iterator<Item = (Reading, bool)>) {
+    fn add(
+        &mut self,
+        device: i64,
+        Stretch { times, .. }: &Stretch,
+        readings: impl Iterator<Item = (Reading, bool)>,
+    ) {
         let dur_ns = times.end.since(times.start);
         let total =
             self.0.entry(device).or_insert(Total { start: times.start, dur_ns: 0, sums: BTreeMap::new() });
@@ -88,7 +93,8 @@ impl GpuTotals {
             }
             let key = format!("{}{}", reading.name, reading.dimensions.to_json().unwrap_or_default());
             let value = reading.value;
-            let empty = Sum { reading: Reading { value: Some(0.0), ..reading }, weight: is_level.then_some(0.0) };
+            let empty =
+                Sum { reading: Reading { value: Some(0.0), ..reading }, weight: is_level.then_some(0.0) };
             let Sum { reading: Reading { value: sum, .. }, weight } = total.sums.entry(key).or_insert(empty);
             match (weight, value) {
                 (Some(weight), Some(value)) => {

@@ -50,7 +50,9 @@ impl Catalogue for Known<'_> {
             .chain(portable::names())
             .find(is_near)
             .map(Into::into)
-            .or_else(|| self.0.known().find(|known| strsim::damerau_levenshtein(known, name) <= 2).map(Into::into))
+            .or_else(|| {
+                self.0.known().find(|known| strsim::damerau_levenshtein(known, name) <= 2).map(Into::into)
+            })
             .or_else(|| cpu::nearest(name))
     }
 }
@@ -61,8 +63,10 @@ impl Request {
             settings.counters.iter().chain(&settings.gpu_counters).map(|name| name.0.clone()).collect();
         let known = Known(AmdNames::new(&settings.derive.0));
         let metrics = Metrics::new(&settings.derive.0, &wanted, &known)?;
-        if let Some(name) =
-            settings.counters.iter().find(|name| is_gpu_counter(&name.0) && known.is_of_gpu(&name.0) && !metrics.defines(&name.0))
+        if let Some(name) = settings
+            .counters
+            .iter()
+            .find(|name| is_gpu_counter(&name.0) && known.is_of_gpu(&name.0) && !metrics.defines(&name.0))
         {
             bail!("{} is a counter of the GPU\nhint: name it in --gpu-counters", name.0);
         }
@@ -157,7 +161,12 @@ impl Known<'_> {
 }
 
 /// Each once, with whatever else `--gpu-counters` names that nothing here accounts for.
-fn take_gpu_names(names: &mut Vec<String>, settings: &Settings, metrics: &Metrics, known: &Known) -> Vec<String> {
+fn take_gpu_names(
+    names: &mut Vec<String>,
+    settings: &Settings,
+    metrics: &Metrics,
+    known: &Known,
+) -> Vec<String> {
     let is_listed = |name: &str| settings.gpu_counters.iter().any(|listed| listed.0 == name);
     let is_for_gpu = |name: &mut String| {
         known.is_of_gpu(name) || is_listed(name) && !is_telemetry(name) && !metrics.is_only_in_file(name)

@@ -52,7 +52,10 @@ impl<'a> AmdNames<'a> {
             return is_whole.then(|| Operand { dimensions: Some(Vec::new()), ..Operand::default() });
         }
         let is_given = |word: &String| word.split_once('=').is_some_and(|(given, _)| given.trim() == name);
-        if !name::is_word(name) || name.eq_ignore_ascii_case(DURATION) || self.definitions.iter().any(is_given) {
+        if !name::is_word(name)
+            || name.eq_ignore_ascii_case(DURATION)
+            || self.definitions.iter().any(is_given)
+        {
             return None;
         }
         let is_known = match self.heard() {
@@ -60,11 +63,16 @@ impl<'a> AmdNames<'a> {
             // A file says for itself which names are counters.
             None => name::is_of_block(name) && !self.has_file(),
         };
-        is_known.then(|| Operand { can_accumulate: name::is_of_block(&name.to_uppercase()), ..Operand::default() })
+        is_known.then(|| Operand {
+            can_accumulate: name::is_of_block(&name.to_uppercase()),
+            ..Operand::default()
+        })
     }
 
     /// Whether a wanted name, or a metric's input, is to be read from an AMD GPU.
     pub fn has(&self, name: &str) -> bool {
-        name::has_papi_form(name) || name::Name::parse(name).is_ok_and(|name| self.operand(name.counter()).is_some())
+        name::has_papi_form(name)
+            || name::is_of_block(name) && !self.has_file()
+            || name::Name::parse(name).is_ok_and(|name| self.operand(name.counter()).is_some())
     }
 }

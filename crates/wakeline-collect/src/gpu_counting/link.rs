@@ -112,7 +112,10 @@ pub fn survey(with_every_name: bool) -> Survey {
         link.end_server();
         match link.take().into_iter().next() {
             Some(Reply::Survey(survey)) => Ok(survey),
-            _ => Err(Refusal::new("the GPU's libraries crashed or hung", "check `nvidia-smi` or `amd-smi`, and `dmesg`")),
+            _ => Err(Refusal::new(
+                "the GPU's libraries crashed or hung",
+                "check `nvidia-smi` or `amd-smi`, and `dmesg`",
+            )),
         }
     };
     ask().unwrap_or_else(|problem| Survey { entries: Vec::new(), problem: Some(problem) })

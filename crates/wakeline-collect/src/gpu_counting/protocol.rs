@@ -41,7 +41,10 @@ pub enum Order {
 pub enum Reply {
     Survey(Survey),
     /// The first AMD GPU's.
-    AmdCounters { architecture: Option<String>, names: Vec<String> },
+    AmdCounters {
+        architecture: Option<String>,
+        names: Vec<String>,
+    },
     /// The user's, in a name.
     Mistake(Refusal),
     /// A diagnostic's cause.

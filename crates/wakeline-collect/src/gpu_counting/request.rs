@@ -27,7 +27,9 @@ impl Wanted {
         // Such as `VALUBusy`. A GPU will say, if there is one.
         let could_be_amds =
             |name: &str| is_word(name) && name.starts_with(char::is_uppercase) && !cpu::is_known(name);
-        if let Some(name) = names.iter().find(|name| !is_gpu_counter(name) && !could_be_amds(name) && !amd.has(name)) {
+        if let Some(name) =
+            names.iter().find(|name| !is_gpu_counter(name) && !could_be_amds(name) && !amd.has(name))
+        {
             ensure!(!cpu::is_known(name), "{name} is a counter of the CPU\nhint: name it in --counters");
             // With a GPU at hand, the suggestion can be one of its own names.
             let survey = super::survey(true);

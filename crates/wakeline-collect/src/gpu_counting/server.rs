@@ -126,11 +126,17 @@ impl Server {
         };
         let is_meant = |name: &&String| devices.iter().any(|device| device.is_meant_by(name));
         for name in names.iter().filter(|name| !is_meant(name)) {
-            refuse(name, Refusal::new("there is no such GPU here", "`wakeline list devices` gives their numbers"));
+            refuse(
+                name,
+                Refusal::new("there is no such GPU here", "`wakeline list devices` gives their numbers"),
+            );
         }
         // A name is a mistake only if it is one on every GPU.
         let mistake_in = |name| {
-            let mistakes = devices.iter().filter(|device| device.is_meant_by(name)).map(|device| device.find_mistake(name));
+            let mistakes = devices
+                .iter()
+                .filter(|device| device.is_meant_by(name))
+                .map(|device| device.find_mistake(name));
             mistakes.collect::<Option<Vec<_>>>()?.pop()
         };
         if let Some(mistake) = names.iter().map(String::as_str).find_map(mistake_in) {
@@ -200,7 +206,9 @@ impl Server {
                 self.channel.send(&Reply::Lost(format!("The samples of GPU {number} overflowed its buffer")));
             }
             batch.losses.into_iter().for_each(|cause| self.channel.send(&Reply::Lost(cause)));
-            clock.observe(&batch.samples, now);
+            if !batch.is_on_host_clock {
+                clock.observe(&batch.samples, now);
+            }
             for sample in &batch.samples {
                 intervals.add(clock.place(&sample.times), &sample.values, &self.windows, grid);
             }

@@ -63,6 +63,8 @@ pub struct Batch {
     pub samples: Vec<Sample>,
     /// The device had no room for some.
     pub has_overflowed: bool,
+    /// Their times need no converting.
+    pub is_on_host_clock: bool,
     /// Why some values are missing, as a diagnostic's cause.
     pub losses: Vec<String>,
 }

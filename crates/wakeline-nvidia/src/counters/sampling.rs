@@ -278,6 +278,7 @@ impl Sampler for PmSampler {
         let samples = indices.map(|index| self.sample(index)).collect::<Result<_, _>>()?;
         self.clear()?;
         Ok(Batch {
+            is_on_host_clock: false,
             losses: Vec::new(),
             samples,
             has_overflowed: reason == CUPTI_PM_SAMPLING_DECODE_STOP_REASON_COUNTER_DATA_FULL,

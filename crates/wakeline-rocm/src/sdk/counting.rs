@@ -6,7 +6,9 @@ use std::collections::BTreeMap;
 use std::ffi::c_void;
 use std::ptr;
 use std::sync::{Arc, Mutex, OnceLock};
-use wakeline_amd::counters::abi::{rocprofiler_counter_record_t, rocprofiler_dispatch_counting_service_data_t as Dispatch};
+use wakeline_amd::counters::abi::{
+    rocprofiler_counter_record_t, rocprofiler_dispatch_counting_service_data_t as Dispatch,
+};
 use wakeline_amd::counters::name::Name;
 use wakeline_amd::counters::{Api, Catalogue, FAULT_HINT, Selection};
 use wakeline_amd::sdk::{Sdk, list};
@@ -37,11 +39,16 @@ static COUNTING: OnceLock<Counting> = OnceLock::new();
 pub fn follow(sdk: &'static Sdk, context: u64) {
     let configure = |api| {
         let choice = Mutex::new(Choice::new(spool::request()));
-        let Counting { api, .. } =
-            COUNTING.get_or_init(|| Counting { api, choice, selections: Mutex::default(), awaited: Mutex::default() });
+        let Counting { api, .. } = COUNTING.get_or_init(|| Counting {
+            api,
+            choice,
+            selections: Mutex::default(),
+            awaited: Mutex::default(),
+        });
         let none = ptr::null_mut();
         // SAFETY: the callbacks use no data.
-        let status = unsafe { (api.functions.count_dispatches)(context, on_dispatch, none, on_records, none) };
+        let status =
+            unsafe { (api.functions.count_dispatches)(context, on_dispatch, none, on_records, none) };
         api.check("count dispatches", status)
     };
     if !spool::request().kernel_counters.is_empty() {
@@ -86,10 +93,14 @@ impl Counting {
 unsafe extern "C" fn on_dispatch(dispatch: Dispatch, config: *mut u64, _: *mut u64, _: *mut c_void) {
     let (_errno, info) = (errno::Preserved::new(), &dispatch.dispatch_info);
     let is_open = crate::recorder().is_some_and(|recorder| (recorder.records)(Channel::Gpu));
-    let Some(counting) = COUNTING.get().filter(|counting| is_open && counting.takes(info.kernel_id)) else { return };
+    let Some(counting) = COUNTING.get().filter(|counting| is_open && counting.takes(info.kernel_id)) else {
+        return;
+    };
     let Some(device) = device_of(info.agent_id) else { return };
     let mut selections = crate::lock(&counting.selections);
-    if let Some(selection) = selections.entry(info.agent_id).or_insert_with(|| counting.select(info.agent_id, device)) {
+    if let Some(selection) =
+        selections.entry(info.agent_id).or_insert_with(|| counting.select(info.agent_id, device))
+    {
         let correlation = calls::correlation(dispatch.correlation_id[0]) as i64;
         let launch = Launch { tid: os::tid(), correlation, device, selection: selection.clone() };
         crate::lock(&counting.awaited).insert(info.dispatch_id, launch);
