@@ -139,8 +139,8 @@ unsafe fn on_work(op: u32, record: &activity_record_t) {
     // Its kind is one of OpenCL's types of command.
     let (kind, name, bytes): (_, &[u8], _) = match record.kind {
         _ if op == OP_ID_DISPATCH && bytes == 0 => (GpuKind::Kernel, b"", UNKNOWN),
-        // SAFETY: a kernel has its name in that place.
         _ if op == OP_ID_DISPATCH => {
+            // SAFETY: a kernel has its name in that place.
             (GpuKind::Kernel, unsafe { CStr::from_ptr(bytes as _) }.to_bytes(), UNKNOWN)
         }
         0x11F3 | 0x1201 => (GpuKind::Copy, TO_HOST, bytes),
