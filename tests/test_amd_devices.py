@@ -46,13 +46,18 @@ def test_the_list_is_what_hsa_reports(machine, hides, tmp_path):
     topology = write_topology(tmp_path, 3)
     for file, old, new in [
         ("nodes/2/properties", "90010", "90008"),
+        ("nodes/2/properties", str(0x740F), str(0x738C)),
         ("nodes/3/mem_banks/0/properties", str(4 << 30), str(2 << 30)),
     ]:
         (topology / file).write_text((topology / file).read_text().replace(old, new))
     preload = machine.hiding if hides else machine.driver
     environment = host(machine, STAND_IN_TOPOLOGY=topology, LD_PRELOAD=preload)
     agents = [line.split() for line in run(*machine.lister, env=environment).stdout.splitlines()]
-    gpus = [device for device in listed("devices", environment) if device["vendor"] == "AMD" and device["kind"] == "gpu"]
+    gpus = [
+        device
+        for device in listed("devices", environment)
+        if device["vendor"] == "AMD" and device["kind"] == "gpu"
+    ]
     assert len(agents) == 3 - hides and len(gpus) == 3
     assert [(gpu["index"], gpu["name"], gpu["memory_bytes"]) for gpu in gpus if not gpu["problem"]] == [
         (index, name, int(memory)) for index, (name, memory, _) in enumerate(agents)

@@ -1,4 +1,4 @@
-"""Faults that other GPU tools and PAPI have had. Those of the gate, clocks and GPU counters are with their subjects."""
+"""Faults of AMD's tools and PAPI. Those of the gate, clocks and GPU counters are tested with those."""
 
 import json
 import os
@@ -71,7 +71,9 @@ def test_a_user_who_may_not_watch_the_kernel_still_counts(tmp_path):
     trace = record(tmp_path, "ls", prefix=[*prefix("perf"), *unprivileged], settings=settings)
     assert trace.value("select sum(value) from counters where name = 'page-faults'") > 0
     assert trace.value("select count(*) from counters where name = 'context-switches'") == 0
-    assert "only user space" in trace.value("select message from diagnostics where code = 'counter_unavailable'")
+    assert "only user space" in trace.value(
+        "select message from diagnostics where code = 'counter_unavailable'"
+    )
 
 
 @pytest.mark.parametrize("language", ["-xc -std=c99", "-xc++ -std=c++11"])

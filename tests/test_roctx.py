@@ -66,7 +66,7 @@ def test_marks_and_ranges(play, library):
     trace = play(SCENE, library)
     assert trace.result.stdout == "0 1 1 1 0 -1 calls=9\n"
     assert regions(trace) == SCENE_ROWS and not troubles(trace)
-    assert trace.value("select count(*) from regions where tid = pid and not unfinished") == 5
+    assert trace.value("select count(*) from regions where tid = pid and finished") == 5
 
 
 @pytest.mark.parametrize("mode", ["RTLD_LAZY", "RTLD_NOW", "RTLD_LAZY | RTLD_DEEPBIND"])
@@ -108,7 +108,7 @@ def test_with_one_id_a_stop_ends_the_threads_latest(play, same):
 @pytest.mark.parametrize("variables", [{}, {"STAND_IN_RANGE_ID": "0"}])
 def test_threads_at_once(play, variables):
     trace = play("churn", **variables)
-    assert trace.sql("select count(*) from regions where not unfinished group by tid") == [(5000,)] * 4
+    assert trace.sql("select count(*) from regions where finished group by tid") == [(5000,)] * 4
     assert not troubles(trace)
 
 
@@ -142,7 +142,7 @@ def test_pause_and_resume_work_the_gate(play, library, on, off, settings):
 def test_a_range_goes_by_the_gate_at_its_start(play):
     steps = "push:early start:early resume push:kept start:kept pause pop stop:5 pop stop:2"
     trace = play(steps, settings="--start off", STAND_IN_RANGE_ID="0")
-    assert trace.sql("select name, unfinished from regions") == [("kept", False)] * 2
+    assert trace.sql("select name, finished from regions") == [("kept", True)] * 2
 
 
 @pytest.mark.parametrize(
@@ -160,7 +160,7 @@ def test_a_named_range_holds_the_gate(play, steps):
 def test_a_forked_child_has_its_own_ranges_and_leaves_its_parents(play):
     trace = play("start:solve push:outer fork pop stop:1 start:own stop:6", settings="--region solve")
     rows = trace.sql(
-        "select regions.name, unfinished from regions order by regions.start_ns",
+        "select regions.name, finished from regions order by regions.start_ns",
     )
-    assert rows == [("solve", False), ("outer", False), ("own", False)]
+    assert rows == [("solve", True), ("outer", True), ("own", True)]
     assert trace.value("select count(distinct pid) from regions") == 2
