@@ -46,6 +46,7 @@ def test_the_list_is_what_hsa_reports(machine, hides, tmp_path):
     topology = write_topology(tmp_path, 3)
     for file, old, new in [
         ("nodes/2/properties", "90010", "90008"),
+        ("nodes/2/properties", str(0x740F), str(0x738C)),
         ("nodes/3/mem_banks/0/properties", str(4 << 30), str(2 << 30)),
     ]:
         (topology / file).write_text((topology / file).read_text().replace(old, new))

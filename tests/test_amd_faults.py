@@ -1,4 +1,4 @@
-"""Faults that other GPU tools and PAPI have had. Those of the gate, clocks and GPU counters are with their subjects."""
+"""Faults of AMD's tools and PAPI. Those of the gate, clocks and GPU counters are tested with those."""
 
 import json
 import os
