@@ -1,4 +1,4 @@
-"""An installation of ROCm 7 made of doubles: rocprofiler-sdk, rocprofiler-register, and an HSA and a HIP that use them."""
+"""A ROCm 7 made of doubles: rocprofiler-sdk, rocprofiler-register, and an HSA and a HIP that use them."""
 
 import os
 
@@ -14,7 +14,9 @@ class Installation:
         self.lib.mkdir()
         self.sdk = self.library("librocprofiler-sdk.so.1", SDK_SOURCES, "-Wl,-Bsymbolic")
         self.register = self.library("librocprofiler-register.so.0", ["sdk_double_register.c"])
-        self.hsa = self.library("libhsa-runtime64.so.1", ["sdk_double_hsa.c"], self.register)
+        # The real HSA's functions jump to the SDK's wrappers, and leave no frame of their own.
+        self.hsa = self.library("librocprofiler-hsa.so", ["sdk_double_hsa.c"], self.register)
+        (self.lib / "libhsa-runtime64.so.1").symlink_to(self.hsa)
         self.hip = self.library("libamdhip64.so.7", ["sdk_double_hip.c"], self.hsa, self.register)
         (self.lib / "libamdhip64.so").symlink_to(self.hip)
         (self.lib / "libhiprtc.so").symlink_to(self.hip)
@@ -24,8 +26,17 @@ class Installation:
         self.player = build(SOURCES / "hip_player.c", folder, *INCLUDE_FLAGS, *self.link_flags)
 
     def library(self, name, sources, *flags):
-        linking = ["-shared", "-fPIC", "-pthread", f"-Wl,-soname,{name},-rpath,$ORIGIN", "-o", self.lib / name]
-        result = run("cc", *INCLUDE_FLAGS, *(SOURCES / source for source in sources), *linking, *flags, "-ldl")
+        linking = [
+            "-shared",
+            "-fPIC",
+            "-pthread",
+            f"-Wl,-soname,{name},-rpath,$ORIGIN",
+            "-o",
+            self.lib / name,
+        ]
+        result = run(
+            "cc", *INCLUDE_FLAGS, *(SOURCES / source for source in sources), *linking, *flags, "-ldl"
+        )
         assert result.returncode == 0, result.stderr
         return self.lib / name
 

@@ -50,7 +50,11 @@ def test_constants_and_structures():
 
 
 @pytest.mark.parametrize(
-    ("headers", "union", "has_copies"), [(HOOK_HEADERS, "decltype(hip_api_data_t::args)", True)]
+    ("headers", "union", "has_copies"),
+    [
+        (HOOK_HEADERS, "decltype(hip_api_data_t::args)", True),
+        (["rocprofiler-sdk/hip/api_args.h"], "rocprofiler_hip_api_args_t", False),
+    ],
 )
 def test_signatures(headers, union, has_copies):
     declared = (HEADERS / headers[-1]).read_text()
@@ -60,7 +64,11 @@ def test_signatures(headers, union, has_copies):
     ):
         for name in names.split():
             [body] = re.findall(rf"struct\s*\{{([^{{}}]*)\}} {name};", declared)
-            fields = [field for field in re.findall(r"(\w+);", body) if not field.endswith("__val")]
+            fields = [
+                field
+                for field in re.findall(r"(\w+);", re.sub("//.*", "", body))
+                if not field.endswith("__val")
+            ]
             ours, theirs = f"ours_{name}", f"decltype({union}::{name})"
             members, checks = [], []
             for number, letter in enumerate(letters):

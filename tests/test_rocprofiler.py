@@ -15,7 +15,9 @@ from test_hip import KERNEL, LAUNCH, calls_with_work, kernels
 pytestmark = needs_rocm
 
 THROUGH_SDK = "through rocprofiler-sdk 1.2.0"
-EVERYTHING = "prepare upload launch:2 copy fill sync too-much launch-null:1 download sync-event graph sync free"
+EVERYTHING = (
+    "prepare upload launch:2 copy fill sync too-much launch-null:1 download sync-event graph sync free"
+)
 
 
 @pytest.fixture(scope="module")
@@ -53,7 +55,9 @@ def paths(trace):
 
 
 def levels(trace):
-    return trace.sql("select value, device from counters where name = 'gpu.memory_allocated' order by time_ns")
+    return trace.sql(
+        "select value, device from counters where name = 'gpu.memory_allocated' order by time_ns"
+    )
 
 
 def test_both_paths_give_the_same_rows(play, real, tmp_path):
@@ -68,7 +72,9 @@ def test_both_paths_give_the_same_rows(play, real, tmp_path):
 
 def test_threads_keep_their_own_work(play):
     trace = play("prepare threads")
-    query = "select count(*), count(distinct stream) from gpu join calls using (correlation, tid) group by tid"
+    query = (
+        "select count(*), count(distinct stream) from gpu join calls using (correlation, tid) group by tid"
+    )
     assert trace.sql(query) == [(50, 1)] * 4 and not troubles(trace)
 
 
@@ -119,7 +125,9 @@ def test_rccl_is_recorded_once(rocm, tmp_path):
         }"""
     trace = rocm.record(tmp_path, program(tmp_path, source, *flags))
     assert THROUGH_SDK in paths(trace)
-    assert trace.sql("select name, bytes, site from calls where op = 'collective'") == [("ncclAllReduce", 40, "main")]
+    assert trace.sql("select name, bytes, site from calls where op = 'collective'") == [
+        ("ncclAllReduce", 40, "main")
+    ]
 
 
 @pytest.mark.parametrize("settings", ["--start off", "--disable gpu"])
@@ -141,7 +149,7 @@ def test_a_killed_program_keeps_its_kernels(play):
 
 @pytest.mark.parametrize("has_started", [False, True])
 def test_forks(rocm, tmp_path, has_started):
-    """A child of a process that has only loaded HIP can use the GPU. Any other must not repeat its parent's rows."""
+    """A child can use the GPU if HIP was only loaded. Otherwise it must not repeat its parent's rows."""
     script = f"""if True:
         import ctypes, os, warnings
         warnings.simplefilter("ignore")

@@ -35,7 +35,9 @@ def checks_of_calls():
 @needs_rocm
 def test_the_core():
     names = ["agent", "registration", "callback_tracing", "buffer_tracing", "external_correlation"]
-    compile_cpp([f"rocprofiler-sdk/{name}.h" for name in names], layout_checks(SDK / "abi.rs") + checks_of_calls())
+    compile_cpp(
+        [f"rocprofiler-sdk/{name}.h" for name in names], layout_checks(SDK / "abi.rs") + checks_of_calls()
+    )
 
 
 @pytest.mark.skipif(
@@ -51,7 +53,9 @@ def test_everything_against_an_installation():
         *layout_checks(SDK / "services_abi.rs"),
         *checks_of_calls(),
         *(
-            holds(f"ROCPROFILER_PC_SAMPLING_INSTRUCTION_NOT_ISSUED_REASON_{name.upper() or 'NONE'} == {number}")
+            holds(
+                f"ROCPROFILER_PC_SAMPLING_INSTRUCTION_NOT_ISSUED_REASON_{name.upper() or 'NONE'} == {number}"
+            )
             for number, name in enumerate(re.findall(r'"(\w*)"', stalls))
         ),
     ]

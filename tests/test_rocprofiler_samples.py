@@ -17,7 +17,8 @@ import ctypes as c, sys
 rtc, program, size = c.CDLL(sys.argv[1]), c.c_void_p(), c.c_size_t()
 source = b"__global__ void add(int *cells) {\n int x = cells[0];\n cells[1] = x * x;\n cells[x] = 7;\n}"
 assert not rtc.hiprtcCreateProgram(c.byref(program), source, b"add.hip", 0, None, None)
-assert not rtc.hiprtcCompileProgram(program, 2, (c.c_char_p * 2)(b"--offload-arch=gfx90a", b"-gline-tables-only"))
+options = (c.c_char_p * 2)(b"--offload-arch=gfx90a", b"-gline-tables-only")
+assert not rtc.hiprtcCompileProgram(program, 2, options)
 assert not rtc.hiprtcGetCodeSize(program, c.byref(size))
 code = c.create_string_buffer(size.value)
 assert not rtc.hiprtcGetCode(program, code)

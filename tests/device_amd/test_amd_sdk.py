@@ -48,5 +48,7 @@ def test_kernels_and_their_memory(trace):
 def test_samples_find_the_hot_line(trace):
     if "gpu_pc_sampling_unavailable" in troubles(trace):
         pytest.skip("needs a card and a driver with PC sampling")
-    query = "select function, line from samples where device is not null group by all order by sum(events) desc"
+    query = (
+        "select function, line from samples where device is not null group by all order by sum(events) desc"
+    )
     assert trace.sql(query)[0] == ("spin(float*, int)", HOT_LINE)

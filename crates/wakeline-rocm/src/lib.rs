@@ -2,7 +2,7 @@
 //!
 //! ```text
 //!  hooks: the runtimes' own ----+---> hip: calls, streams and syncs ---> spool: a Call
-//!                               |          | who launched it, and was the gate open?
+//!  sdk: rocprofiler-sdk 1.x ----+          | who launched it, and was the gate open?
 //!                               +---> work: kernels, copies and fills -> spool: a Gpu
 //! ```
 //!

@@ -1,3 +1,4 @@
 //! The program's calls to HSA, however we hear of them.
 
 pub mod catalogue;
+pub mod origin;

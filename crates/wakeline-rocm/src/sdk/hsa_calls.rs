@@ -3,27 +3,23 @@
 use super::calls::OPEN;
 use crate::hip;
 use crate::hsa::catalogue;
+use crate::hsa::origin::{self, Origin};
 use std::cell::Cell;
 use std::collections::BTreeMap;
-use std::ops::Range;
-use std::ptr;
-use std::sync::{Mutex, OnceLock};
+use std::sync::OnceLock;
 use wakeline_amd::sdk::Sdk;
 use wakeline_amd::sdk::abi::*;
 use wakeline_gpu::launches::{self, Launch};
-use wakeline_gpu::{callers, errno, loader, os, spool};
+use wakeline_gpu::{callers, errno, os, spool};
 use wakeline_spool::plugin::{Function, OpenCall};
 use wakeline_spool::record::UNKNOWN;
 use wakeline_spool::{Channel, Family, Op, Ticks};
 
 const KINDS: [u32; 2] =
     [ROCPROFILER_CALLBACK_TRACING_HSA_CORE_API, ROCPROFILER_CALLBACK_TRACING_HSA_AMD_EXT_API];
-/// Enough to get past our own frames and the SDK's.
-const FRAMES: usize = 16;
 
 /// By kind and operation.
 static FUNCTIONS: OnceLock<BTreeMap<(u32, u32), Function>> = OnceLock::new();
-static HIP_CODE: Mutex<Vec<Range<usize>>> = Mutex::new(Vec::new());
 
 thread_local!(static CALL: Cell<OpenCall> = const { Cell::new(OpenCall::UNRECORDED) });
 
@@ -43,26 +39,10 @@ pub fn follow(sdk: &Sdk, context: u64) -> Result<(), String> {
     Ok(())
 }
 
-pub fn find_hip() {
-    let mut code = Vec::new();
-    loader::for_each_object(|object| {
-        if object.path.file_name().is_some_and(|name| name.to_string_lossy().starts_with("libamdhip64")) {
-            let end = object.segments.iter().map(|segment| segment.p_vaddr + segment.p_memsz).max();
-            code.push(object.base..object.base + end.unwrap_or(0) as usize);
-        }
-    });
-    *crate::lock(&HIP_CODE) = code;
-}
-
 /// HIP also calls HSA from its own threads, and from functions that we do not follow.
-fn is_called_by_hip() -> bool {
-    if crate::lock(&HIP_CODE).is_empty() {
-        return false;
-    }
-    let mut frames = [ptr::null_mut(); FRAMES];
-    // SAFETY: the array comes with its length.
-    unsafe { libc::backtrace(frames.as_mut_ptr(), FRAMES as i32) };
-    crate::lock(&HIP_CODE).iter().any(|code| frames.iter().any(|frame| code.contains(&frame.addr())))
+fn is_the_programs() -> bool {
+    // An address of ours makes it look further up the stack.
+    origin::of(on_call as *const () as usize) == Origin::Program
 }
 
 unsafe extern "C" fn on_call(event: rocprofiler_callback_tracing_record_t, _: *mut u64, _: usize) {
@@ -79,7 +59,7 @@ unsafe extern "C" fn on_call(event: rocprofiler_callback_tracing_record_t, _: *m
             }
             (recorder.leave)(&CALL.get(), UNKNOWN);
         }
-    } else if OPEN.get().is_none() && !hip::is_inside() && !is_called_by_hip() {
+    } else if OPEN.get().is_none() && !hip::is_inside() && is_the_programs() {
         let call =
             callers::enter(recorder, function, if function.op == Op::Other { UNKNOWN } else { correlation });
         if function.op == Op::Launch {

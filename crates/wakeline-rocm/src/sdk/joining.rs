@@ -4,8 +4,9 @@
 //! SDK if there is a tool, and aborts if there is then no SDK. So we never look like a tool. The preloaded library
 //! calls us around each offer, and we load and check the SDK ourselves before we ask for the tables.
 
+use super::flusher;
 use super::variables::{self, Saved};
-use super::{flusher, hsa_calls};
+use crate::hsa::origin;
 use std::cell::RefCell;
 use std::env;
 use std::ffi::{CStr, CString, OsStr, c_char};
@@ -73,7 +74,7 @@ unsafe extern "C" fn wakeline_internal_offer_begins(table: *const c_char, regist
             variables::set(NAMED_SDK, &sdk.path);
             if is_runtime && crate::connect() {
                 HAS_HSA.fetch_or(table == b"hsa", SeqCst);
-                hsa_calls::find_hip();
+                origin::find_runtimes();
                 flusher::start(sdk);
             }
         }

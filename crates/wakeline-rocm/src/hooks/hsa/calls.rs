@@ -1,10 +1,10 @@
 //! What happens around each call to HSA.
 
-use super::origin::{self, Origin};
 use super::table::{self, Arguments, is_success};
 use super::{copies, flight, inventory, queues};
 use crate::hooks::{attach_to_hip, next_correlation};
 use crate::hsa::catalogue;
+use crate::hsa::origin::{self, Origin};
 use wakeline_gpu::launches::{self, Launch};
 use wakeline_gpu::{callers, errno, memory, os, spool};
 use wakeline_spool::plugin::{Function, OpenCall, Recorder};

@@ -12,7 +12,6 @@ mod copies;
 mod flight;
 mod inventory;
 mod names;
-mod origin;
 mod queues;
 mod table;
 
@@ -21,7 +20,7 @@ use wakeline_gpu::errno;
 
 /// `root` must be HSA's own, as it starts.
 pub unsafe fn attach(root: &HsaApiTable) -> Result<(), String> {
-    origin::find_runtimes();
+    crate::hsa::origin::find_runtimes();
     // SAFETY: the caller's promise.
     unsafe { table::patch(root) }?;
     inventory::learn_pools();
