@@ -17,7 +17,7 @@ def c_type(rust):
 
 
 def layout_checks(path, revisions=lambda name: [name]):
-    """Ours may end before theirs, and skip parts with `_` fields. `revisions` gives those that one stands for."""
+    """Ours may end early, and skip parts with `_` fields. `revisions` gives those that one stands for."""
     rust = path.read_text()
     constants = re.findall(r"pub const (\w+): u\d+ = (\d+);", rust)
     structures = re.findall(r"#\[repr\(C\)\]\npub struct (\w+) \{(.*?)\}", rust, re.S)

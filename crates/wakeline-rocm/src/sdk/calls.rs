@@ -72,8 +72,8 @@ unsafe extern "C" fn on_call(event: rocprofiler_callback_tracing_record_t, _: *m
         // The SDK numbers the directions as HIP does, plus one.
         let direction = match ["HtoH", "HtoD", "DtoH", "DtoD"].iter().position(|part| name.contains(part)) {
             Some(place) => place as u32 + 1,
-            // SAFETY: see `COPIES_WITH_KIND`.
             None if COPIES_WITH_KIND.contains(&name) => {
+                // SAFETY: see `COPIES_WITH_KIND`.
                 unsafe { words.add(4).cast::<u32>().read() }.wrapping_add(1)
             }
             None => 0,
