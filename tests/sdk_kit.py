@@ -1,4 +1,4 @@
-"""An installation of ROCm 7 made of doubles: rocprofiler-sdk, rocprofiler-register, and an HSA and a HIP that use them."""
+"""A ROCm 7 made of doubles: rocprofiler-sdk, rocprofiler-register, and an HSA and a HIP that use them."""
 
 import os
 
@@ -14,7 +14,9 @@ class Installation:
         self.lib.mkdir()
         self.sdk = self.library("librocprofiler-sdk.so.1", SDK_SOURCES, "-Wl,-Bsymbolic")
         self.register = self.library("librocprofiler-register.so.0", ["sdk_double_register.c"])
-        self.hsa = self.library("libhsa-runtime64.so.1", ["sdk_double_hsa.c"], self.register)
+        # The real HSA's functions jump to the SDK's wrappers, and leave no frame of their own.
+        self.hsa = self.library("librocprofiler-hsa.so", ["sdk_double_hsa.c"], self.register)
+        (self.lib / "libhsa-runtime64.so.1").symlink_to(self.hsa)
         self.hip = self.library("libamdhip64.so.7", ["sdk_double_hip.c"], self.hsa, self.register)
         (self.lib / "libamdhip64.so").symlink_to(self.hip)
         (self.lib / "libhiprtc.so").symlink_to(self.hip)

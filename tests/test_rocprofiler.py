@@ -149,7 +149,7 @@ def test_a_killed_program_keeps_its_kernels(play):
 
 @pytest.mark.parametrize("has_started", [False, True])
 def test_forks(rocm, tmp_path, has_started):
-    """A child of a process that has only loaded HIP can use the GPU. Any other must not repeat its parent's rows."""
+    """A child can use the GPU if HIP was only loaded. Otherwise it must not repeat its parent's rows."""
     script = f"""if True:
         import ctypes, os, warnings
         warnings.simplefilter("ignore")
