@@ -10,7 +10,7 @@ use core::mem::transmute;
 use wakeline_spool::Channel;
 
 pub static LIBRARY: Library = Library {
-    channel: Channel::Gpu,
+    channel: Some(Channel::Gpu),
     probe: "rocprofiler_register_library_api_table",
     accept: from_outside,
     hooks_lookups: true,
