@@ -261,7 +261,7 @@ def test_with_no_gpu_the_job_runs(tmp_path, settings):
 def test_a_bad_name_stops_the_run(rocm, host, tmp_path, name, words):
     flag = "--counters" if ":" in name else "--gpu-counters"
     result = wakeline("run", flag, name, "--", "touch", "ran", cwd=tmp_path, env=rocm.environment(**host))
-    assert_refused(result, words)
+    assert_refused(result, words, status=125)
     assert not (tmp_path / "ran").exists()
 
 

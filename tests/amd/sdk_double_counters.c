@@ -58,7 +58,7 @@ static int gpu_of(rocprofiler_agent_id_t id) {
     return agent && agent->type == ROCPROFILER_AGENT_TYPE_GPU ? agent->logical_node_type_id : -1;
 }
 
-// As in ROCm 7.1, a listed id has its agent in the upper half, and one from a record need not.
+// As in some releases, a listed id has its agent in the upper half, and one from a record need not.
 static struct counter *counter_of(rocprofiler_counter_id_t id) { return (uint32_t)id.handle < counter_count ? &counters[(uint32_t)id.handle] : NULL; }
 static struct config *config_of(config_id id) { return id.handle < COUNT(configs) && configs[id.handle].is_alive ? &configs[id.handle] : NULL; }
 
@@ -94,6 +94,7 @@ status rocprofiler_iterate_counter_dimensions(rocprofiler_counter_id_t id, statu
     struct counter *counter = counter_of(id);
     REQUIRE(double_has_hsa, HSA_NOT_LOADED);
     REQUIRE(counter, COUNTER_NOT_FOUND);
+    REQUIRE(id.handle >> 32, AGENT_NOT_FOUND);
     rocprofiler_counter_record_dimension_info_t both[] = {{"DIMENSION_INSTANCE", counter->instances, INSTANCE}, {"DIMENSION_XCC", counter->xccs, XCC}};
     return callback(id, both, counter->xccs > 1 ? 2 : 1, data);
 }

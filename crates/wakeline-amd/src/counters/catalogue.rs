@@ -115,7 +115,8 @@ impl Catalogue {
             Name::Accumulated { resolution, .. } => self.define_accumulated(counter, resolution)?,
             _ => counter.id,
         };
-        let dimensions = self.dimensions(id)?;
+        // Some releases cannot give those of a new metric, and accumulating changes none.
+        let dimensions = self.dimensions(counter.id)?;
         let sum_at = match name {
             Name::Papi { places, .. } => {
                 let place = |(key, index)| check_place(&counter.name, &dimensions, key, index);

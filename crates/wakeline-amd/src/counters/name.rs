@@ -21,7 +21,7 @@ impl<'a> Name<'a> {
     pub fn parse(name: &'a str) -> Result<Self, Refusal> {
         if has_papi_form(name) {
             let hint = "write it as in rocp_sdk:::SQ_WAVES:DIMENSION_INSTANCE=0:device=1";
-            return parse_papi(name).map_err(|cause| Refusal::new(format!("in {name}: {cause}"), hint));
+            return parse_papi(name).map_err(|cause| Refusal::new(format!("cannot read \"{name}\": {cause}"), hint));
         }
         let arguments =
             name.strip_prefix("accumulate(").and_then(|rest| rest.strip_suffix(')')?.split_once(','));

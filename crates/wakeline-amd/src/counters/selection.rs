@@ -161,7 +161,7 @@ impl Selection {
         ((functions.counter_of)(instance, &mut id) == 0).then_some(())?;
         // Some releases keep the agent in the upper half, and not in every copy of the id.
         let source = self.sources.iter().find(|source| source.id as u32 == id as u32)?;
-        let number = source.dimensions.iter().try_fold(0, |number, dimension| {
+        let number = source.dimensions.iter().filter(|one| one.size > 1).try_fold(0, |number, dimension| {
             let (size, mut index) = (dimension.size as usize, usize::MAX);
             ((functions.position_of)(instance, dimension.id, &mut index) == 0 && index < size)
                 .then(|| number * size + index)

@@ -87,7 +87,7 @@ impl Request {
         names.retain(|name| {
             let cause = match () {
                 _ if metrics.is_only_in_file(name) => {
-                    Some("it is an AMD GPU's counter, and none is being counted".into())
+                    Some("it is an AMD GPU's counter, and rocprofiler-sdk shows no GPU here that has it".into())
                 }
                 _ if !is_telemetry(name) => return true,
                 _ if !is_enabled(settings, Channel::Telemetry) => Some("telemetry is disabled".into()),
