@@ -3,4 +3,5 @@
 pub mod cupti;
 pub mod hip;
 pub mod nccl;
+pub mod rocprofiler;
 pub mod roctx;
