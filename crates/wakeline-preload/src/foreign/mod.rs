@@ -13,7 +13,7 @@ pub use binding::{BINDINGS, Binding};
 
 use crate::arch::{REGISTER_ARGUMENTS, STACK_ARGUMENTS, stack_arguments};
 use crate::elf::Object;
-use crate::gpu::{cupti, hip, nccl, roctx};
+use crate::gpu::{cupti, hip, nccl, rocprofiler, roctx};
 use crate::runtimes::is_enabled;
 use crate::runtimes::openmp::{gomp, ompt};
 use crate::thread::{self, Thread};
@@ -28,7 +28,7 @@ static LIBRARIES: &[&Library] = &[
     &nccl::LIBRARY,
     &cupti::LIBRARY,
     &hip::LIBRARY,
-    &crate::gpu::rocprofiler::LIBRARY,
+    &rocprofiler::LIBRARY,
     &roctx::LIBRARY,
     &roctx::ROCTRACER,
 ];
