@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 import pytest
-from amd_kit import INCLUDE_FLAGS, SOURCES, Machine, needs_rocm, write_topology
+from amd_kit import INCLUDE_FLAGS, ROCM, SOURCES, Machine, needs_rocm, write_topology
 from harness import ROOT, assert_refused, record, run, wakeline
 from layouts import holds, layout_checks
 from sdk_kit import Installation
@@ -272,3 +272,8 @@ def test_list_and_doctor_try_the_counters(rocm, host):
     for fault in ("none", "only-warns"):
         report = wakeline("doctor", env=rocm.environment(**host, SDK_DOUBLE_FAULTS=fault)).stdout
         assert "GPU counters" in report and ("--cap-add PERFMON" in report) == (fault == "only-warns")
+
+
+def test_amds_real_runtime_without_the_sdk_is_diagnosed(tmp_path):
+    trace = Machine(tmp_path).record(tmp_path, "true", settings="--gpu-counters SQ_WAVES", ROCM_PATH=ROCM)
+    assert "rocprofiler-sdk is not found" in said(trace) and not rows(trace, "*")
