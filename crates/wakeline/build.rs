@@ -26,6 +26,14 @@ fn main() {
         println!("cargo::rerun-if-changed={}", crates.join(name).display());
     }
 
+    // Clippy makes no executable, so it can do without them.
+    println!("cargo::rerun-if-env-changed=CLIPPY_ARGS");
+    if env::var_os("CLIPPY_ARGS").is_some() {
+        return ["PRELOAD", "CUDA", "ROCM"]
+            .iter()
+            .for_each(|name| println!("cargo::rustc-env={name}_LIBRARY=/dev/null"));
+    }
+
     let build = |name: &str, crate_type: &str| {
         run(Command::new(env::var_os("CARGO").expect("cargo sets CARGO"))
             .args([
