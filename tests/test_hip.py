@@ -120,7 +120,7 @@ def test_every_call_can_be_recorded(play):
     trace = play("prepare launch:1 sync", settings="--gpu-api all")
     names = [name for (name,) in trace.sql("select name from calls where api = 'hip' order by start_ns")]
     assert names == [
-        *["hipSetDevice", "hipModuleLoad", "hipModuleGetFunction", "hipMalloc", "hipStreamCreate"],
+        *["hipSetDevice", "hipModuleLoad", "hipModuleGetFunction", "hipMalloc", "hipStreamCreateWithFlags"],
         *[LAUNCH, "hipStreamSynchronize"],
     ]
 
@@ -183,6 +183,39 @@ def test_the_programs_own_tracer_has_the_hook_while_it_wants_it(play, before, re
     trace = play(f"{before} launch:2 sync sleep:300 unprofile launch:4 sync")
     assert kernels(trace) == recorded
     assert "own profiler" in trace.value("select message from diagnostics where severity = 'loss'")
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        "launch:3 profile sync capture launch:1 sleep:400 end-capture unprofile launch:5",
+        "profile capture unprofile launch:2 sleep:400 end-capture launch:5",
+        "profile prepare unprofile launch:5",
+    ],
+)
+def test_what_was_missed_meanwhile_does_no_harm(play, steps):
+    assert kernels(play(f"prepare {steps}")) >= 5
+
+
+def test_work_of_a_late_exit_handler_is_waited_for(play):
+    assert kernels(play("late prepare launch:1 sync")) == 6
+
+
+def test_copies_of_pinned_memory_and_fills_without_a_known_stream(play):
+    trace = play("prepare pinned sync fill-3d")
+    assert trace.sql("select kind, bytes from gpu order by start_ns") == [("copy", 1 << 20), ("fill", 256)]
+
+
+def test_streams_are_not_made_to_wait_for_each_other(play):
+    trace = play("prepare beside-null", STAND_IN_KERNEL_US=100_000)
+    starts = [start for (start,) in trace.sql("select start_ns from gpu order by correlation")]
+    assert len(starts) == 12 and starts[-1] < starts[-2]
+
+
+def test_memory_after_a_failed_choice_of_device_and_a_reset(play):
+    trace = play("prepare set:7 malloc:4096 reset prepare")
+    levels = trace.sql("select value from counters where name = 'gpu.memory_allocated' order by time_ns")
+    assert [level for (level,) in levels] == [1 << 20, (1 << 20) + 4096, 0, 1 << 20]
 
 
 def test_other_tools_of_hsa_stay(machine, tmp_path):

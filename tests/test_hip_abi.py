@@ -19,6 +19,7 @@ LETTERS = {
     "2": ("size_t", "count"),
     "4": ("size_t", "count"),
     "d": ("int", "device"),
+    "f": ("int", "flags"),
     "M": ("size_t", "sharedMem"),
     "m": ("int", "sharedMem"),
     "g": ("dim3", "numBlocks|gridDim"),

@@ -87,7 +87,16 @@ def test_devices_have_the_hosts_numbers(play):
 def test_every_call_can_be_recorded(play):
     trace = play("prepare launch:1", settings="--gpu-api all")
     assert trace.sql("select list(name order by start_ns) from calls where api in ('hip', 'hsa')") == [
-        (["hipSetDevice", "hipModuleLoad", "hipModuleGetFunction", "hipMalloc", "hipStreamCreate", LAUNCH],)
+        (
+            [
+                "hipSetDevice",
+                "hipModuleLoad",
+                "hipModuleGetFunction",
+                "hipMalloc",
+                "hipStreamCreateWithFlags",
+                LAUNCH,
+            ],
+        )
     ]
 
 

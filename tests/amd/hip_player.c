@@ -14,6 +14,10 @@
 #include <wakeline.h>
 
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+// The double of rocprofiler-sdk has a HIP without these.
+#pragma weak hipHostMalloc
+#pragma weak hipMemset3DAsync
+#pragma weak hipDeviceReset
 #define CHECK(call) do { int status = (call); if (status) fprintf(stderr, "%s: %d\n", #call, status), exit(1); } while (0)
 
 int hiprtcCreateProgram(void **program, const char *source, const char *name, int, const char **, const char **);
@@ -48,7 +52,7 @@ static void prepare(int device) {
     CHECK(hipModuleLoad(&module, cache));
     CHECK(hipModuleGetFunction(&kernel, module, "_Z3addPi"));
     CHECK(hipMalloc((void **)&on_device, sizeof on_host));
-    CHECK(hipStreamCreate(&stream));
+    CHECK(hipStreamCreateWithFlags(&stream, hipStreamNonBlocking));
 }
 
 static void launch(hipStream_t stream, int times) {
@@ -95,6 +99,26 @@ static void set_tracer(void *tracer) {
     ((void (*)(void *))dlsym(dlopen("libamdhip64.so.6", RTLD_LAZY), "hipRegisterTracerCallback"))(tracer);
 }
 
+static void launch_late(void) { launch(stream, 5); }
+
+static void copy_pinned(void) {
+    void *pinned;
+    CHECK(hipHostMalloc(&pinned, sizeof on_host, 0));
+    CHECK(hipMemcpyAsync(on_device, pinned, sizeof on_host, hipMemcpyHostToDevice, stream));
+}
+
+// The null stream has work that it owes, beside a stream that would then wait for another's long kernel.
+static void launch_beside_null(void) {
+    hipStream_t quick;
+    CHECK(hipStreamCreate(&quick));
+    launch(NULL, 1);
+    launch(hipStreamPerThread, 10);
+    usleep(250000);
+    launch(quick, 1);
+    CHECK(hipStreamSynchronize(quick));
+    CHECK(hipStreamSynchronize(hipStreamPerThread));
+}
+
 int main(int count, char **steps) {
     for (char *argument; (argument = *++steps);) {
         char *verb = strsep(&argument, ":");
@@ -114,6 +138,16 @@ int main(int count, char **steps) {
         else if (IS("too-much")) assert(hipMalloc(&(void *){0}, 1ul << 50) != hipSuccess);
         else if (IS("threads")) run_threads();
         else if (IS("graph")) run_graph();
+        else if (IS("capture")) CHECK(hipStreamBeginCapture(stream, hipStreamCaptureModeGlobal));
+        else if (IS("end-capture")) CHECK(hipStreamEndCapture(stream, &(hipGraph_t){0}));
+        else if (IS("late")) atexit(launch_late);
+        else if (IS("pinned")) copy_pinned();
+        else if (IS("beside-null")) launch_beside_null();
+        else if (IS("fill-3d"))
+            CHECK(hipMemset3DAsync((hipPitchedPtr){on_device, 64, 64, 2}, 0, (hipExtent){64, 2, 2}, stream));
+        else if (IS("set")) hipSetDevice(number);
+        else if (IS("malloc")) CHECK(hipMalloc(&(void *){0}, number));
+        else if (IS("reset")) CHECK(hipDeviceReset());
         else if (IS("start")) wakeline_start();
         else if (IS("stop")) wakeline_stop();
         else if (IS("profile")) set_tracer(their_tracer);

@@ -71,6 +71,9 @@ impl Work<'_> {
         let [start, end] = [start, end].map(|time| MonotonicNs(time.saturating_sub(suspended_ns)));
         let (tid, launched) = launch.map_or((0, Ticks(0)), |launch| (launch.tid, launch.began));
         let &Self { kind, device, queue: stream, correlation, bytes, .. } = self;
+        // HIP reports none for a copy that it makes with a kernel.
+        let named = details.and_then(|details| details.bytes).map_or(UNKNOWN, |bytes| bytes as i64);
+        let bytes = if bytes == 0 { named } else { bytes };
         let correlation = if correlation == 0 { UNKNOWN } else { correlation };
         let work = Gpu { kind, tid, start, end, device, stream, correlation, bytes, launched, observed };
         let mut text = Vec::with_capacity(256);

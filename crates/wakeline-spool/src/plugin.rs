@@ -14,6 +14,9 @@ pub type FindRecorder = extern "C" fn() -> Option<&'static Recorder>;
 /// The name of a thread that runs only because the process is recorded. Its calls and waits are left out.
 pub const TOOL_THREAD: &CStr = c"wakeline-tool";
 
+/// The domain in which our callback for HIP's hook is told that another tracer is about to take it.
+pub const HIP_HOOK_TAKEN: u32 = u32::MAX;
+
 /// The most return addresses that a call's site may have.
 pub const MAX_CALLERS: usize = 12;
 

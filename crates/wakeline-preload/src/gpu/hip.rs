@@ -3,8 +3,10 @@
 use crate::foreign::{Call, Library, StandIn, Then, from_outside};
 use crate::hooks::is_tool_code;
 use crate::thread::Thread;
+use core::mem::transmute;
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
+use wakeline_spool::plugin::HIP_HOOK_TAKEN;
 use wakeline_spool::{Channel, Trouble};
 
 pub static LIBRARY: Library = Library {
@@ -23,6 +25,8 @@ fn choose_tracer(thread: &Thread, call: &mut Call) -> Then {
         if callback != 0 && is_tool_code(callback) { &OURS } else { &THEIRS }.swap(callback, Relaxed);
     let (ours, theirs) = (OURS.load(Relaxed), THEIRS.load(Relaxed));
     if before == 0 && ours != 0 && theirs != 0 {
+        // SAFETY: that is the type of HIP's callback, and our library is never unloaded.
+        unsafe { transmute::<usize, extern "C" fn(u32, u32, usize) -> i32>(ours)(HIP_HOOK_TAKEN, 0, 0) };
         thread.notice(
             Trouble::GpuRecordsLost,
             b"The program's own profiler has taken HIP's one hook for tracers",

@@ -8,7 +8,7 @@ use wakeline_spool::Op;
 ///
 /// | Eight bytes | Four | Twelve |
 /// |---|---|---|
-/// | `h` handle or address, `s` stream, `n` bytes, `2` and `4` count of such units | `d` device | `g` grid in blocks |
+/// | `h` handle or address, `s` stream, `n` bytes, `2` and `4` count of such units | `d` device, `f` flags | `g` grid in blocks |
 /// | `M` shared memory, `o` place for the answer, `*` other such pointer, `.` any other | `m` shared memory, `i` any other | `t` grid in threads, `b` block |
 const SIGNATURES: &[(&str, &str)] = &[
     ("hipLaunchKernel hipExtLaunchKernel", ".gb*Ms"),
@@ -25,21 +25,22 @@ const SIGNATURES: &[(&str, &str)] = &[
     ("hipMemcpy2DAsync", "......is"),
     ("hipMemset hipMemsetD8", ".in"),
     ("hipMemsetAsync hipMemsetD8Async", ".ins"),
+    ("hipMemset2DAsync", "..i..s"),
     ("hipMemsetD16", ".i2"),
     ("hipMemsetD16Async", ".i2s"),
     ("hipMemsetD32", ".i4"),
     ("hipMemsetD32Async", ".i4s"),
     ("hipMemPrefetchAsync", ".nis"),
-    ("hipMalloc hipMallocAsync hipMallocFromPoolAsync hipMallocManaged hipExtMallocWithFlags", "on"),
+    ("hipMalloc hipMallocManaged hipExtMallocWithFlags", "on"),
+    ("hipMallocAsync", "ons"),
+    ("hipMallocFromPoolAsync", "on.s"),
     ("hipHostMalloc hipHostAlloc hipMallocHost", "on"),
     ("hipMemMap hipMemUnmap hipHostRegister", "hn"),
     ("hipFree hipFreeAsync hipEventSynchronize", "h"),
     ("hipEventRecord hipEventRecordWithFlags", "hs"),
     ("hipSetDevice", "d"),
-    (
-        "hipStreamCreate hipStreamCreateWithFlags hipStreamCreateWithPriority hipExtStreamCreateWithCUMask",
-        "o",
-    ),
+    ("hipStreamCreate hipExtStreamCreateWithCUMask", "o"),
+    ("hipStreamCreateWithFlags hipStreamCreateWithPriority", "of"),
     ("hipStreamSynchronize hipStreamDestroy hipStreamEndCapture", "s"),
     ("hipStreamBeginCapture hipStreamBeginCaptureToGraph", "s"),
 ];
@@ -65,6 +66,7 @@ pub struct Arguments {
     pub stream: Option<u64>,
     /// An event, an address, a device, or the place for the call's answer.
     pub handle: u64,
+    pub flags: u32,
     pub bytes: Option<u64>,
     pub shape: Option<Shape>,
 }
@@ -76,7 +78,7 @@ impl Arguments {
         let (mut grid, mut block, mut shared_memory, mut is_in_threads) = (None, [1; 3], 0, false);
         for &letter in api.signature {
             let (words, alignment) = match letter {
-                b'd' | b'm' | b'i' => (1, 1),
+                b'd' | b'f' | b'm' | b'i' => (1, 1),
                 b'g' | b't' | b'b' => (3, 1),
                 b'o' | b'*' if layout == Layout::WithCopies => (4, 2),
                 _ => (2, 2),
@@ -89,6 +91,7 @@ impl Arguments {
                 match letter {
                     b'h' | b'o' => found.handle = wide(),
                     b'd' => found.handle = field.read().into(),
+                    b'f' => found.flags = field.read(),
                     b's' => found.stream = Some(wide()),
                     b'n' => found.bytes = Some(wide()),
                     b'2' | b'4' => found.bytes = Some(wide().wrapping_mul((letter - b'0').into())),

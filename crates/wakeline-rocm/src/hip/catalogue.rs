@@ -97,6 +97,14 @@ impl Api {
         self.effect == Some(Effect::Allocates)
     }
 
+    pub fn creates_stream(&self) -> bool {
+        self.effect == Some(Effect::CreatesStream)
+    }
+
+    pub fn resets(&self) -> bool {
+        self.effect == Some(Effect::Resets)
+    }
+
     /// Whether it gives up the device memory at its handle.
     pub fn frees(&self) -> bool {
         self.effect == Some(Effect::Frees)

@@ -9,12 +9,19 @@ pub use catalogue::Api;
 
 use catalogue::Effect;
 use std::cell::Cell;
+use std::collections::BTreeMap;
+use std::sync::Mutex;
 use wakeline_gpu::launches::{self, Launch};
 use wakeline_gpu::syncs::Backlog;
 use wakeline_gpu::{callers, os, spool};
 use wakeline_spool::plugin::OpenCall;
 use wakeline_spool::record::UNKNOWN;
 use wakeline_spool::{Channel, Op, Ticks};
+
+const STREAM_NON_BLOCKING: u32 = 1;
+
+/// The bytes of each allocation, for the row of its free.
+static SIZES: Mutex<BTreeMap<u64, u64>> = Mutex::new(BTreeMap::new());
 
 #[derive(Clone, Copy)]
 struct Open {
@@ -49,6 +56,13 @@ pub fn current_device() -> u32 {
     DEVICE.get()
 }
 
+/// `ask` may call HIP.
+pub fn correct_device(ask: impl FnOnce() -> Option<u32>) {
+    let was_ours = IS_OURS.replace(true);
+    ask().into_iter().for_each(|ordinal| DEVICE.set(ordinal));
+    IS_OURS.set(was_ours);
+}
+
 /// Must be followed by [`leave`], and not be called while [`is_inside`].
 pub fn enter(api: &'static Api, correlation: i64, arguments: Arguments) {
     let Some(recorder) = crate::recorder() else { return };
@@ -66,16 +80,18 @@ pub fn enter(api: &'static Api, correlation: i64, arguments: Arguments) {
         (Some(Effect::WaitsForEvent), _) => open.waits_for = launches::lock().syncs.event(arguments.handle),
         (Some(Effect::BeginsCapture), Some(stream)) => streams::change().capture_begins(stream),
         (Some(Effect::DestroysStream), Some(stream)) => streams::change().destroy(stream),
+        (Some(Effect::Frees), _) => open.arguments.bytes = crate::lock(&SIZES).remove(&arguments.handle),
         (Some(Effect::Resets), _) => streams::change().reset(DEVICE.get()),
         _ => {}
     }
     if op == Op::Launch {
-        open.is_captured = !streams::lock().launch(correlation, &arguments);
+        // If the call found no room, its work must still be recorded or counted as lost.
+        let is_wanted = call.place != 0 || (recorder.records)(Channel::Gpu);
+        open.is_captured = !streams::lock().launch(correlation, &arguments, is_wanted);
         launches::lock().remember(Launch {
             correlation,
             tid: os::tid(),
-            // If the call found no room, its work must still be recorded or counted as lost.
-            is_wanted: call.place != 0 || (recorder.records)(Channel::Gpu),
+            is_wanted,
             began,
             returned: Ticks(0),
             is_blocking: false,
@@ -103,8 +119,14 @@ pub fn leave(has_failed: bool) {
             launches::lock().syncs.set_event(arguments.handle, backlog);
         }
         Some(Effect::SetsDevice) => DEVICE.set(arguments.handle as u32),
-        // SAFETY: the call has just written its answer there.
-        Some(Effect::CreatesStream) => streams::lock().create(unsafe { arguments.answer() }),
+        Some(Effect::CreatesStream) => {
+            // SAFETY: the call has just written its answer there.
+            streams::lock().create(unsafe { arguments.answer() }, arguments.flags & STREAM_NON_BLOCKING == 0)
+        }
+        // SAFETY: as above.
+        Some(Effect::Allocates) => {
+            crate::lock(&SIZES).extend(Some(unsafe { arguments.answer() }).zip(arguments.bytes))
+        }
         _ => {}
     }
     if api.effect == Some(if has_failed { Effect::BeginsCapture } else { Effect::EndsCapture }) {

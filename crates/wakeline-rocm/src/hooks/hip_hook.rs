@@ -2,7 +2,7 @@
 
 use super::abi::*;
 use super::{agents, prompter};
-use crate::hip::{self, Api, Arguments, Layout};
+use crate::hip::{self, Api, Arguments, Layout, streams};
 use crate::work::{TO_HOST, Work};
 use std::ffi::{CStr, c_char, c_void};
 use std::mem::transmute;
@@ -12,8 +12,9 @@ use std::sync::OnceLock;
 use wakeline_gpu::loader::{self, Library};
 use wakeline_gpu::memory::{self, Block};
 use wakeline_gpu::{errno, spool};
-use wakeline_spool::GpuKind;
+use wakeline_spool::plugin::HIP_HOOK_TAKEN;
 use wakeline_spool::record::UNKNOWN;
+use wakeline_spool::{GpuKind, Op};
 
 /// The hook is internal, so a later version may lay its data out otherwise.
 const KNOWN_VERSIONS: [&str; 2] = ["libamdhip64.so.7", "libamdhip64.so.6"];
@@ -35,6 +36,14 @@ struct Call {
 
 /// The functions that we follow, by id.
 static APIS: OnceLock<Vec<Option<Box<Api>>>> = OnceLock::new();
+
+wakeline_gpu::functions! {
+    struct Devices {
+        safe current = hipGetDevice(&mut u32);
+    }
+}
+
+static GET_DEVICE: OnceLock<Option<Devices>> = OnceLock::new();
 
 /// Does nothing in a program without HIP.
 pub fn attach() -> Result<(), String> {
@@ -59,6 +68,7 @@ pub fn attach() -> Result<(), String> {
     let name_of = |id| unsafe { CStr::from_ptr(name_of(id)) }.to_str().ok();
     let choose = |id| Api::named(name_of(id)?, spool::request().records_every_call).map(Box::new);
     APIS.get_or_init(|| (0..ID_LIMIT).map(choose).collect());
+    GET_DEVICE.get_or_init(|| Devices::resolve(library).ok());
     register(on_event);
     prompter::start(library)
 }
@@ -96,8 +106,17 @@ unsafe extern "C" fn on_event(domain: u32, id: u32, data: *mut c_void) -> i32 {
             unsafe { data.cast::<activity_record_t>().as_ref().inspect(|record| on_work(id, record)) };
             TRACED
         }
+        HIP_HOOK_TAKEN => {
+            crate::recorder().inspect(|_| streams::change().forget());
+            IGNORED
+        }
         _ => IGNORED,
     }
+}
+
+/// What a reset of the device frees. The low numbers are HSA's.
+fn context_of(ordinal: u32) -> u64 {
+    1 << 32 | u64::from(ordinal)
 }
 
 unsafe fn arguments_of(api: &Api, call: *const Call) -> Arguments {
@@ -109,10 +128,22 @@ unsafe extern "C" fn on_entry(id: u32, call: *mut Call) {
     let _errno = errno::Preserved::new();
     let Some(api) = api(id) else { return };
     // SAFETY: HIP passes the call that `on_event` has prepared.
-    let (mut arguments, correlation) = unsafe { (arguments_of(api, call), (*call).data.correlation_id) };
+    let (arguments, correlation) = unsafe { (arguments_of(api, call), (*call).data.correlation_id) };
+    // We hear neither that `hipSetDevice` has failed, nor of calls while another tracer has the hook. The
+    // question clears the last error, as each of these calls is about to do.
+    if let Some(Some(devices)) =
+        GET_DEVICE.get().filter(|_| api.is_main || api.resets() || api.creates_stream())
+    {
+        let mut ordinal = 0;
+        hip::correct_device(|| ((devices.current)(&mut ordinal) == 0).then_some(ordinal));
+    }
     if api.frees() {
         // On entry, because another thread can be given the address before this call has returned.
-        arguments.bytes = memory::lock().freed(arguments.handle..arguments.handle.saturating_add(1));
+        memory::lock().freed(arguments.handle..arguments.handle.saturating_add(1));
+    } else if api.resets() {
+        memory::lock().context_ends(context_of(hip::current_device()));
+    } else if api.function.op == Op::Launch {
+        prompter::note_launch();
     }
     hip::enter(api, correlation as i64, arguments);
 }
@@ -123,11 +154,13 @@ unsafe extern "C" fn on_exit(id: u32, call: *mut Call) {
     let mut has_failed = false;
     if let Some(api) = api(id).filter(|api| api.allocates()) {
         // SAFETY: as on entry, and an allocation has an answer.
-        let (address, bytes) = unsafe { (arguments_of(api, call).answer(), arguments_of(api, call).bytes) };
+        let (address, Arguments { bytes, stream, .. }) =
+            unsafe { (arguments_of(api, call).answer(), arguments_of(api, call)) };
         has_failed = address == 0;
-        let device = agents::number_of_ordinal(hip::current_device()).filter(|_| !has_failed);
-        if let Some((device, bytes)) = device.zip(bytes) {
-            memory::lock().allocated(address, Block { device, context: 0, bytes });
+        let ordinal =
+            stream.and_then(|stream| streams::lock().ordinal_of(stream)).unwrap_or_else(hip::current_device);
+        if let Some((device, bytes)) = agents::number_of_ordinal(ordinal).zip(bytes).filter(|_| !has_failed) {
+            memory::lock().allocated(address, Block { device, context: context_of(ordinal), bytes });
         }
     }
     hip::leave(has_failed);

@@ -22,7 +22,7 @@ pub unsafe fn attach(table: *mut HsaApiTable) {
     FIRST.call_once(|| {
         spool::notice(Trouble::RocmPath, UNKNOWN, "AMD's runtimes are recorded through their own hooks");
         let request = spool::request();
-        let cause = "rocprofiler-sdk 1.x, which this program's ROCm lacks";
+        let cause = "rocprofiler-sdk 1.x, which this process is not using";
         if !request.kernel_counters.is_empty() {
             spool::notice(Trouble::GpuCountersUnavailable, UNKNOWN, &format!("AMD's counters need {cause}"));
         }

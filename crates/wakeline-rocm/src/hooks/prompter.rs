@@ -4,6 +4,8 @@
 use crate::hip;
 use crate::hip::streams::{self, Stream};
 use std::collections::BTreeMap;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::sync::{Condvar, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 use std::{process, thread};
@@ -25,39 +27,52 @@ wakeline_gpu::functions! {
     struct Hip {
         safe set_device = hipSetDevice(u32);
         safe query_stream = hipStreamQuery(u64);
+        safe is_capturing = hipStreamIsCapturing(u64, &mut u32);
         safe call_back = hipLaunchHostFunc(u64, extern "C" fn(usize), usize);
     }
 }
 
 #[derive(Clone, Copy, PartialEq)]
 enum Phase {
-    /// In the process of this pid.
-    Running(u32),
+    Running,
     Ending,
+    /// HIP may be taking itself apart, so it is left alone unless the program launches again.
     Over,
 }
 
-static PHASE: Mutex<Phase> = Mutex::new(Phase::Over);
+static PHASE: Mutex<Phase> = Mutex::new(Phase::Running);
 static PHASE_CHANGED: Condvar = Condvar::new();
+static OWNER_PID: AtomicU32 = AtomicU32::new(0);
+static NEEDS_EXIT_HANDLER: AtomicBool = AtomicBool::new(false);
 
 pub fn start(library: Library) -> Result<(), String> {
     let hip = Hip::resolve(library).map_err(|missing| format!("HIP lacks {missing}"))?;
-    let (_signals, running) = (os::block_signals(), Phase::Running(process::id()));
-    set_phase(running);
+    let _signals = os::block_signals();
     let work = move || {
         hip::disown_thread();
         let mut prompter = Prompter { hip, prompts: BTreeMap::new() };
-        while wait_while(running, PERIOD) == running {
+        while wait_while(Phase::Running, PERIOD) == Phase::Running {
             prompter.prompt(false);
             memory::lock().record_changes();
         }
-        prompter.finish();
-        set_phase(Phase::Over);
+        loop {
+            prompter.finish();
+            set_phase(Phase::Over);
+            wait_while(Phase::Over, Duration::MAX);
+        }
     };
     thread::Builder::new().spawn(work).map_err(|error| format!("Cannot start a thread: {error}"))?;
-    // SAFETY: this library is never unloaded.
-    unsafe { libc::atexit(on_exit) };
+    OWNER_PID.store(process::id(), Relaxed);
+    NEEDS_EXIT_HANDLER.store(true, Relaxed);
     Ok(())
+}
+
+/// One of the program's own exit handlers may launch after ours has run. Ours then runs again after that one.
+pub fn note_launch() {
+    if NEEDS_EXIT_HANDLER.load(Relaxed) && NEEDS_EXIT_HANDLER.swap(false, Relaxed) {
+        // SAFETY: this library is never unloaded.
+        unsafe { libc::atexit(on_exit) };
+    }
 }
 
 struct Prompter {
@@ -68,32 +83,36 @@ struct Prompter {
 
 impl Prompter {
     /// Says whether any stream is still at work.
-    fn prompt(&mut self, is_last: bool) -> bool {
-        extern "C" fn do_nothing(_: usize) {}
-        let _stillness = streams::hold_still();
-        // A question about a stream would end its capture.
-        let awaited = Some(streams::lock()).filter(|all| !all.is_capturing()).map(|all| all.awaited());
-        let (awaited, mut is_busy) = (awaited.unwrap_or_default(), false);
+    fn prompt(&mut self, is_ending: bool) -> bool {
+        let awaited = streams::lock().awaited();
         self.prompts.retain(|known, _| awaited.contains(known));
-        for &(stream, launch) in &awaited {
-            // One about the null stream makes that wait for the others, and so them for each other.
-            let has_company =
-                || awaited.iter().any(|(other, _)| other.ordinal == stream.ordinal && *other != stream);
-            if stream.is_null() && !is_last && has_company() || (self.hip.set_device)(stream.ordinal) != 0 {
-                continue;
-            }
-            let is_at_work = (self.hip.query_stream)(stream.handle) == HIP_ERROR_NOT_READY;
-            let prompts = self.prompts.entry((stream, launch)).or_default();
-            *prompts += 1;
-            match *prompts {
-                // A question is not enough if the last thing on the stream is an event.
-                2 => _ = (self.hip.call_back)(stream.handle, do_nothing, 0),
-                3.. if !is_at_work && !is_last => streams::lock().expect_no_work(stream, launch),
-                _ => {}
-            }
-            is_busy |= is_at_work;
+        awaited.into_iter().fold(false, |is_busy, last| self.ask_after(last, is_ending) | is_busy)
+    }
+
+    fn ask_after(&mut self, last @ (stream, launch): (Stream, i64), is_ending: bool) -> bool {
+        extern "C" fn do_nothing(_: usize) {}
+        let (hip, _stillness) = (&self.hip, streams::hold_still());
+        let handles = Some(streams::lock()).filter(|all| all.awaited().contains(&last));
+        let mut handles = handles.map(|all| all.to_ask(stream, is_ending)).unwrap_or_default();
+        if handles.is_empty() || (hip.set_device)(stream.ordinal) != 0 {
+            return false;
         }
-        is_busy
+        // A capture may have begun unseen.
+        handles.retain(|handle| {
+            let mut status = 0;
+            (hip.is_capturing)(*handle, &mut status) == 0 && status == 0
+        });
+        let busy =
+            handles.iter().filter(|handle| (hip.query_stream)(**handle) == HIP_ERROR_NOT_READY).count();
+        let prompts = self.prompts.entry(last).or_default();
+        *prompts += u32::from(!handles.is_empty());
+        match *prompts {
+            // A question is not enough if the last thing on the stream is an event.
+            2 => handles.iter().for_each(|handle| _ = (hip.call_back)(*handle, do_nothing, 0)),
+            3.. if busy == 0 && !is_ending => streams::lock().expect_no_work(stream, launch),
+            _ => {}
+        }
+        busy > 0
     }
 
     fn finish(&mut self) {
@@ -107,13 +126,23 @@ impl Prompter {
             }
             thread::sleep(Duration::from_millis(1));
         }
+        let mut streams = streams::lock();
+        for (stream, launch) in streams.awaited() {
+            if stream.is_per_thread() {
+                report_loss(
+                    "A per-thread stream still owed work at the exit, and only its thread can ask for that",
+                );
+            }
+            streams.expect_no_work(stream, launch);
+        }
     }
 }
 
 extern "C" fn on_exit() {
     let _errno = errno::Preserved::new();
     // By pid too, since not every way to fork runs the handlers.
-    if crate::recorder().is_some() && *crate::lock(&PHASE) == Phase::Running(process::id()) {
+    if crate::recorder().is_some() && OWNER_PID.load(Relaxed) == process::id() {
+        NEEDS_EXIT_HANDLER.store(true, Relaxed);
         set_phase(Phase::Ending);
         if wait_while(Phase::Ending, PATIENCE_WITH_HIP) != Phase::Over {
             report_loss("HIP did not give up its last records in time");

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::sync::OnceLock;
 use wakeline_amd::sdk::Sdk;
 use wakeline_amd::sdk::abi::*;
-use wakeline_gpu::{errno, memory, spool};
+use wakeline_gpu::{errno, spool};
 use wakeline_spool::Op;
 
 /// A call's payload is its size, its arguments and its result. Only the arguments grow between versions.
@@ -64,11 +64,9 @@ unsafe extern "C" fn on_call(event: rocprofiler_callback_tracing_record_t, _: *m
         return;
     }
     // SAFETY: the SDK has filled in the arguments of that function.
-    let mut arguments = unsafe { Arguments::read(api, words.add(1).cast(), Layout::Plain) };
+    let arguments = unsafe { Arguments::read(api, words.add(1).cast(), Layout::Plain) };
     let name = api.function.name;
-    if name == "hipFree" {
-        arguments.bytes = memory::lock().freed(arguments.handle..arguments.handle.saturating_add(1));
-    } else if let Some(bytes) = arguments.bytes.filter(|_| api.function.op == Op::Launch) {
+    if let Some(bytes) = arguments.bytes.filter(|_| api.function.op == Op::Launch) {
         // The SDK numbers the directions as HIP does, plus one.
         let direction = match ["HtoH", "HtoD", "DtoH", "DtoD"].iter().position(|part| name.contains(part)) {
             Some(place) => place as u32 + 1,
