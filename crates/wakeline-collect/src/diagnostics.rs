@@ -4,7 +4,7 @@ use wakeline_spool::Trouble;
 
 macro_rules! diagnostics {
     ($($variant:ident $code:literal $severity:ident $advice:literal)*) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
         pub enum Diagnostic { $($variant,)* }
 
         impl Diagnostic {
@@ -118,6 +118,8 @@ diagnostics! {
         "The gate moved between its readings. Use longer windows, a shorter --interval, or --region-counters."
     MetricMismatched "metric_mismatched" warning
         "The metric is NULL there."
+    RanksUnseen "ranks_unseen" warning
+        "Put Wakeline inside the launcher, as in `mpirun wakeline run -- app`, with the trace in a folder that all hosts share."
     NoLauncher "no_launcher" info
         "Start the job with `wakeline run` to get them."
 }

@@ -6,6 +6,8 @@ use crate::control::{gate_of, is_enabled, plan_of};
 use crate::counting::{Formulas, Request};
 use crate::diagnostics::Diagnostic;
 use crate::spool::{SpoolFile, SpoolFolder};
+use crate::step::meeting::Meeting;
+use crate::step::{Step, claim};
 use crate::{Libraries, trace_folder};
 use anyhow::{Context, Result, anyhow};
 use serde::{Deserialize, Serialize};
@@ -16,7 +18,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use wakeline_settings::{OutputName, Settings};
 use wakeline_spool::{Channel, SPOOL_VARIABLE, rank_from};
-use wakeline_trace::manifest::Manifest;
+use wakeline_trace::manifest::{HostState, Manifest};
 use wakeline_trace::tables::Origin;
 
 /// Variables that hold one library each, and what is not recorded if another tool has them.
@@ -44,8 +46,19 @@ pub struct Job {
     pub manifest: Manifest,
     pub has_launcher: bool,
     pub samples_gpus: bool,
-    /// Random, so that the `process` keys of different spools do not meet.
+    /// Keeps the `process` keys of different spools apart.
     pub first_process: u64,
+    /// If `wakeline run` stands inside a launcher. It is that of the run that made the spool.
+    pub membership: Option<Membership>,
+}
+
+/// A run's place among those of its step.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Membership {
+    pub step: Step,
+    pub meeting: PathBuf,
+    /// Those that had ended, and their collector too, before this run came to the host.
+    pub earlier_ranks: Vec<u32>,
 }
 
 impl Job {
@@ -75,11 +88,73 @@ pub struct Recording {
 
 impl Options {
     /// `command` is empty for a job without a launcher.
-    pub fn prepare(&self, command: &[OsString], libraries: &Libraries) -> Result<Recording> {
+    pub(crate) fn prepare(
+        &self,
+        command: &[OsString],
+        libraries: &Libraries<PathBuf>,
+        membership: Option<Membership>,
+    ) -> Result<Recording> {
         let request = Request::new(&self.settings, !command.is_empty())?;
-        let libraries = libraries.unpack()?;
         let folder = SpoolFolder::create(self.settings.spool_dir.as_deref())?;
-        self.prepare_in(folder.clone(), command, &libraries, request).inspect_err(|_| folder.remove())
+        self.prepare_in(folder.clone(), command, libraries, request, membership)
+            .inspect_err(|_| folder.remove())
+    }
+
+    /// `None` for a run that has its trace to itself.
+    pub(crate) fn membership(&self) -> Result<Option<Membership>> {
+        let Some(mut step) = Step::of_this_process() else { return Ok(None) };
+        let (host, name) = (crate::recovery::this_host(), self.settings.output.as_ref());
+        let output = name.map(expand_output_name).transpose()?;
+        if let Some(name) = name {
+            let other_rank = name.expand(&host, Some(step.rank ^ 1)).ok();
+            if other_rank != output || name.to_string().replace("%%", "").contains("%pid") {
+                return Ok(None);
+            }
+            if name.expand("", Some(step.rank)).ok() != output {
+                (step.size, step.nodes) = (None, Vec::new());
+            }
+        }
+        let meeting =
+            Meeting::path_of(&step.key, &host, output.as_deref(), self.settings.spool_dir.as_deref())?;
+        Ok(Some(Membership { step, meeting, earlier_ranks: Vec::new() }))
+    }
+
+    /// Those that load Wakeline.
+    fn own_variables(
+        &self,
+        folder: &SpoolFolder,
+        libraries: &Libraries<PathBuf>,
+    ) -> Vec<(OsString, OsString)> {
+        let mut variables: Vec<(OsString, OsString)> = vec![
+            ("LD_PRELOAD".into(), libraries.preload.clone().into()),
+            (OsStr::from_bytes(SPOOL_VARIABLE.to_bytes()).into(), folder.spool_path().into()),
+        ];
+        let free = self.injections().filter(|(name, _)| !names_other_tool(name));
+        variables.extend(free.map(|(name, _)| (name.into(), libraries.cuda.clone().into())));
+        variables.extend(self.follows_gpus().then(|| (HSA_TOOLS.into(), libraries.rocm.clone().into())));
+        variables
+    }
+
+    pub(crate) fn variables_for_command(
+        &self,
+        folder: &SpoolFolder,
+        libraries: &Libraries<PathBuf>,
+    ) -> Vec<(OsString, OsString)> {
+        let mut variables = self.own_variables(folder, libraries);
+        variables.iter_mut().for_each(|(name, value)| keep_other_tools(name, value));
+        variables
+    }
+
+    fn make_trace(&self, command: &[OsString], manifest: &Manifest, step: Option<&Step>) -> Result<PathBuf> {
+        match (self.settings.output.as_ref().map(expand_output_name).transpose()?, step) {
+            (Some(trace), Some(step)) => claim::named(&trace, step, manifest, self.force).map(|()| trace),
+            (Some(trace), None) => trace_folder::create(&trace, self.force).map(|()| trace),
+            (None, Some(step)) => claim::by_default(step, manifest),
+            (None, None) => {
+                let program = command.first().and_then(|program| Path::new(program).file_name());
+                trace_folder::create_numbered(&program.unwrap_or("job".as_ref()).to_string_lossy())
+            }
+        }
     }
 
     /// A disabled source leaves its runtime to other tools, unless it may have to open the gate.
@@ -99,55 +174,61 @@ impl Options {
         command: &[OsString],
         libraries: &Libraries<PathBuf>,
         Request { formulas, trigger, gpu, gpu_link, notes }: Request,
+        mut membership: Option<Membership>,
     ) -> Result<Recording> {
         let mut clock = Clock::start();
-        let mut variables: Vec<(OsString, OsString)> = vec![
-            ("LD_PRELOAD".into(), libraries.preload.clone().into()),
-            (OsStr::from_bytes(SPOOL_VARIABLE.to_bytes()).into(), folder.spool_path().into()),
-        ];
-        let (taken, free): (Vec<_>, Vec<_>) = self.injections().partition(|(name, _)| {
-            std::env::var_os(name).is_some_and(|value| is_other_tool(value.as_bytes()))
-        });
-        variables.extend(free.into_iter().map(|(name, _)| (name.into(), libraries.cuda.clone().into())));
-        variables.extend(self.follows_gpus().then(|| (HSA_TOOLS.into(), libraries.rocm.clone().into())));
         let spool = SpoolFile::create(
             &folder.spool_path(),
             self.settings.spool_size.0,
             gate_of(&self.settings)?,
             plan_of(&self.settings, clock.counts_cycles, !command.is_empty())?,
             &formulas.events(),
-            &variables,
+            &self.own_variables(&folder, libraries),
             &gpu,
         )?;
-        variables.iter_mut().for_each(|(name, value)| keep_other_tools(name, value));
+        let variables = self.variables_for_command(&folder, libraries);
 
-        let trace = match self.settings.output.as_ref().map(expand_output_name).transpose()? {
-            Some(trace) => trace_folder::create(&trace, self.force).map(|()| trace)?,
-            None => {
-                let program = command.first().and_then(|program| Path::new(program).file_name());
-                trace_folder::create_numbered(&program.unwrap_or("job".as_ref()).to_string_lossy())?
-            }
-        };
-        clock.anchor();
         let words = command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
+        let mut manifest = Manifest::new(words, clock.now().0, self.settings.to_json());
+        let step = membership.as_ref().map(|membership| membership.step.clone());
+        if let Some(step) = &step {
+            (manifest.ranks, manifest.nodes) = (step.size, step.nodes.clone());
+        }
+        let trace = self.make_trace(command, &manifest, step.as_ref())?;
+        let host = crate::recovery::this_host();
+        if let Some(membership) = &mut membership {
+            membership.earlier_ranks =
+                HostState::read(&trace, &host).map(|state| state.ranks).unwrap_or_default();
+        }
+        clock.anchor();
         let job = Job {
-            manifest: Manifest::new(words, clock.now().0, self.settings.to_json()),
+            manifest,
             trace: trace.canonicalize().with_context(|| format!("cannot find {}", trace.display()))?.into(),
-            host: crate::recovery::this_host(),
+            host,
             clock,
             chunks: spool.chunks(),
             settings: self.settings.clone(),
             formulas,
             has_launcher: !command.is_empty(),
             samples_gpus: gpu_link.is_some(),
-            first_process: RandomState::new().hash_one(()) >> 12,
+            first_process: step
+                .as_ref()
+                .and_then(Step::first_process)
+                .unwrap_or(RandomState::new().hash_one(()) >> 12),
+            membership,
         };
         let started = folder.save_job(&job).and_then(|()| Collector::start(folder, spool, job));
-        let mut collector = started.inspect_err(|_| trace_folder::clear(&trace))?;
+        let mut collector = started.inspect_err(|_| match step {
+            // The other hosts' share is not ours to remove.
+            Some(_) => {
+                _ = std::fs::remove_file(trace_folder::reserve_path(&trace, &crate::recovery::this_host()))
+            }
+            None => trace_folder::clear(&trace),
+        })?;
         collector.trigger = trigger;
         collector.gpu_link = gpu_link;
         notes.into_iter().for_each(|(diagnostic, cause)| collector.diagnose(diagnostic, cause));
-        for (name, unrecorded) in taken {
+        for (name, unrecorded) in self.injections().filter(|(name, _)| names_other_tool(name)) {
             collector.diagnose(
                 Diagnostic::VariableInUse,
                 format!("{name} names another tool, so {unrecorded} not recorded"),
@@ -170,6 +251,10 @@ fn keep_other_tools(variable: &OsStr, list: &mut OsString) {
     for other in entries.filter(|entry| is_other_tool(entry)) {
         list.extend([OsStr::new(&separators[..1]), OsStr::from_bytes(other)]);
     }
+}
+
+fn names_other_tool(variable: &str) -> bool {
+    std::env::var_os(variable).is_some_and(|value| is_other_tool(value.as_bytes()))
 }
 
 /// False also for the libraries of a Wakeline further out, which this one takes over from.

@@ -3,6 +3,7 @@
 use crate::collector::{Collector, IDLE, SEAL_ASKED, SEAL_IDLE};
 use crate::job::Job;
 use crate::spool::{SpoolFile, SpoolFolder};
+use crate::step::meeting::{Meeting, Seats};
 use anyhow::{Result, anyhow, bail};
 use std::path::{Path, PathBuf};
 use std::thread::sleep;
@@ -19,6 +20,8 @@ pub(crate) fn this_host() -> String {
 pub enum Collected {
     WasComplete,
     Complete,
+    /// This host's share is, and not that of others.
+    CompleteHere,
     /// All so far is in the trace, and the spool stays for more. With the commands that still run.
     StillRecording(Vec<String>),
     /// A running collector has the spool.
@@ -35,9 +38,14 @@ pub(crate) fn spool_of(trace: &Path) -> Result<Option<(SpoolFolder, Job)>> {
     else {
         let Some(other) = unfinished.first() else { return Ok(None) };
         bail!(
-            "the rest of {} is in a spool on {}\nhint: run `wakeline collect` on that host",
+            "the rest of {} is in a spool on {}{}\nhint: `wakeline collect` and `wakeline ctl` reach only their own host, so run them there",
             trace.display(),
-            other.host
+            other.host,
+            if unfinished.len() > 1 {
+                format!(" and on {} more", unfinished.len() - 1)
+            } else {
+                String::new()
+            }
         );
     };
     let opened = SpoolFolder::open(path).and_then(|folder| folder.job().map(|job| (folder, job)));
@@ -69,14 +77,30 @@ pub fn collect(trace: &Path, keeps_spool: bool) -> Result<Collected> {
         return Ok(Collected::WasComplete);
     };
     let Some(lock) = folder.try_lock() else { return Ok(Collected::InOtherHands) };
+    let (has_runs, membership) = (Seats(&folder).any_is_taken(), job.membership.clone());
     let mut collector = Collector::resume(folder, job, lock)?;
     // Processes that were killed a moment ago may not have let go yet.
-    if !keeps_spool && crate::launch::drain_until_over(&mut collector, Duration::from_millis(300)) {
-        return collector.finish().map(|()| Collected::Complete);
+    if !keeps_spool
+        && !has_runs
+        && crate::launch::drain_until_over(&mut collector, Duration::from_millis(300))
+    {
+        collector.finish()?;
+        membership.iter().for_each(|membership| Meeting::tidy_if_free(&membership.meeting));
+        return Ok(if other_running_hosts(trace) == 0 {
+            Collected::Complete
+        } else {
+            Collected::CompleteHere
+        });
     }
     collector.drain();
     collector.seal();
     Ok(Collected::StillRecording(collector.census().running_commands()))
+}
+
+/// How many hosts but this one are not complete.
+pub fn other_running_hosts(trace: &Path) -> usize {
+    let (hosts, here) = (HostState::read_all(trace).unwrap_or_default(), this_host());
+    hosts.iter().filter(|host| !host.complete && host.host != here).count()
 }
 
 /// Has a running collector on this host seal all that it has, if there is one.

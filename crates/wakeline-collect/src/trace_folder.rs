@@ -2,13 +2,17 @@
 
 use crate::recovery::this_host;
 use crate::spool::SpoolFolder;
+use crate::step::meeting::Meeting;
 use anyhow::{Result, anyhow, bail, ensure};
 use std::fs;
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use wakeline_trace::Table;
 use wakeline_trace::manifest::{HostState, MANIFEST_FILE, file_name_of};
 use wakeline_trace::write::parse_part_name;
+
+/// The folder in a trace that says which step owns it. Bids for it have names that begin so.
+pub const CLAIM: &str = ".job";
 
 /// `wakeline-PROGRAM-N` in the current folder, numbered after those that are there.
 pub fn create_numbered(program: &str) -> Result<PathBuf> {
@@ -23,8 +27,7 @@ pub fn create_numbered(program: &str) -> Result<PathBuf> {
         match fs::create_dir(&path) {
             Ok(()) => {
                 create(&path, false)?;
-                // It appears unasked in the job's own folder, which is often a checkout.
-                let _ = fs::write(path.join(".gitignore"), "*\n");
+                hide_from_git(&path);
                 return Ok(path);
             }
             Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
@@ -33,10 +36,32 @@ pub fn create_numbered(program: &str) -> Result<PathBuf> {
     }
 }
 
+/// For a trace that appears unasked in the job's own folder, which is often a checkout.
+pub fn hide_from_git(trace: &Path) {
+    let _ = fs::File::create_new(trace.join(".gitignore")).and_then(|mut file| file.write_all(b"*\n"));
+}
+
+/// Room that a host's collector keeps while it works.
+pub fn reserve_path(trace: &Path, host: &str) -> PathBuf {
+    trace.join(format!(".reserve-{}", file_name_of(host)))
+}
+
+/// Other than a step's claim.
+pub fn holds_files(path: &Path) -> Result<bool> {
+    let mut entries = fs::read_dir(path).map_err(|error| unwritable(path, error))?.flatten();
+    Ok(entries.any(|entry| !entry.file_name().as_encoded_bytes().starts_with(CLAIM.as_bytes())))
+}
+
+/// For a job that has one collector.
 pub fn create(path: &Path, force: bool) -> Result<()> {
     fs::create_dir_all(path).map_err(|error| unwritable(path, error))?;
-    let is_empty = fs::read_dir(path).map_err(|error| unwritable(path, error))?.next().is_none();
-    if !is_empty {
+    make_tables(path, force)?;
+    let _ = fs::remove_dir_all(path.join(CLAIM));
+    Ok(())
+}
+
+pub fn make_tables(path: &Path, force: bool) -> Result<()> {
+    if holds_files(path)? {
         if !force {
             return Err(occupied(path));
         }
@@ -83,7 +108,9 @@ fn end_old_recording(path: &Path) -> Result<()> {
             "a running job is being recorded in {}\nhint: wait for it to end, or choose another folder with -o",
             path.display()
         );
+        let meeting = folder.job().ok().and_then(|job| job.membership).map(|membership| membership.meeting);
         folder.remove();
+        meeting.iter().for_each(|meeting| Meeting::tidy_if_free(meeting));
     }
     Ok(())
 }
@@ -109,13 +136,13 @@ pub fn clear(path: &Path) {
             }
             let _ = fs::remove_dir(path.join(table.name()));
         }
-        let _ = fs::remove_file(path.join(format!("host-{host}.json")));
-        let _ = fs::remove_file(path.join(format!(".reserve-{host}")));
+        let _ = fs::remove_file(HostState::path(path, &host));
+        let _ = fs::remove_file(reserve_path(path, &host));
     }
     let _ = fs::remove_file(path.join(MANIFEST_FILE));
 }
 
-fn occupied(path: &Path) -> anyhow::Error {
+pub fn occupied(path: &Path) -> anyhow::Error {
     let (cause, remedy) = if path.join(MANIFEST_FILE).exists() {
         ("already holds a trace", "replace it")
     } else {
@@ -124,7 +151,7 @@ fn occupied(path: &Path) -> anyhow::Error {
     anyhow!("{} {cause}\nhint: choose another folder with -o, or pass --force to {remedy}", path.display())
 }
 
-fn unwritable(path: &Path, error: io::Error) -> anyhow::Error {
+pub fn unwritable(path: &Path, error: io::Error) -> anyhow::Error {
     let cause = if path.is_file() { "it is a file".into() } else { error.to_string() };
     anyhow!(
         "cannot write a trace to {}: {cause}\nhint: choose a folder that you may write to with -o",

@@ -5,6 +5,7 @@ use crate::threads::{LEAST_SAMPLED_NS, share};
 use crate::units::{count, counted, percent, time};
 use wakeline_analysis::{Diagnostic, Ending, Overview};
 use wakeline_trace::Trace;
+use wakeline_trace::manifest::{Absent, HostState};
 use wakeline_trace::stack::State;
 
 /// From this share of the running time without a stack, the list of functions misleads.
@@ -14,6 +15,36 @@ const SIGNALS: &str = "HUP INT QUIT ILL TRAP ABRT BUS FPE KILL USR1 SEGV USR2 PI
 
 /// What to tell anyone who reads a trace that is not complete.
 pub fn incomplete_note(trace: &Trace) -> Option<String> {
+    [partial_note(trace), absence_note(trace)].into_iter().flatten().reduce(|first, second| first + &second)
+}
+
+fn host_list<'a>(hosts: impl Iterator<Item = &'a str>) -> Option<String> {
+    const NAMED: usize = 8;
+    let hosts: Vec<_> = hosts.map(names::printable).collect();
+    match hosts.len() {
+        0 => None,
+        all if all > NAMED + 1 => {
+            Some(format!("{} and {} more hosts", hosts[..NAMED].join(", "), all - NAMED))
+        }
+        _ => Some(hosts.join(", ")),
+    }
+}
+
+/// Ranks and hosts that were launched, and have left nothing.
+fn absence_note(trace: &Trace) -> Option<String> {
+    let size = trace.manifest.ranks?;
+    let absent = Absent::from(&trace.manifest, &HostState::read_all(&trace.path).ok()?);
+    let hosts = host_list(absent.nodes.iter().map(String::as_str));
+    (absent.count() > 0).then(|| {
+        format!(
+            "note: the trace lacks {}{}\nhint: start every rank with `wakeline run`, and keep the trace in a folder that all hosts share\n",
+            absent.describe(size),
+            hosts.map(|hosts| format!(", and has nothing from {hosts}")).unwrap_or_default()
+        )
+    })
+}
+
+fn partial_note(trace: &Trace) -> Option<String> {
     if trace.is_complete() {
         return None;
     }
@@ -23,12 +54,7 @@ pub fn incomplete_note(trace: &Trace) -> Option<String> {
             counted(missing as i64, "Parquet file", "Parquet files")
         ));
     }
-    let hosts: Vec<_> = trace.incomplete_hosts().map(names::printable).collect();
-    let place = match &hosts[..] {
-        [] => "the job's host".into(),
-        [_, _, _, _, ..] => format!("{} and {} more hosts", hosts[..2].join(", "), hosts.len() - 2),
-        _ => hosts.join(", "),
-    };
+    let place = host_list(trace.incomplete_hosts()).unwrap_or("the job's host".into());
     Some(format!(
         "note: the trace is partial or still growing\nhint: if the job has ended, run `wakeline collect {}` on {place}\n",
         names::argument(&trace.path)

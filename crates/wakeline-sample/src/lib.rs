@@ -21,7 +21,7 @@ mod x86_64;
 
 pub use binary::{Binary, Stamp};
 pub use ledger::{Share, State};
-pub use perf::Trigger;
+pub use perf::{Room, Trigger};
 pub use report::{Report, ThreadId, Trouble};
 pub use stack::{NativeFrame, PythonFrame, Stack};
 pub use trial::{Trial, trial};
@@ -61,11 +61,10 @@ pub struct Sampler {
 
 impl Prepared {
     /// A `trigger` takes the clock's place for running threads.
-    /// With `may_move`, the job is followed to CPUs outside the affinity that it starts with.
-    pub fn new(rate_hz: u32, trigger: Option<Trigger>, may_move: bool, gate: Box<dyn Gate>) -> Self {
+    pub fn new(rate_hz: u32, trigger: Option<Trigger>, room: Room, gate: Box<dyn Gate>) -> Self {
         let period_ns = 1_000_000_000 / u64::from(rate_hz.max(1));
         Self {
-            perf: Perf::open(period_ns, trigger, may_move),
+            perf: Perf::open(period_ns, trigger, room),
             period_ns,
             has_trigger: trigger.is_some(),
             gate,

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 /// A thread, by the numbers that it sees itself.
-#[derive(Clone)]
+#[derive(Clone, serde::Serialize, serde::Deserialize)]
 pub struct ThreadId {
     pub namespace: u32,
     pub pid: u32,

@@ -26,7 +26,11 @@ pub fn trial(rate_hz: u32) -> io::Result<Trial> {
         child => child,
     };
     let pid = child as u32;
-    let perf = Perf::open(1_000_000_000 / u64::from(rate_hz.max(1)), None, true);
+    let perf = Perf::open(
+        1_000_000_000 / u64::from(rate_hz.max(1)),
+        None,
+        crate::Room { may_move: true, samplers: 1 },
+    );
     let trial = Trial {
         perf: perf.map(|perf| (perf.samples_kernel, perf.ring_bytes)),
         reads_registers: Task::process(pid).read_line("syscall").is_ok(),

@@ -11,8 +11,19 @@ const VARIABLES: [&str; 7] = [
     "SLURM_PROCID",
 ];
 
+/// Slurm numbers its batch and interactive shells from here, as steps that have no tasks.
+const FIRST_SPECIAL_STEP: u32 = 0xffff_fff0;
+
 pub fn rank_from<T: AsRef<[u8]>>(value_of: impl Fn(&str) -> Option<T>) -> Option<u32> {
+    let number = |name: &str| core::str::from_utf8(value_of(name)?.as_ref()).ok()?.parse::<u32>().ok();
     // By itself, so plain a name may mean anything.
-    let variables = &VARIABLES[usize::from(value_of("WORLD_SIZE").is_none())..];
-    variables.iter().find_map(|name| core::str::from_utf8(value_of(name)?.as_ref()).ok()?.parse().ok())
+    let first = usize::from(value_of("WORLD_SIZE").is_none());
+    // A batch script has SLURM_PROCID too.
+    let is_outside_step = value_of("SLURM_JOB_NODELIST").is_some()
+        && number("SLURM_STEP_ID").is_none_or(|step| step >= FIRST_SPECIAL_STEP);
+    VARIABLES
+        .iter()
+        .take(VARIABLES.len() - usize::from(is_outside_step))
+        .skip(first)
+        .find_map(|name| number(name))
 }

@@ -5,9 +5,10 @@ use crate::write::replace_file;
 use crate::{Error, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::io::Write;
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
 pub const FORMAT_VERSION: u32 = 1;
@@ -23,6 +24,12 @@ pub struct Manifest {
     /// The value of each setting, by its name.
     #[serde(default)]
     pub settings: Map<String, Value>,
+    /// How many ranks were launched, if `wakeline run` stood inside the launcher.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ranks: Option<u32>,
+    /// The scheduler's names for their hosts, where it tells.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub nodes: Vec<String>,
 }
 
 impl Manifest {
@@ -33,6 +40,8 @@ impl Manifest {
             command,
             created_unix_ns,
             settings,
+            ranks: None,
+            nodes: Vec::new(),
         }
     }
 
@@ -73,9 +82,66 @@ pub struct HostState {
     /// Once complete, the number of its parts in each table.
     #[serde(default)]
     pub parts: BTreeMap<String, usize>,
+    /// Those that `wakeline run` started here, if it stood inside the launcher.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ranks: Vec<u32>,
+    /// Its name among the manifest's `nodes`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub node: Option<String>,
+}
+
+/// What a job had and its trace has not.
+#[derive(Default)]
+pub struct Absent {
+    pub ranks: Vec<RangeInclusive<u32>>,
+    pub nodes: Vec<String>,
+}
+
+impl Absent {
+    pub fn from(manifest: &Manifest, hosts: &[HostState]) -> Self {
+        let seen: BTreeSet<_> = hosts.iter().filter_map(|host| host.node.as_ref()).collect();
+        Self {
+            nodes: manifest.nodes.iter().filter(|node| !seen.contains(node)).cloned().collect(),
+            ..Self::of_ranks(manifest.ranks.unwrap_or(0), hosts.iter().flat_map(|host| host.ranks.clone()))
+        }
+    }
+
+    pub fn of_ranks(size: u32, seen: impl Iterator<Item = u32>) -> Self {
+        let (mut ranks, mut next) = (Vec::new(), 0);
+        for rank in seen.filter(|rank| *rank < size).chain([size]).collect::<BTreeSet<_>>() {
+            ranks.extend((next < rank).then(|| next..=rank - 1));
+            next = rank.saturating_add(1);
+        }
+        Self { ranks, nodes: Vec::new() }
+    }
+
+    pub fn count(&self) -> u32 {
+        self.ranks.iter().map(|ranks| ranks.end() - ranks.start() + 1).sum()
+    }
+
+    /// As in `3 of 8 ranks (2, 6-7)`.
+    pub fn describe(&self, size: u32) -> String {
+        const SHOWN: usize = 8;
+        let text = |ranks: &RangeInclusive<u32>| match (ranks.start(), ranks.end()) {
+            (first, last) if first == last => first.to_string(),
+            (first, last) => format!("{first}-{last}"),
+        };
+        let more = (self.ranks.len() > SHOWN).then(|| "…".into());
+        let list: Vec<_> = self.ranks.iter().take(SHOWN).map(text).chain(more).collect();
+        format!("{} of {size} ranks ({})", self.count(), list.join(", "))
+    }
 }
 
 impl HostState {
+    /// `None` if the trace has nothing of that host.
+    pub fn read(trace: &Path, host: &str) -> Option<Self> {
+        serde_json::from_slice(&fs::read(Self::path(trace, host)).ok()?).ok()
+    }
+
+    pub fn path(trace: &Path, host: &str) -> PathBuf {
+        trace.join(format!("host-{}.json", file_name_of(host)))
+    }
+
     pub fn read_all(trace: &Path) -> Result<Vec<Self>> {
         let mut hosts: Vec<Self> = Vec::new();
         for entry in fs::read_dir(trace).map_err(|error| Error::damaged(trace, error))?.flatten() {
@@ -91,7 +157,7 @@ impl HostState {
     }
 
     pub fn write(&self, trace: &Path) -> Result<()> {
-        write_json(&trace.join(format!("host-{}.json", file_name_of(&self.host))), self)
+        write_json(&Self::path(trace, &self.host), self)
     }
 }
 

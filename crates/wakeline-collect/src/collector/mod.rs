@@ -5,11 +5,14 @@
 
 mod counting;
 mod gpu_counting;
+mod ranks;
 mod reporting;
 mod sampling;
 mod sealing;
 mod telemetry;
 mod watchers;
+
+pub(crate) use watchers::raise_descriptor_limit;
 
 use crate::clock::Clock;
 use crate::counting::{GpuTotals, Reader};
@@ -108,6 +111,11 @@ pub struct Collector {
     last_seal: Instant,
     /// Why the last seal left rows behind.
     unwritable: Option<String>,
+    /// A run has got SIGTERM; and when that was last heeded.
+    is_terminating: bool,
+    terminated: Option<Instant>,
+    /// How many ranks the trace has been told of.
+    published_ranks: usize,
 }
 
 impl Collector {
@@ -118,7 +126,10 @@ impl Collector {
                 folder.path().display()
             )
         })?;
-        let state = State::new(&job, Output::new());
+        let is_sequel =
+            job.membership.as_ref().is_some_and(|membership| !membership.earlier_ranks.is_empty());
+        let state =
+            State::new(&job, if is_sequel { Output::after_existing_parts(&job) } else { Output::new() });
         let mut collector = Self::with_state(folder, spool, job, lock, state);
         collector.follow_gate(&collector.spool.control());
         collector.checkpoint();
@@ -182,11 +193,18 @@ impl Collector {
             started: now,
             last_seal: now,
             unwritable: None,
+            is_terminating: false,
+            terminated: None,
+            published_ranks: 0,
         }
     }
 
     pub(crate) fn clock(&self) -> &Clock {
         &self.state.clock
+    }
+
+    pub(crate) fn folder(&self) -> &SpoolFolder {
+        &self.folder
     }
 
     pub(crate) fn census(&mut self) -> &mut Census {

@@ -45,10 +45,15 @@ impl Collector {
 
     pub(super) fn report_unmatched_filters(&mut self) {
         let filters = &self.state.census.filters;
+        let size = self.job.manifest.ranks.unwrap_or(0);
+        let is_met_elsewhere = self.job.settings.ranks.iter().any(|ranks| ranks.first < size.into());
         let causes = [
             (filters.paths, "--include-path and --exclude-path kept no I/O"),
             (filters.kernels, "--kernels matched no kernel"),
-            (filters.ranks, "--ranks matched no rank on this host"),
+            (
+                if is_met_elsewhere { Default::default() } else { filters.ranks },
+                "--ranks matched no rank on this host",
+            ),
         ];
         for (_, cause) in causes.into_iter().filter(|(verdicts, _)| verdicts.has_dropped_all()) {
             self.diagnose(Diagnostic::NothingMatched, cause.into());

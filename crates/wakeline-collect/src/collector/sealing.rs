@@ -19,17 +19,32 @@ impl Collector {
     pub(super) fn lay_out_trace(&mut self) -> wakeline_trace::Result<()> {
         self.state.output.write_first_parts(&self.job)?;
         self.host_state(false).write(self.job.trace())?;
-        // Last, so that a folder with a manifest always opens.
+        // Last, so that a folder with a manifest always opens. That of a step comes with its claim.
+        if self.job.trace().join(MANIFEST_FILE).exists() {
+            return Ok(());
+        }
         self.job.manifest.write(self.job.trace())
+    }
+
+    pub(crate) fn publish_ranks(&mut self) {
+        let ranks = self.ranks().len();
+        if ranks > self.published_ranks.max(1) && self.host_state(false).write(self.job.trace()).is_ok() {
+            self.published_ranks = ranks;
+        }
     }
 
     /// A job may tidy up its working folder, and the trace with it.
     fn restore_deleted_trace(&mut self) {
         let trace = self.job.trace();
-        if !trace.join(MANIFEST_FILE).exists()
-            && trace.parent().is_some_and(Path::exists)
-            && trace_folder::create(trace, false).is_ok()
-        {
+        let is_remade = || match self.job.membership {
+            // Another host may have been quicker.
+            Some(_) => {
+                !HostState::path(trace, &self.job.host).exists()
+                    && Table::ALL.iter().all(|table| fs::create_dir_all(trace.join(table.name())).is_ok())
+            }
+            None => !trace.join(MANIFEST_FILE).exists() && trace_folder::create(trace, false).is_ok(),
+        };
+        if trace.parent().is_some_and(Path::exists) && is_remade() {
             let _ = self.lay_out_trace();
             let rows = std::mem::take(&mut self.state.output.sealed_rows);
             if rows > 0 {
@@ -47,6 +62,7 @@ impl Collector {
         self.report_losses(&self.spool.control());
         self.checkpoint();
         self.write_parts();
+        self.publish_ranks();
         let most = if self.state.output.is_saved() { MAX_WAITING_BYTES } else { MAX_UNSAVED_BYTES };
         if let Some(cause) = self.unwritable.clone().filter(|_| self.state.output.waiting_bytes() > most) {
             let rows = self.state.output.discard_events();
@@ -90,6 +106,7 @@ impl Collector {
         self.report_losses(&control);
         self.report_unopened_gate(&control);
         self.report_unmatched_filters();
+        self.report_ranks_elsewhere();
         self.checkpoint();
         self.write_parts();
         // Writing the parts may itself have something to report.
@@ -146,6 +163,8 @@ impl Collector {
                 .filter(|_| complete)
                 .map(|table| (table.name().into(), part_numbers(&self.job, *table).count()))
                 .collect(),
+            ranks: self.ranks(),
+            node: self.job.membership.as_ref().and_then(|membership| membership.step.node.clone()),
         }
     }
 }

@@ -6,12 +6,17 @@ use crate::gpu_counting::Order;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use wakeline_sample::{Prepared, Sampler};
 
+/// Once the command has started, which must not inherit it.
+pub(crate) fn raise_descriptor_limit() {
+    let limit = getrlimit(Resource::Nofile).maximum;
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: limit, maximum: limit });
+}
+
 impl Collector {
     /// Once the command has started, and while this process has one thread.
     pub(crate) fn start_watching(&mut self, sampler: Option<Prepared>, command: u32) {
         self.start_gpu_telemetry();
-        let limit = getrlimit(Resource::Nofile).maximum;
-        let _ = setrlimit(Resource::Nofile, Rlimit { current: limit, maximum: limit });
+        raise_descriptor_limit();
         self.resume_counting();
         sampler.into_iter().for_each(|sampler| self.start_sampling(sampler, command));
     }
@@ -36,6 +41,7 @@ impl Collector {
     }
 
     pub(super) fn hear_watchers(&mut self) {
+        self.read_post();
         self.take_samples();
         self.take_counts();
         self.take_gpu_counts();

@@ -35,11 +35,19 @@ pub struct Letter {
 }
 
 impl Inbox {
+    fn path(spool: &Path) -> std::ffi::OsString {
+        [spool.as_os_str(), SOCKET_SUFFIX.as_ref()].into_iter().collect()
+    }
+
+    pub fn address(spool: &Path) -> io::Result<SocketAddrUnix> {
+        Ok(SocketAddrUnix::new(&*Self::path(spool))?)
+    }
+
     /// Each caller sends that many `events`.
     pub fn beside(spool: &Path, events: usize) -> io::Result<Self> {
-        let mut path = spool.as_os_str().to_owned();
-        path.push(SOCKET_SUFFIX);
-        let address = SocketAddrUnix::new(&*path)?;
+        // That of a collector that has died.
+        let _ = std::fs::remove_file(Self::path(spool));
+        let address = Self::address(spool)?;
         let listener = socket_with(AddressFamily::UNIX, SocketType::SEQPACKET, FLAGS, None)?;
         bind(&listener, &address)?;
         // Descriptors on their way count against the limit of any that the job sends itself.

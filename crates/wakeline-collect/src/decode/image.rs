@@ -24,6 +24,12 @@ pub struct Pid {
     pub number: u32,
 }
 
+impl Pid {
+    pub fn ours(number: u32) -> Self {
+        Self { namespace: wakeline_proc::own_namespace(), number }
+    }
+}
+
 /// How an image came to be.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Birth {

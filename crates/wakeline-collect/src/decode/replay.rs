@@ -31,6 +31,7 @@ pub fn replay<'a>(
         samples_gpus: false,
         has_launcher: true,
         first_process: 0,
+        membership: None,
     };
     let (mut census, mut clock) = (Census::new(&job), job.clock);
     let (mut decoder, mut rows, mut damaged) = (Decoder::new(settings), Rows::default(), 0);

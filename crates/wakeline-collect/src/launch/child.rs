@@ -63,7 +63,7 @@ impl Child {
 }
 
 /// Points `standard` at /dev/null, and closes what else was inherited.
-fn let_go_of_descriptors(standard: &[i32]) {
+pub fn let_go_of_descriptors(standard: &[i32]) {
     let open = wakeline_proc::own_descriptors();
     let null = File::options().read(true).write(true).open("/dev/null");
     // SAFETY: every descriptor that this process has opened for itself is close-on-exec.

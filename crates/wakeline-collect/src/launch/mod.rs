@@ -1,11 +1,16 @@
 //! Running a job under the collector, in such a way that neither the job nor its caller can tell.
 
 mod child;
+mod host;
+mod others;
+mod rank;
 mod relay;
+mod sampling;
 mod signals;
 mod witness;
 
 use crate::collector::{Collector, IDLE};
+use crate::decode::Pid;
 use crate::diagnostics::Diagnostic;
 use crate::job::Recording;
 use crate::{Libraries, Options, executable, samples};
@@ -40,6 +45,8 @@ impl std::error::Error for CannotRun {}
 /// A job whose command has ended.
 pub struct Ended {
     pub trace: PathBuf,
+    /// False in all ranks but the first.
+    pub speaks_for_job: bool,
     /// What kept the trace from being completed.
     pub problem: Option<anyhow::Error>,
     /// Why the trace does not meet `--strict-timestamps`.
@@ -52,7 +59,7 @@ pub struct Ended {
 /// Sets up a recording without a launcher, and gives its trace and the variables for its job.
 pub fn prepare(options: &Options, libraries: &Libraries) -> Result<(PathBuf, Vec<(OsString, OsString)>)> {
     Signals::block();
-    let Recording { mut collector, trace, variables } = options.prepare(&[], libraries)?;
+    let Recording { mut collector, trace, variables } = options.prepare(&[], &libraries.unpack()?, None)?;
     let settings = &options.settings;
     if samples::is_wanted(settings) || !settings.counters.is_empty() || !settings.derive.0.is_empty() {
         let cause = "Without a launcher no stacks are sampled, and counters are read only in regions";
@@ -66,7 +73,11 @@ pub fn prepare(options: &Options, libraries: &Libraries) -> Result<(PathBuf, Vec
 pub fn run(options: &Options, command: &[OsString], libraries: &Libraries) -> Result<Ended> {
     let program = find_program(command)?;
     let signals = Signals::block();
-    let Recording { mut collector, trace, variables } = options.prepare(command, libraries)?;
+    if let Some(membership) = options.membership()? {
+        return rank::run(options, membership, (&program, command), libraries, &signals);
+    }
+    let Recording { mut collector, trace, variables } =
+        options.prepare(command, &libraries.unpack()?, None)?;
     collector.start_gpu_counting();
     let count = collector.prepare_counting();
     let sampler = collector.prepare_sampling();
@@ -82,53 +93,87 @@ pub fn run(options: &Options, command: &[OsString], libraries: &Libraries) -> Re
     let pid = child.pid();
     let relay = Relay::new(child);
     collector.start_watching(sampler, pid);
-    let words = [program.as_os_str()].into_iter().chain(command.iter().map(OsString::as_os_str));
-    let text: Vec<u8> = words.flat_map(|word| word.as_bytes().iter().copied().chain([0])).collect();
-    collector.census().command_started(pid, &text, started);
+    collector.census().command_started(Pid::ours(pid), None, &command_text(&program, command), started);
     collector.checkpoint();
 
     let status = attend(relay, &mut collector, &signals);
     let ended = collector.clock().now();
-    collector.census().command_ended(pid, status, ended);
+    collector.census().command_ended(Pid::ours(pid), status, ended);
     let is_over = drain_until_over(&mut collector, GRACE);
-    let objection =
-        options.settings.strict_timestamps.0.then(|| object_to_timestamps(&mut collector)).flatten();
+    let objection = options
+        .settings
+        .strict_timestamps
+        .0
+        .then(|| collector.census().misplaced_gpu_work())
+        .and_then(object_to_timestamps);
     if is_over {
-        return Ok(Ended { trace, problem: collector.finish().err(), objection, status, unfinished: None });
+        return Ok(Ended {
+            trace,
+            speaks_for_job: true,
+            problem: collector.finish().err(),
+            objection,
+            status,
+            unfinished: None,
+        });
     }
     collector.seal();
-    Ok(Ended { trace, problem: None, objection, status, unfinished: Some(collector) })
+    Ok(Ended { trace, speaks_for_job: true, problem: None, objection, status, unfinished: Some(collector) })
 }
 
-fn object_to_timestamps(collector: &mut Collector) -> Option<anyhow::Error> {
-    let rows = Some(collector.census().misplaced_gpu_work()).filter(|rows| *rows > 0)?;
+/// The program's path and then the words, each ended by a zero.
+fn command_text(program: &Path, command: &[OsString]) -> Vec<u8> {
+    let words = [program.as_os_str()].into_iter().chain(command.iter().map(OsString::as_os_str));
+    words.flat_map(|word| word.as_bytes().iter().copied().chain([0])).collect()
+}
+
+fn object_to_timestamps(misplaced: i64) -> Option<anyhow::Error> {
+    let rows = Some(misplaced).filter(|rows| *rows > 0)?;
     Some(anyhow!(
         "--strict-timestamps: the device's clock put {rows} of the rows in `gpu` outside the time from their \
          launch to their sync\nhint: the trace is whole; `wakeline report` says how far they were moved"
     ))
 }
 
-/// Collects and passes signals on, until the command ends. Gives its wait status.
-fn attend(mut relay: Relay, collector: &mut Collector, signals: &Signals) -> i32 {
+/// What a run does between signals.
+trait Attendant {
+    /// Does a little work, and says whether more is waiting.
+    fn step(&mut self) -> bool;
+    fn stops_threads(&self) -> bool;
+    fn expect_kill(&mut self);
+}
+
+impl Attendant for Collector {
+    fn step(&mut self) -> bool {
+        self.step()
+    }
+
+    fn stops_threads(&self) -> bool {
+        self.stops_threads()
+    }
+
+    fn expect_kill(&mut self) {
+        self.expect_kill();
+    }
+}
+
+/// Works and passes signals on, until the command ends. Gives its wait status.
+fn attend(mut relay: Relay, attendant: &mut impl Attendant, signals: &Signals) -> i32 {
     let mut is_busy = false;
     loop {
         let Some(signal) = signals.next(if is_busy { Duration::ZERO } else { IDLE }) else {
             relay.share_terminal();
             // A stop that falls within one of the sampler's own sends no SIGCHLD.
-            if let Some(status) = collector.stops_threads().then(|| relay.follow_command()).flatten() {
+            if let Some(status) = attendant.stops_threads().then(|| relay.follow_command()).flatten() {
                 return status;
             }
-            is_busy = collector.step();
+            is_busy = attendant.step();
             continue;
         };
         if let Some(status) = relay.handle(&signal) {
             return status;
         }
         if signal.number == libc::SIGTERM {
-            // SIGKILL tends to follow.
-            collector.flush_watchers();
-            collector.drain();
-            collector.seal();
+            attendant.expect_kill();
         }
     }
 }

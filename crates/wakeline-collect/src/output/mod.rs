@@ -276,5 +276,5 @@ pub fn part_numbers(job: &Job, table: Table) -> impl Iterator<Item = u32> {
 }
 
 fn reserve_path(job: &Job) -> PathBuf {
-    job.trace().join(format!(".reserve-{}", file_name_of(&job.host)))
+    crate::trace_folder::reserve_path(job.trace(), &job.host)
 }

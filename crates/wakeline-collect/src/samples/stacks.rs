@@ -74,14 +74,20 @@ impl StackNames {
             true => native.iter().for_each(|frame| self.lines.push_native(frame)),
             false => self.lines.push_mixed(&native, stack),
         }
-        let text = self.lines.text.strip_suffix('\n').unwrap_or_default();
+        let lines = std::mem::take(&mut self.lines.text);
+        let text = self.share(lines.strip_suffix('\n').unwrap_or_default());
+        self.lines.text = lines;
+        (text, std::mem::take(&mut self.lines.leaf))
+    }
+
+    pub fn share(&mut self, text: &str) -> Text {
         let text = self.known.get(text).cloned().unwrap_or_else(|| {
             let text: Arc<str> = text.into();
             self.bytes += text.len();
             self.known.insert(text.clone());
             text
         });
-        (text.into(), std::mem::take(&mut self.lines.leaf))
+        text.into()
     }
 }
 

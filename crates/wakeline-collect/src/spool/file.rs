@@ -200,10 +200,23 @@ impl SpoolFile {
 
     /// Whether any process still has the spool mapped: one that `opener` stands for, or any at all.
     pub fn is_held(&self, opener: Option<u32>) -> bool {
-        let (l_start, l_len) = opener.map_or((0, 0), |image| (image.into(), 1));
-        let mut lock = libc::flock { l_type: libc::F_WRLCK as _, l_whence: 0, l_start, l_len, l_pid: 0 };
-        // SAFETY: `lock` is what this command reads and writes.
-        let result = unsafe { libc::fcntl(self.file.as_raw_fd(), libc::F_OFD_GETLK, &mut lock) };
-        result == 0 && lock.l_type != libc::F_UNLCK as libc::c_short
+        is_locked(&self.file, opener)
     }
+}
+
+/// Whether another has a lock on that byte of the file, or on any. Asking disturbs nobody.
+pub fn is_locked(file: &File, byte: Option<u32>) -> bool {
+    let (l_start, l_len) = byte.map_or((0, 0), |byte| (byte.into(), 1));
+    let mut lock = libc::flock { l_type: libc::F_WRLCK as _, l_whence: 0, l_start, l_len, l_pid: 0 };
+    // SAFETY: `lock` is what this command reads and writes.
+    let result = unsafe { libc::fcntl(file.as_raw_fd(), libc::F_OFD_GETLK, &mut lock) };
+    result == 0 && lock.l_type != libc::F_UNLCK as libc::c_short
+}
+
+/// Until this process and its forks have closed the file.
+pub fn lock_shared(file: &File) -> io::Result<()> {
+    let lock = libc::flock { l_type: libc::F_RDLCK as _, l_whence: 0, l_start: 0, l_len: 0, l_pid: 0 };
+    // SAFETY: `lock` is what this command reads.
+    let result = unsafe { libc::fcntl(file.as_raw_fd(), libc::F_OFD_SETLK, &lock) };
+    if result == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
 }

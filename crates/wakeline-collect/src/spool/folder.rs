@@ -17,8 +17,13 @@ const ROOMY_BYTES: u64 = 256 << 20;
 fn default_spool_place() -> PathBuf {
     let is_roomy =
         statvfs(SHARED_MEMORY).is_ok_and(|disk| disk.f_bavail.saturating_mul(disk.f_frsize) >= ROOMY_BYTES);
+    if is_roomy { meeting_place(None) } else { std::env::temp_dir() }
+}
+
+/// Unlike the spool's place, it does not depend on free space, so all ranks of a host agree on it.
+pub fn meeting_place(given: Option<&Path>) -> PathBuf {
     let is_writable = rustix::fs::access(SHARED_MEMORY, rustix::fs::Access::WRITE_OK).is_ok();
-    if is_roomy && is_writable { SHARED_MEMORY.into() } else { std::env::temp_dir() }
+    given.or(is_writable.then_some(SHARED_MEMORY.as_ref())).map_or_else(std::env::temp_dir, Path::to_path_buf)
 }
 
 #[derive(Clone)]
@@ -41,8 +46,13 @@ impl SpoolFolder {
         let status = path.symlink_metadata()?;
         let is_named = path.file_name().is_some_and(|name| name.as_bytes().starts_with(PREFIX.as_bytes()));
         ensure!(is_named && status.is_dir(), "it is not a spool");
-        ensure!(status.uid() == geteuid().as_raw() && status.mode() & 0o077 == 0, "it is not private to you");
-        Ok(Self(path.into()))
+        Self::ensure_private(&status).map(|()| Self(path.into()))
+    }
+
+    pub fn ensure_private(status: &fs::Metadata) -> Result<()> {
+        let is_ours = status.is_dir() && status.uid() == geteuid().as_raw();
+        ensure!(is_ours && status.mode() & 0o077 == 0, "it is not private to you");
+        Ok(())
     }
 
     /// This user's spools in `place` and in the usual places.
@@ -85,7 +95,7 @@ impl SpoolFolder {
 
     /// Makes the caller the spool's one collector, until it and its forks have closed the file.
     pub fn try_lock(&self) -> Option<File> {
-        File::open(&self.0).ok().filter(|folder| folder.try_lock().is_ok())
+        File::open(&self.0).ok().filter(|folder| folder.try_lock().is_ok() && self.0.exists())
     }
 
     pub fn has_processes(&self) -> bool {

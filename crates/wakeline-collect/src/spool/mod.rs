@@ -4,6 +4,6 @@ mod file;
 mod folder;
 mod scan;
 
-pub use file::{Control, SpoolFile};
-pub use folder::SpoolFolder;
+pub use file::{Control, SpoolFile, is_locked, lock_shared};
+pub use folder::{SpoolFolder, meeting_place};
 pub use scan::{Scanner, Visit};

@@ -23,7 +23,19 @@ const ALL_RINGS_BYTES: usize = 64 << 20;
 /// Any user may lock the second for each CPU, though only once.
 const RING_BYTES: [usize; 3] = [32 << 10, 512 << 10, 4 << 20];
 
+/// Among many samplers a ring may be this small. It still holds eight stacks of 16 KiB.
+const CROWDED_RING_BYTES: usize = 128 << 10;
+
 const FEW_CPUS: u32 = 16;
+
+/// How much of the host a sampler may take.
+#[derive(Clone, Copy)]
+pub struct Room {
+    /// The job is followed to CPUs outside the affinity that it starts with.
+    pub may_move: bool,
+    /// How many share the host's locked memory.
+    pub samplers: usize,
+}
 
 /// An event, and how many of it there are to a sample.
 #[derive(Clone, Copy)]
@@ -52,15 +64,16 @@ pub struct Perf {
 }
 
 impl Perf {
-    pub fn open(period_ns: u64, trigger: Option<Trigger>, may_move: bool) -> io::Result<Self> {
-        let cpus = usable_cpus(may_move)?;
+    pub fn open(period_ns: u64, trigger: Option<Trigger>, room: Room) -> io::Result<Self> {
+        let cpus = usable_cpus(room.may_move)?;
         let stack_bytes: usize =
             if period_ns >= 4_000_000 && trigger.is_none() { 32 << 10 } else { 16 << 10 };
         let [least, usual, most] = RING_BYTES;
         let wanted =
             trigger.map_or((stack_bytes * (RING_NS / period_ns) as usize).next_power_of_two(), |_| most);
-        let share = 1 << (ALL_RINGS_BYTES / cpus.len().max(1)).ilog2();
-        let mut ring_bytes = wanted.min(share).clamp(usual, most);
+        let share = 1 << (ALL_RINGS_BYTES / (cpus.len() * room.samplers).max(1)).max(1).ilog2();
+        let floor = if room.samplers > 1 { CROWDED_RING_BYTES } else { usual };
+        let mut ring_bytes = wanted.max(usual).min(share).clamp(floor, most);
         loop {
             let open = |samples_kernel| {
                 let trigger = trigger.unwrap_or(Trigger::cpu_time(period_ns, samples_kernel));

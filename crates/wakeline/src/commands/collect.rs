@@ -19,6 +19,7 @@ impl Collect {
         let outcome: String = match wakeline_collect::collect(&self.trace, self.keep_spool)? {
             Collected::WasComplete => "The trace was already complete.".into(),
             Collected::Complete => "The trace is complete, and recording has ended.".into(),
+            Collected::CompleteHere => "This host's share of the trace is complete.".into(),
             Collected::StillRecording(commands) => match commands.first() {
                 Some(first) => format!(
                     "Recording goes on. Collect again once {} and the like have ended.",

@@ -1,7 +1,7 @@
-use super::reading::print;
+use super::reading::{print, remark};
 use anyhow::bail;
 use std::path::PathBuf;
-use wakeline_collect::{GateStatus, steer};
+use wakeline_collect::{GateStatus, other_running_hosts, steer};
 
 /// Starts or stops the recording of a running job on this host
 ///
@@ -32,6 +32,11 @@ impl Ctl {
                 self.trace.display()
             ),
         };
+        if let others @ 1.. = other_running_hosts(&self.trace) {
+            remark(Some(format!(
+                "note: this reached only this host, and the job has {others} more\nhint: run it on each, as with `srun --overlap --ntasks-per-node=1`\n"
+            )));
+        }
         print(|out| Ok(writeln!(out, "{state}")?))
     }
 }

@@ -6,6 +6,7 @@
 
 mod linking;
 mod placing;
+mod roster;
 mod usage;
 
 pub use placing::{Counted, Sample, Sampled};
@@ -57,6 +58,7 @@ pub struct Census {
     pub dead_holders: [i32; 2],
     pub filters: Filters,
     pub formulas: Formulas,
+    pub roster: roster::Roster,
     pub usages: usage::Usages,
     /// Of the images that have been retired.
     misplaced_gpu_work: i64,
@@ -83,6 +85,7 @@ impl Census {
             dead_holders: [0; 2],
             filters: Filters::default(),
             formulas: job.formulas.clone(),
+            roster: Default::default(),
             usages: Default::default(),
             misplaced_gpu_work: 0,
             count: 0,
@@ -114,6 +117,7 @@ impl Census {
         self.images.remove(&number).unwrap_or_else(|| {
             let mut image = Image { is_recorded: true, opener: owner.opener, ..self.new_image(number, pid) };
             image.origin.rank = owner.rank_plus_one.checked_sub(1).map(i64::from);
+            self.roster.greet(&image);
             image
         })
     }
@@ -156,12 +160,13 @@ impl Census {
         self.reapings.push(Reaping { pid, by, since, ending, census: self.count });
     }
 
-    pub fn command_started(&mut self, pid: u32, command: &[u8], at: EpochNs) {
-        self.launched(Pid { namespace: own_namespace(), number: pid }, Birth::Spawned, None, command, at);
+    pub fn command_started(&mut self, pid: Pid, rank: Option<u32>, command: &[u8], at: EpochNs) {
+        let number = self.launched(pid, Birth::Spawned, None, command, at);
+        self.images.entry(number).and_modify(|image| image.origin.rank = rank.map(i64::from));
     }
 
-    pub fn command_ended(&mut self, pid: u32, status: i32, at: EpochNs) {
-        self.reaped(Pid { namespace: own_namespace(), number: pid }, 0, at, Ending { status, at });
+    pub fn command_ended(&mut self, pid: Pid, status: i32, at: EpochNs) {
+        self.reaped(pid, 0, at, Ending { status, at });
     }
 
     /// Finds out who has died, before their chunks are read for the last time. `is_held` tells
@@ -324,6 +329,7 @@ impl Census {
     }
 
     fn retire(&mut self, image: &Image, now: EpochNs, rows: &mut Rows) {
+        self.roster.take_leave(image);
         image.push_rows(rows, image.parent.map(|parent| self.key(parent)), now);
         let gpu = image.push_gpu_rows(rows);
         self.misplaced_gpu_work += gpu.misplaced;

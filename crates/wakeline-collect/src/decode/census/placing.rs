@@ -9,6 +9,7 @@ use crate::decode::image::{Birth, Image, Pid};
 use crate::decode::thread::Thread;
 use crate::output::Rows;
 use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
 use std::ops::Range;
 use std::sync::Arc;
 use wakeline_sample::{State, ThreadId};
@@ -21,9 +22,20 @@ const MEMORY: u64 = 32;
 /// The most that lies between the deaths of a process's threads and its own being noticed.
 const KILL_NS: i64 = 200_000_000;
 
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "State")]
+enum PostedState {
+    Running,
+    Kernel,
+    Runnable,
+    Blocked,
+}
+
+#[derive(Serialize, Deserialize)]
 pub struct Sample {
     pub time: EpochNs,
     pub weight_ns: i64,
+    #[serde(with = "PostedState")]
     pub state: State,
     pub leaf: Site,
     pub stack: Text,

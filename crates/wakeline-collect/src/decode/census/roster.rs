@@ -1,0 +1,43 @@
+//! Which ranks the job has had here, and how many it has in all.
+
+use crate::decode::image::Image;
+use crate::step::size_told_to;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeSet;
+use wakeline_proc::own_namespace;
+
+const MAX_RANKS: usize = 1 << 16;
+/// What `mpirun` has a remote shell start.
+const DAEMONS: [&str; 3] = ["orted", "prted", "hydra_pmi_proxy"];
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Roster {
+    pub ranks: BTreeSet<u32>,
+    pub size: Option<u32>,
+    pub has_launched_elsewhere: bool,
+}
+
+impl Roster {
+    /// While it may still be running.
+    pub(super) fn greet(&mut self, image: &Image) {
+        let Some(rank) = image.origin.rank.and_then(|rank| u32::try_from(rank).ok()) else { return };
+        let is_new = self.ranks.len() < MAX_RANKS && self.ranks.insert(rank);
+        if is_new && image.pid.namespace == own_namespace() {
+            self.size = self.size.max(size_told_to(image.pid.number));
+        }
+    }
+
+    pub(super) fn take_leave(&mut self, image: &Image) {
+        let mut words = image
+            .command
+            .get()
+            .unwrap_or_default()
+            .split([' ', ';'])
+            .map(|word| word.rsplit('/').next().unwrap_or_default().trim_matches(['"', '\'']));
+        self.has_launched_elsewhere |= match words.next() {
+            Some("srun") => true,
+            Some("ssh" | "rsh") => words.any(|word| DAEMONS.contains(&word)),
+            _ => false,
+        };
+    }
+}
