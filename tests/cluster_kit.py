@@ -119,7 +119,9 @@ def cluster(folder, skews_ns):
         hosts = [stack.enter_context(host(f"node{number}")) for number in range(len(skews_ns))]
         addresses = {each.name: f"10.77.0.{number + 1}" for number, each in enumerate(hosts)}
         names = folder / "hosts"
-        names.write_text("127.0.0.1 localhost\n" + "".join(f"{at} {name}\n" for name, at in addresses.items()))
+        names.write_text(
+            "127.0.0.1 localhost\n" + "".join(f"{at} {name}\n" for name, at in addresses.items())
+        )
         for each, skew_ns in zip(hosts, skews_ns, strict=True):
             switch.shell(
                 f"ip link add {each.name} type veth peer name eth0 netns {each.keeper}; "
@@ -134,7 +136,58 @@ def cluster(folder, skews_ns):
             each.shell(f"cp {program(folder, SKEW, *flags, name='skew.c')} /dev/shm/skew.so")
             each.skew = ("env", "LD_PRELOAD=/dev/shm/skew.so")
         remote_shell = folder / "rsh"
-        cases = "".join(f'{each.name}) exec {shlex.join(each.enter())} sh -c "$*";;\n' for each in hosts)
+        cases = "".join(
+            f'{each.name}) exec env -i "PATH=$PATH" "HOME=$HOME" {shlex.join(each.enter())} sh -c "$*";;\n'
+            for each in hosts
+        )
         remote_shell.write_text(f"#!/bin/sh\nhost=$1; shift\ncase $host in\n{cases}esac\nexit 255\n")
         remote_shell.chmod(0o755)
         yield Cluster(hosts, remote_shell)
+
+
+# Writes its rank plus one bytes. Given a file's name, waits for that and writes 100. Then works for WORK_MS.
+RANK = r"""
+#include <time.h>
+__attribute__((noinline)) void work(int ms) {
+    for (clock_t end = clock() + ms * 1000L; clock() < end;)
+        for (volatile int i = 0; i < 100000; i++) {}
+}
+int main(int count, char **words) {
+    const char *names[] = {"RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID"}, *rank = NULL;
+    for (int i = 0; !rank; i++) rank = getenv(names[i]);
+    int out = open("/dev/null", O_WRONLY);
+    put(out, atoi(rank) + 1);
+    if (count > 1) {
+        char ready[32];
+        snprintf(ready, sizeof ready, "ready%s", rank);
+        close(create(ready));
+        while (access(words[1], F_OK) != 0) usleep(10000);
+        put(out, 100);
+    }
+    work(getenv("WORK_MS") ? atoi(getenv("WORK_MS")) : 0);
+}
+"""
+
+
+def rank_program(folder):
+    return program(folder, RANK, name="rank.c")
+
+
+def wait_for_ranks(folder, ranks):
+    wait_until(lambda: all((folder / f"ready{rank}").exists() for rank in ranks), "the ranks to start")
+
+
+def written(trace):
+    """The bytes that each rank has written."""
+    return dict(
+        trace.sql("select rank, sum(bytes) from io where path = '/dev/null' and op = 'write' group by 1")
+    )
+
+
+def assert_whole(trace, ranks, extra=0):
+    assert trace.is_complete()
+    assert written(trace) == {rank: rank + 1 + extra for rank in range(ranks)}
+    assert trace.value("select count(*) = count(distinct process) from processes")
+    assert (
+        trace.sql("select code, message from diagnostics where severity = 'loss' or code like 'rank%'") == []
+    )

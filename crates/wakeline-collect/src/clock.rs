@@ -66,7 +66,7 @@ impl Clock {
         let source = fs::read("/sys/devices/system/clocksource/clocksource0/current_clocksource");
         let mut clock = Self {
             counts_cycles: source.is_ok_and(|name| name == b"tsc\n"),
-            monotonic_to_unix_ns: read(ClockId::Realtime) as i64 - read(ClockId::Monotonic) as i64,
+            monotonic_to_unix_ns: unix_ns() - read(ClockId::Monotonic) as i64,
             boot: boot_id(),
             anchors: Vec::new(),
             is_running: true,
@@ -163,6 +163,11 @@ impl Clock {
 
 pub fn monotonic_ns() -> u64 {
     read(ClockId::Monotonic)
+}
+
+/// Through the C library, so that a preloaded one can set a test's hosts apart.
+fn unix_ns() -> i64 {
+    std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as i64
 }
 
 fn read(clock: ClockId) -> u64 {
