@@ -66,6 +66,10 @@ diagnostics! {
         "Those calls are not recorded; load the library with a plain dlopen to see them."
     RuntimeUnseen "runtime_unseen" warning
         "Run without the other tool, or if a function is named, with LD_BIND_NOW=1."
+    MpiUnrecorded "mpi_unrecorded" warning
+        "Those calls have no rows. Use Open MPI, or MPICH or a library with its ABI, and start it with MPI_Init."
+    MpiUnmatched "mpi_unmatched" warning
+        "Some of MPI's rows lack an object, a sequence or a completion. See the limits in docs/mpi.md."
     PathUnknown "path_unknown" warning
         "Mount /proc where the job runs, and keep the working directory's path under 4,096 bytes."
     SymbolsUnreadable "symbols_unreadable" warning
@@ -149,6 +153,8 @@ impl From<Trouble> for Diagnostic {
             Trouble::PcSamplesLost => Self::PcSamplesLost,
             Trouble::RocmPath => Self::RocmPath,
             Trouble::RocmUnavailable => Self::RocmUnavailable,
+            Trouble::MpiUnrecorded => Self::MpiUnrecorded,
+            Trouble::MpiUnmatched => Self::MpiUnmatched,
             Trouble::RuntimeUnseen => Self::RuntimeUnseen,
         }
     }

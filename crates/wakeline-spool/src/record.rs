@@ -47,6 +47,19 @@ bits! {
     f64: |value| value.to_bits(), |bits| f64::from_bits(bits);
     Ticks: |value| value.0, |bits| Ticks(bits);
     MonotonicNs: |value| value.0, |bits| MonotonicNs(bits);
+    Address: |value| u64::from(value.peer as u32) | u64::from(value.tag as u32) << 32,
+        |bits| Address { peer: bits as i32, tag: (bits >> 32) as i32 };
+}
+
+/// A message's other end, as a world rank, and its tag. A negative one is unknown.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Address {
+    pub peer: i32,
+    pub tag: i32,
+}
+
+impl Address {
+    pub const UNKNOWN: Self = Self { peer: -1, tag: -1 };
 }
 
 /// The part of a record that comes before its text.
@@ -145,6 +158,21 @@ records! {
     4 Call { site: u8, file: u8, errno: u16; start: Ticks, position: i64, bytes: i64, end: Ticks }
     /// Completes the call of that `start` and `site`, if other records came after it.
     5 Return { site: u8, errno: u16; start: Ticks, position: i64, bytes: i64, end: Ticks }
+
+    /// A row of MPI's. `end` is zero if the call has yet to return. A revision takes the place of the
+    /// unfinished one of that `start`.
+    42 Message {
+        site: u8, file: u8, op: Op, is_revision: u8;
+        start: Ticks, end: Ticks, address: Address, sequence: i64, correlation: i64, bytes: i64
+    }
+    /// Completes the `Message` of that `start`.
+    43 MessageEnd { ; start: Ticks, end: Ticks, bytes: i64 }
+    /// What a non-blocking receive has got. Any thread of the process may write it.
+    44 Delivery { ; correlation: i64, address: Address, sequence: i64, bytes: i64 }
+    /// Polls that found nothing, and together took `ticks`.
+    45 Polls { site: u8; start: Ticks, ticks: u64, count: u32 }
+    /// The image's place in `MPI_COMM_WORLD`.
+    46 World { rank: u32; size: u32 }
 
     /// Opens a nested region. Each source and domain has its own stack in a thread. Text, here and
     /// in the other regions: the name, and optionally a zero and JSON arguments.

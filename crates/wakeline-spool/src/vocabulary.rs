@@ -43,6 +43,8 @@ vocabulary! {
         Nccl = "nccl",
         Hip = "hip",
         Hsa = "hsa",
+        Mpi = "mpi",
+        MpiIo = "mpiio",
     }
 
     /// What a call does.
@@ -86,6 +88,7 @@ vocabulary! {
         Barriers = "barriers",
         Joins = "joins",
         Telemetry = "telemetry",
+        Mpi = "mpi",
     }
 
     /// What must hold in at least one process for the gate to be open, by its setting's name.
@@ -103,6 +106,7 @@ vocabulary! {
         Thread = "thread",
         Process = "pid",
         Communicator = "comm",
+        Window = "win",
     }
 
     /// What becomes of a wait's row when it ends.
@@ -131,12 +135,14 @@ vocabulary! {
         RocmPath = "rocm_path",
         RocmUnavailable = "rocm_unavailable",
         ThreadUncounted = "threads_uncounted",
+        MpiUnrecorded = "mpi_unrecorded",
+        MpiUnmatched = "mpi_unmatched",
     }
 }
 
 impl Family {
     pub const fn is_io(self) -> bool {
-        matches!(self, Self::Posix | Self::Stdio)
+        matches!(self, Self::Posix | Self::Stdio | Self::MpiIo)
     }
 
     pub const fn is_wait(self) -> bool {
@@ -145,7 +151,8 @@ impl Family {
 
     pub const fn channel(self) -> Channel {
         match self {
-            Self::Posix | Self::Stdio => Channel::Io,
+            Self::Posix | Self::Stdio | Self::MpiIo => Channel::Io,
+            Self::Mpi => Channel::Mpi,
             Self::Cuda | Self::Nccl | Self::Hip | Self::Hsa => Channel::Gpu,
             Self::Pthread | Self::Os => Channel::Waits,
             Self::OpenMp => Channel::OpenMp,

@@ -3,6 +3,7 @@
 use super::gpu::{GpuWork, Reckoning};
 use super::holders::Holders;
 use super::names::command_text;
+use super::receives::Receives;
 use super::thread::{OpenRegion, Thread};
 use crate::clock::EpochNs;
 use crate::counting::Totals;
@@ -81,6 +82,9 @@ pub struct Image {
     /// How many holders of each of the gate's conditions are in it.
     pub holds: [i32; 2],
     pub ranges: Ranges,
+    /// That of `MPI_COMM_WORLD`, once MPI has started.
+    pub world_size: Option<u32>,
+    pub receives: Receives,
     pub lock_holders: Holders,
     pub totals: Totals,
     pub gpu: Option<Box<GpuWork>>,
@@ -188,6 +192,7 @@ impl Image {
             thread.push_rows(rows, origin, end, now);
         }
         self.lock_holders.push_rows(self.threads.values(), rows, origin, end.unwrap_or(now));
+        self.receives.push_rows(rows, origin);
         for range in self.ranges.begun.values() {
             range.push(rows, origin, end.unwrap_or(now), false);
         }

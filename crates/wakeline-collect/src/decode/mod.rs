@@ -9,6 +9,7 @@ mod image;
 mod liveness;
 mod names;
 mod objects;
+mod receives;
 mod replay;
 mod selection;
 mod slots;

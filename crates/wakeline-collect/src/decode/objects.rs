@@ -19,7 +19,7 @@ pub fn object_text(
     let word = kind.name();
     match (kind, module, process) {
         (ObjectKind::Thread | ObjectKind::Process, ..) => format!("{word}:{number}").into(),
-        (ObjectKind::Communicator, ..) => format!("{word}:{number:016x}").into(),
+        (ObjectKind::Communicator | ObjectKind::Window, ..) => format!("{word}:{number:016x}").into(),
         (ObjectKind::Private, _, Some(process)) => format!("{word}:[{process}]+{number:#x}").into(),
         (ObjectKind::Shared, ..) => format!("{word}:[{device}:{inode}]+{number:#x}").into(),
         (ObjectKind::Global | ObjectKind::GlobalCondition, Some(module), _) => {

@@ -53,6 +53,14 @@ impl CallSite {
         Self { envelope: Some(envelope.into()), hash, ..self.clone() }.into()
     }
 
+    /// One of MPI's functions makes rows of several kinds.
+    pub fn doing(mut self: Box<Self>, op: &Text, selection: &Selection) -> Box<Self> {
+        if self.op != *op {
+            (self.op, self.hash) = (op.clone(), hash_for_folding(selection, (self.hash, op)));
+        }
+        self
+    }
+
     pub fn called_from(&self, site: Site, selection: &Selection) -> Self {
         let hash = hash_for_folding(selection, (self.hash, &site.site, &site.site_file, site.site_line));
         Self { site, hash, ..self.clone() }

@@ -7,6 +7,7 @@ use crate::clock::EpochNs;
 use crate::counting::Counts;
 use crate::output::Rows;
 use serde::{Deserialize, Serialize};
+use wakeline_spool::Family;
 use wakeline_trace::Text;
 use wakeline_trace::tables::{CallRow, IoRow, Origin, RegionRow, Site, Span, ThreadRow};
 
@@ -200,6 +201,7 @@ impl Thread {
         for call in self.calls.iter_mut().rev().take_while(|call| call.left_by.is_none()) {
             // A runtime's call goes on while the runtime does I/O.
             if (call.site.is_io || call.site.is_wait)
+                && call.site.family.get() != Some(Family::MpiIo.name())
                 && call.start < start
                 && (call.site.name != site.name || call.site.op == site.op)
             {

@@ -12,6 +12,7 @@ pub fn is_runtime_library(path: &[u8]) -> bool {
     let prefixes = ["python", "libpython", "libstdc++", "libc++", "libgfortran", "libstd-"];
     prefixes.iter().any(|prefix| name.starts_with(prefix.as_bytes()))
         || path[..path.len() - name.len()].ends_with(b"/lib-dynload/")
+        || path[..path.len() - name.len()].ends_with(b"/mpi4py/")
 }
 
 /// Whether a function is of C++'s or Rust's standard library, and has been built into the program.

@@ -24,6 +24,7 @@ use wakeline_spool::Channel;
 static LIBRARIES: &[&Library] = &[
     &gomp::LIBRARY,
     &ompt::LIBRARY,
+    &crate::mpi::LIBRARY,
     // Of GPUs.
     &nccl::LIBRARY,
     &cupti::LIBRARY,
@@ -43,7 +44,11 @@ pub struct Library {
     /// Whether what `dlsym` finds is hooked too, with an empty context.
     pub hooks_lookups: bool,
     pub hooks: &'static [(&'static [&'static str], StandIn)],
+    /// Takes the place of `hooks` where a function has many spellings.
+    pub find_hook: Option<FindHook>,
 }
+
+pub type FindHook = fn(name: &[u8]) -> Option<&'static StandIn>;
 
 impl Library {
     fn is_wanted(&self, thread: &Thread) -> bool {
@@ -51,6 +56,9 @@ impl Library {
     }
 
     fn stand_in(&self, name: &[u8]) -> Option<&'static StandIn> {
+        if let Some(find) = self.find_hook {
+            return find(name);
+        }
         let is_named = |names: &[&str]| names.iter().any(|known| known.as_bytes() == name);
         self.hooks.iter().find(|(names, _)| is_named(names)).map(|(_, stand_in)| stand_in)
     }
@@ -77,7 +85,7 @@ pub enum Then {
     Return(Leave),
 }
 
-type Notes = [usize; 10];
+type Notes = [usize; 20];
 
 /// One call in flight, on the stack of the stub.
 #[repr(C)]
@@ -97,8 +105,24 @@ pub struct Call {
 
 impl Call {
     /// One of a function whose arguments are all integers or pointers.
+    #[inline(always)]
     pub fn argument(&self, index: usize) -> usize {
         self.in_registers.get(index).copied().unwrap_or_else(|| self.on_stack[index - REGISTER_ARGUMENTS])
+    }
+
+    /// Changes what the real function gets.
+    pub fn set_argument(&mut self, index: usize, value: usize) {
+        match index.checked_sub(REGISTER_ARGUMENTS) {
+            None => self.in_registers[index] = value,
+            Some(index) => self.on_stack[index] = value,
+        }
+    }
+
+    /// The real function is free to overwrite its copy of them.
+    #[inline(always)]
+    pub fn restore_stack_arguments(&mut self) {
+        // SAFETY: the stub has read the same words.
+        self.on_stack = unsafe { *(stack_arguments(self) as *const [usize; STACK_ARGUMENTS]) };
     }
 
     /// Passes on twice the usual number of words on the stack, and gives them.

@@ -13,6 +13,7 @@ pub static LIBRARY: Library = Library {
     probe: "cuptiSubscribe",
     accept: from_outside,
     hooks_lookups: true,
+    find_hook: None,
     hooks: &[(
         &["cuptiSubscribe", "cuptiSubscribe_v2", "cuptiActivityRegisterCallbacks"],
         StandIn { enter: make_way },

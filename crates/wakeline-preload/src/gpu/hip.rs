@@ -14,6 +14,7 @@ pub static LIBRARY: Library = Library {
     probe: "hipRegisterTracerCallback",
     accept: from_outside,
     hooks_lookups: true,
+    find_hook: None,
     hooks: &[(&["hipRegisterTracerCallback"], StandIn { enter: choose_tracer })],
 };
 

@@ -14,6 +14,7 @@ pub static LIBRARY: Library = Library {
     probe: "rocprofiler_register_library_api_table",
     accept: from_outside,
     hooks_lookups: true,
+    find_hook: None,
     hooks: &[(&["rocprofiler_register_library_api_table"], StandIn { enter: offer_begins })],
 };
 

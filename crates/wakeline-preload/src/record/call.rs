@@ -195,6 +195,41 @@ pub fn append_at_site<R: Fixed>(
     append_defined(thread, loss, define, |file| make(site, file)).then_some(site)
 }
 
+/// The same for a row on an object, and quick where the chunk has its site and object already.
+#[inline(always)]
+pub fn append_often<R: Fixed>(
+    thread: &Thread,
+    (function, caller): (&'static Function, usize),
+    object: Option<Object>,
+    make: impl FnOnce(u8, u8) -> R,
+) -> bool {
+    let site_key = key_of(caller, function as *const Function as usize);
+    let (site, serial) = (slot_of(site_key, SITE_SLOTS), object.map(Object::serial));
+    let file = serial.map_or(NO_SLOT, |serial| file_slot(serial) as u8);
+    let stored = thread.with_lane(
+        #[inline(always)]
+        |lane| {
+            let is_defined = lane.with_room(R::WORDS).is_some_and(|writer| {
+                writer.key(SITE_KEYS + site).load(Relaxed) == site_key
+                    && serial
+                        .is_none_or(|serial| writer.key(FILE_KEYS + file as usize).load(Relaxed) == serial)
+            });
+            let file = if is_defined {
+                file
+            } else {
+                let subject = object.map_or(Subject::Nothing, Subject::Object);
+                define(thread, lane, function, &[caller], site_key, &subject)?.0
+            };
+            lane.with_room(R::WORDS)?.append(make(site as u8, file).words().as_ref(), 0);
+            Some(())
+        },
+    );
+    if stored.is_none() {
+        thread.spool().count_loss(Loss::Event);
+    }
+    stored.is_some()
+}
+
 /// The same for a record that has no site of its own, and is no row in itself.
 pub fn append_on<R: Fixed>(thread: &Thread, subject: &Subject, make: impl FnOnce(u8) -> R) {
     let define = |lane: &mut Lane| {

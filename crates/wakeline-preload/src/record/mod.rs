@@ -8,11 +8,11 @@ mod object;
 mod path;
 mod ranges;
 
-pub use call::{Subject, append_at_site, append_on, begin, begin_code, begin_from, finish};
+pub use call::{Subject, append_at_site, append_often, append_on, begin, begin_code, begin_from, finish};
 pub use lane::{Lanes, expect_other_stacks};
 pub use mappings::forget_mappings;
 pub use modules::{forget_modules, generation, object_at};
-pub use object::Object;
+pub use object::{Object, identity_of, is_in_module};
 pub use path::Path;
 
 use crate::memory::strings;

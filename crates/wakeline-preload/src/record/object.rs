@@ -19,6 +19,16 @@ pub enum Object {
     Process(u32),
     /// By a number that all of its members share.
     Communicator(u64),
+    Window(u64),
+}
+
+/// A number for a communicator, from what all of its members know.
+#[inline(always)]
+pub fn identity_of(words: impl IntoIterator<Item = u64>) -> u64 {
+    words.into_iter().fold(1, |hash, word| {
+        let product = (hash ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        product ^ product >> 29
+    })
 }
 
 impl Object {
@@ -37,6 +47,7 @@ impl Object {
     }
 
     /// Its definition, unless it is global.
+    #[inline(always)]
     pub(super) fn record(self) -> record::Object {
         let (kind, number, device, inode) = match self {
             Self::Private { address, .. } => (ObjectKind::Private, address as u64, 0, 0),
@@ -44,11 +55,13 @@ impl Object {
             Self::Thread(tid) => (ObjectKind::Thread, tid.into(), 0, 0),
             Self::Process(pid) => (ObjectKind::Process, pid.into(), 0, 0),
             Self::Communicator(identity) => (ObjectKind::Communicator, identity, 0, 0),
+            Self::Window(identity) => (ObjectKind::Window, identity, 0, 0),
         };
         record::Object { slot: 0, kind, module: NO_SLOT, number, device, inode }
     }
 
     /// Stands for it in a chunk, and is above the serial of any file.
+    #[inline(always)]
     pub(super) fn serial(self) -> u64 {
         let record::Object { kind, number, device, inode, .. } = self.record();
         let scope = key_of(inode as usize, (device << 8 | kind as u64) as usize);
@@ -64,7 +77,7 @@ impl Object {
 }
 
 /// Has a cache of its own: the heap's many pages would push the call sites out of the modules' cache.
-fn is_in_module(address: usize) -> bool {
+pub fn is_in_module(address: usize) -> bool {
     /// A page's key, with the answer as its lowest bit.
     static PAGES: [AtomicU64; 1024] = [const { AtomicU64::new(0) }; 1024];
     let key = key_of(address / PAGE, 0);

@@ -3,7 +3,7 @@
 pub mod functions;
 pub mod kokkos;
 pub mod openmp;
-mod stack;
+pub mod stack;
 
 use crate::nest::Nest;
 use crate::thread::Thread;
@@ -16,6 +16,7 @@ pub struct State {
     openmp: openmp::State,
     kokkos: Nest,
     pub roctx: Nest,
+    pub mpi: crate::mpi::ThreadState,
 }
 
 impl State {
@@ -25,6 +26,7 @@ impl State {
         self.roctx.abandon(thread);
         self.functions.release();
         self.openmp.release();
+        self.mpi.release(thread);
     }
 }
 

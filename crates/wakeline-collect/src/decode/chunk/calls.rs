@@ -47,7 +47,7 @@ impl Reading<'_> {
     }
 
     #[inline(always)]
-    fn resolve<'s>(
+    pub(super) fn resolve<'s>(
         &mut self,
         slots: &'s mut Slots,
         used: SlotsUsed,
@@ -60,7 +60,7 @@ impl Reading<'_> {
     }
 
     #[inline(always)]
-    fn fold_or_push(&mut self, site: &CallSite, file: &File, outcome: Outcome) {
+    pub(super) fn fold_or_push(&mut self, site: &CallSite, file: &File, outcome: Outcome) {
         let as_sampled = if site.is_runtime { self.as_sampled(site, &outcome) } else { None };
         let site = as_sampled.as_deref().unwrap_or(site);
         if site.is_launch {
@@ -79,7 +79,11 @@ impl Reading<'_> {
     }
 
     #[inline(never)]
-    fn as_sampled(&self, call: &CallSite, Outcome { span, .. }: &Outcome) -> Option<Box<CallSite>> {
+    pub(super) fn as_sampled(
+        &self,
+        call: &CallSite,
+        Outcome { span, .. }: &Outcome,
+    ) -> Option<Box<CallSite>> {
         let during = EpochNs(span.start_ns)..EpochNs(span.start_ns.saturating_add(span.dur_ns));
         let site = self.sightings.during((self.image.pid.namespace, self.thread.tid), during)?;
         Some(call.called_from(site, self.selection).into())

@@ -4,6 +4,7 @@ mod calls;
 mod gpu_counts;
 mod gpu_work;
 mod life;
+mod messages;
 
 use super::census::Census;
 use super::image::Image;
@@ -112,6 +113,8 @@ impl Reading<'_> {
         while !new.is_empty() {
             match Record::take(&mut new)? {
                 (Record::Call(call), _) => self.call(&call, &mut slots)?,
+                (Record::Message(message), _) => self.message(message, &mut new, &mut slots)?,
+                (Record::Polls(polls), _) => self.polls(&polls, &mut slots)?,
                 (Record::WaitEnd(end), _) => self.wait_end(&end, &mut slots),
                 (Record::Hold(hold), _) => self.hold(&hold, &mut slots)?,
                 (Record::Holder(holder), _) => self.holder(&holder, &mut slots)?,
@@ -181,6 +184,13 @@ impl Reading<'_> {
     fn other_event(&mut self, record: &Record, text: &[u8]) {
         match *record {
             Record::Return(record) => self.returned(&record),
+            Record::MessageEnd(end) => self.message_end(&end),
+            Record::Delivery(delivery) => {
+                self.image.receives.deliver(&delivery, self.rows, &self.image.origin)
+            }
+            Record::World(world) => {
+                (self.image.origin.rank, self.image.world_size) = (Some(world.rank.into()), Some(world.size));
+            }
             Record::RangeBegin(begin) => {
                 let region = self.region(begin.source, text, None, begin.at);
                 self.image.ranges.begin(begin.id, region, self.rows, &self.image.origin);
@@ -230,6 +240,8 @@ impl Reading<'_> {
                     | Trouble::GpuRecordsLost
                     | Trouble::GpuCountersUnavailable
                     | Trouble::PcSamplesLost
+                    | Trouble::MpiUnrecorded
+                    | Trouble::MpiUnmatched
                     | Trouble::RocmPath
                     | Trouble::RocmUnavailable
                     | Trouble::PcSamplingUnavailable => detail.trim_end_matches('.').into(),

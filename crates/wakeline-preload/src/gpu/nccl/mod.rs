@@ -4,7 +4,7 @@ mod communicators;
 
 use crate::foreign::{Call, Library, StandIn, Then, from_outside};
 use crate::memory::Reader;
-use crate::record::{self, Object, Subject};
+use crate::record::{self, Object, Subject, identity_of};
 use crate::sys;
 use crate::thread::Thread;
 use communicators::{Communicator, collect_awaited};
@@ -43,6 +43,7 @@ pub static LIBRARY: Library = Library {
     probe: "ncclCommInitRank",
     accept: from_outside,
     hooks_lookups: true,
+    find_hook: None,
     hooks: hooks! {
         ncclAllReduce | ncclAllReduceConfig as Collective: transfer(2, None, 5);
         ncclReduceScatter | ncclReduceScatterConfig as Collective: transfer(2, None, 5);
@@ -89,13 +90,6 @@ enum Effect {
 }
 
 type Notes = (OpenCall, Effect);
-
-fn identity_of(words: impl IntoIterator<Item = u64>) -> u64 {
-    words.into_iter().fold(1, |hash, word| {
-        let product = (hash ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        product ^ product >> 29
-    })
-}
 
 impl Entry<'_> {
     fn int(&self, index: usize) -> i32 {

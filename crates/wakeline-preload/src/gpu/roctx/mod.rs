@@ -18,6 +18,7 @@ pub static LIBRARY: Library = Library {
     probe: "roctxRangePushA",
     accept: from_outside,
     hooks_lookups: true,
+    find_hook: None,
     hooks: &[
         (&["roctxMarkA"], StandIn { enter: mark }),
         (&["roctxRangePushA"], StandIn { enter: push }),
@@ -36,6 +37,7 @@ pub static ROCTRACER: Library = Library {
     probe: "roctracer_start",
     accept: from_outside,
     hooks_lookups: true,
+    find_hook: None,
     hooks: &[(&["roctracer_start"], switch::<true>()), (&["roctracer_stop"], switch::<false>())],
 };
 

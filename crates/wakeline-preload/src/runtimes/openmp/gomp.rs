@@ -13,6 +13,7 @@ pub static LIBRARY: Library = Library {
     probe: "GOMP_parallel",
     accept,
     hooks_lookups: false,
+    find_hook: None,
     hooks: &[
         (
             &[

@@ -22,6 +22,7 @@ pub static LIBRARY: Library = Library {
     probe: "__kmpc_fork_call",
     accept: |caller, _| caller.defines(LIBRARY.probe).then(Default::default),
     hooks_lookups: false,
+    find_hook: None,
     hooks: &[(&["ompt_start_tool"], StandIn { enter: |_, _| Then::Return(offer_tool) })],
 };
 
