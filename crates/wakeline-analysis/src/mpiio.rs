@@ -1,0 +1,86 @@
+//! Tells the calls that an MPI library made for an `mpiio` row, which totals must not count again.
+
+use crate::groups::rows_where;
+use foldhash::HashMap;
+use wakeline_trace::read::Rows;
+use wakeline_trace::{Result, Table, Trace};
+
+const COLUMNS: &[&str] = &["process", "tid", "start_ns", "dur_ns", "layer"];
+/// Past this, the closest calls of a thread are taken as one, with what lies between them.
+const HELD: usize = 1 << 22;
+
+/// The spans of each thread's MPI-IO calls, in order.
+#[derive(Default)]
+pub(crate) struct MpiIo(HashMap<[Option<i64>; 2], Vec<(i64, i64)>>);
+
+impl MpiIo {
+    pub fn of(trace: &Trace) -> Result<Self> {
+        let mut calls = Self::default();
+        let mut is_used = false;
+        for rows in trace.scan(Table::Io, &["layer"]) {
+            is_used = is_used || mpiio_rows(&rows?).next().is_some();
+        }
+        let (mut held, mut gap_ns) = (0, 0);
+        for rows in is_used.then(|| trace.scan(Table::Io, COLUMNS)).into_iter().flatten() {
+            let rows = rows?;
+            for (thread, span) in mpiio_rows(&rows).filter_map(spans(&rows)) {
+                calls.0.entry(thread).or_default().push(span);
+                held += 1;
+            }
+            if held > HELD {
+                while held > HELD / 2 && gap_ns < i64::MAX {
+                    gap_ns = gap_ns.saturating_mul(2).max(1000);
+                    held = calls.join(gap_ns);
+                }
+                gap_ns /= 2;
+            }
+        }
+        calls.join(0);
+        Ok(calls)
+    }
+
+    fn join(&mut self, gap_ns: i64) -> usize {
+        let join = |spans: &mut Vec<(i64, i64)>| {
+            spans.sort();
+            spans.dedup_by(|next, kept| {
+                let is_close = next.0 <= kept.1.saturating_add(gap_ns);
+                kept.1 = if is_close { kept.1.max(next.1) } else { kept.1 };
+                is_close
+            });
+            spans.len()
+        };
+        self.0.values_mut().map(join).sum()
+    }
+
+    /// `columns`, and those that [`Self::outermost`] needs.
+    pub fn columns<'a>(&self, columns: &[&'a str]) -> Vec<&'a str> {
+        let further = COLUMNS.iter().filter(|column| !self.0.is_empty() && !columns.contains(column));
+        columns.iter().chain(further).copied().collect()
+    }
+
+    /// The rows of `io`, without those that began inside an MPI-IO call of their thread.
+    pub fn outermost(&self, rows: Rows) -> Rows {
+        if self.0.is_empty() {
+            return rows;
+        }
+        let (layer, span_of) = (rows.texts("layer"), spans(&rows));
+        let is_beneath = |row| {
+            let (thread, (start, _)) = span_of(row).filter(|_| layer.get(row) != Some("mpiio"))?;
+            let calls = self.0.get(&thread)?;
+            Some(start < calls[..calls.partition_point(|call| call.0 <= start)].last()?.1)
+        };
+        rows.only(|row| is_beneath(row) != Some(true))
+    }
+}
+
+fn mpiio_rows(rows: &Rows) -> impl Iterator<Item = usize> {
+    rows_where(rows, "layer", |layer| layer == Some("mpiio"))
+}
+
+fn spans(rows: &Rows) -> impl Fn(usize) -> Option<([Option<i64>; 2], (i64, i64))> {
+    let [process, tid, start, duration] = ["process", "tid", "start_ns", "dur_ns"].map(|name| rows.integers(name));
+    move |row| {
+        let start = start.get(row)?;
+        Some(([process.get(row), tid.get(row)], (start, start.saturating_add(duration.get(row)?))))
+    }
+}
