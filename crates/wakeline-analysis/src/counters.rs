@@ -2,9 +2,10 @@
 
 use crate::gpu_counters::is_of_gpu;
 use crate::groups::owned;
-use crate::sheet::{Figure, Figures, Kind, Series, Sheet, SheetTally, covered_ns};
+use crate::merge::merge_fields;
+use crate::sheet::{Figure, Figures, Kind, Series, Sheet, SheetTally, Weight};
 use foldhash::HashMap;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use wakeline_trace::read::Rows;
 use wakeline_trace::{Result, Table, Trace};
 
@@ -13,16 +14,14 @@ const OVER_TOTAL: &str = r#""over":"total""#;
 /// A process's telemetry. A counter's own name can have a dot too.
 const RESOURCE_PREFIX: &str = "process.";
 
-/// A program image. All but `host` and `process` are filled in once it is known to be listed.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+/// A program image. All but `host` and `process` are filled in once its readings are summed.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Image {
     pub host: Option<String>,
     pub process: Option<i64>,
     pub pid: Option<i64>,
     pub rank: Option<i64>,
     pub command: Option<String>,
-    #[serde(skip)]
-    is_killed: bool,
 }
 
 pub struct Counters {
@@ -48,33 +47,51 @@ impl Series {
 }
 
 impl Counters {
-    /// Only `events` and `job` are of use.
-    pub(crate) fn quick(trace: &Trace) -> Result<Self> {
-        Self::scan(trace, &[])
-    }
-
-    pub(crate) fn of(trace: &Trace) -> Result<Self> {
-        let mut counters = Self::scan(trace, &["host", "process", "region", "dur_ns"])?;
-        counters.name_images(trace)?;
-        // A process that has not ended has no total yet, and the job's figure must not pass for whole.
-        let figures = counters.processes.lines.iter().flat_map(|(_, figures)| figures);
-        for (series, _) in figures.filter(|(_, figure)| figure.readings == 0 && !figure.over_intervals) {
-            counters.job.entry(series.clone()).or_default().add(&Figure::of(None, None, None));
-        }
-        Ok(counters)
-    }
-
     pub(crate) fn note_uncounted_threads(&mut self) {
         let lines = self.processes.lines.iter_mut().map(|(_, figures)| figures);
         lines.chain([&mut self.job]).for_each(mark_lower_bounds);
     }
 
+    /// A process that has not ended has no total yet, and the job's figure must not pass for whole.
+    pub(crate) fn note_missing_totals(&mut self) {
+        let figures = self.processes.lines.iter().flat_map(|(_, figures)| figures);
+        for (series, _) in figures.filter(|(_, figure)| figure.readings == 0 && !figure.over_intervals) {
+            self.job.entry(series.clone()).or_default().add(&Figure::of(None, None, None));
+        }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct CounterTally {
+    events: i64,
+    job: SheetTally<()>,
+    regions: SheetTally<Option<String>>,
+    processes: SheetTally<Image>,
+    resources: SheetTally<Image>,
+    hosts: SheetTally<Option<String>>,
+    values: SheetTally<String>,
+}
+merge_fields!(CounterTally { events, job, regions, processes, resources, hosts, values });
+
+impl CounterTally {
+    /// Only `events` and `job` are of use.
+    pub fn quick(trace: &Trace) -> Result<Self> {
+        Self::scan(trace, &[])
+    }
+
+    pub fn of(trace: &Trace) -> Result<Self> {
+        let mut counters = Self::scan(trace, &["host", "process", "region", "dur_ns"])?;
+        counters.name_images(trace)?;
+        Ok(counters)
+    }
+
     fn scan(trace: &Trace, further_columns: &[&str]) -> Result<Self> {
         const COLUMNS: &[&str] =
             &["name", "dimensions", "unit", "kind", "scope", "device", "value", "coverage"];
-        let (mut regions, mut hosts) = (SheetTally::new(covered_ns), SheetTally::new(covered_ns));
-        let (mut processes, mut resources) = (SheetTally::new(largest_count), SheetTally::new(cpu_time));
-        let (mut values, mut job) = (SheetTally::new(readings), SheetTally::new(readings));
+        let (mut regions, mut hosts) = (SheetTally::new(Weight::Covered), SheetTally::new(Weight::Covered));
+        let (mut processes, mut resources) =
+            (SheetTally::new(Weight::LargestCount), SheetTally::new(Weight::CpuTime));
+        let (mut values, mut job) = (SheetTally::new(Weight::Readings), SheetTally::new(Weight::Readings));
         let mut events = 0;
         for rows in trace.scan(Table::Counters, &[COLUMNS, further_columns].concat()) {
             let rows = rows?;
@@ -107,13 +124,18 @@ impl Counters {
                 }
             }
         }
+        Ok(Self { events, job, regions, processes, resources, hosts, values })
+    }
+
+    pub fn finish(self) -> Counters {
+        let Self { events, job, regions, processes, resources, hosts, values } = self;
         let (mut job, mut processes) = (job.finish().lines.pop().unwrap_or_default().1, processes.finish());
         // A metric of telemetry never gets a total.
         for (series, all) in job.iter_mut().filter(|(_, all)| all.readings == 0) {
             let own = processes.lines.iter_mut().filter_map(|(_, figures)| figures.get_mut(series));
             own.chain([all]).for_each(Figure::use_intervals);
         }
-        Ok(Self {
+        Counters {
             events,
             job,
             regions: regions.finish(),
@@ -121,31 +143,36 @@ impl Counters {
             resources: resources.finish(),
             hosts: hosts.finish(),
             values: values.finish(),
-        })
+        }
     }
 
     fn name_images(&mut self, trace: &Trace) -> Result<()> {
-        let mut listed: HashMap<_, Vec<&mut Image>> = HashMap::default();
-        for (image, _) in self.processes.lines.iter_mut().chain(&mut self.resources.lines) {
-            listed.entry(image.process).or_default().push(image);
-        }
+        // Each with its names, and whether it was killed.
+        let images = self.processes.keys().chain(self.resources.keys());
+        let mut named: HashMap<_, _> = images.map(|image| (image.clone(), (image.clone(), false))).collect();
         for rows in trace.scan(Table::Processes, &["host", "process", "pid", "rank", "command", "signal"]) {
             let rows = rows?;
             let [process, pid, rank, signal] =
                 ["process", "pid", "rank", "signal"].map(|name| rows.integers(name));
             let (host, command) = (rows.texts("host"), rows.texts("command"));
             for row in rows.indices() {
-                let images = listed.get_mut(&process.get(row)).into_iter().flatten();
-                for image in images.filter(|image| image.host.as_deref() == host.get(row)) {
+                let unnamed = Image { host: owned(host, row), process: process.get(row), ..Image::default() };
+                if let Some((image, is_killed)) = named.get_mut(&unnamed) {
                     (image.pid, image.rank, image.command) =
                         (pid.get(row), rank.get(row), owned(command, row));
-                    image.is_killed = signal.get(row).is_some();
+                    *is_killed = signal.get(row).is_some();
                 }
             }
         }
-        // A killed process takes no last reading of its telemetry.
-        let killed = self.resources.lines.iter_mut().filter(|(image, _)| image.is_killed);
-        killed.for_each(|(_, figures)| mark_lower_bounds(figures));
+        self.processes.edit_lines(|image, _| *image = named[image].0.clone());
+        self.resources.edit_lines(|image, figures| {
+            let (with_names, is_killed) = &named[image];
+            // A killed process takes no last reading of its telemetry.
+            if *is_killed {
+                mark_lower_bounds(figures);
+            }
+            *image = with_names.clone();
+        });
         Ok(())
     }
 }
@@ -184,22 +211,4 @@ pub(crate) fn series(rows: &Rows, row: usize) -> Option<(Series, bool)> {
     }
     let kind = Kind::named(rows.texts("kind").get(row)?)?;
     Some((Series { kind, name: text("name")?, dimensions, unit: text("unit") }, total.is_some()))
-}
-
-fn counts(figures: &Figures) -> impl Iterator<Item = (&Series, f64)> {
-    let counts = figures.iter().filter(|(series, _)| series.kind == Kind::Count);
-    counts.map(|(series, figure)| (series, figure.value(Kind::Count).unwrap_or(0.0)))
-}
-
-fn cpu_time(figures: &Figures) -> f64 {
-    let is_cpu = |series: &Series| series.resource().is_some_and(|name| name.starts_with("cpu"));
-    counts(figures).filter(|(series, _)| is_cpu(series)).fold(0.0, |all, (_, sum)| all + sum)
-}
-
-fn largest_count(figures: &Figures) -> f64 {
-    counts(figures).fold(0.0, |largest, (_, sum)| sum.max(largest))
-}
-
-fn readings(figures: &Figures) -> f64 {
-    figures.values().map(|figure| figure.readings as f64).sum()
 }

@@ -1,10 +1,13 @@
 //! How long each GPU had work, and how much of its memory was in use.
 
 use crate::gpu_counters::{Gpu, gpu_of, peak_memory};
+use crate::merge::Merge;
 use crate::ordered::{by_runs, visit_in_order};
+use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use wakeline_trace::{Result, Table, Trace};
 
+#[derive(Serialize, Deserialize)]
 pub struct Device {
     pub gpu: Gpu,
     /// With at least one kernel, copy or fill running.
@@ -21,7 +24,15 @@ impl Device {
     }
 }
 
-pub(crate) fn devices(trace: &Trace) -> Result<Vec<Device>> {
+impl Merge for Device {
+    fn merge(&mut self, later: Self) {
+        self.busy_ns.merge(later.busy_ns);
+        self.idle_ns.merge(later.idle_ns);
+        self.peak_bytes = self.peak_bytes.max(later.peak_bytes);
+    }
+}
+
+pub(crate) fn devices(trace: &Trace) -> Result<BTreeMap<Gpu, Device>> {
     let mut numbers = BTreeMap::new();
     let mut timelines: Vec<Timeline> = Vec::new();
     visit_in_order(
@@ -48,7 +59,7 @@ pub(crate) fn devices(trace: &Trace) -> Result<Vec<Device>> {
     }
     let devices = numbers.into_iter().map(|(gpu, number)| {
         let Timeline { busy_ns, idle_ns, .. } = timelines.get(number).copied().unwrap_or_default();
-        Device { peak_bytes: peaks.get(&gpu).copied(), gpu, busy_ns, idle_ns }
+        (gpu.clone(), Device { peak_bytes: peaks.get(&gpu).copied(), gpu, busy_ns, idle_ns })
     });
     Ok(devices.collect())
 }

@@ -1,7 +1,8 @@
 //! What Wakeline lost, corrected or could not see, by kind.
 
 use crate::groups::owned;
-use serde::Serialize;
+use crate::merge::{Merge, merge_entry, merge_fields};
+use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use wakeline_trace::{Result, Table, Trace};
 
@@ -22,8 +23,6 @@ pub struct Diagnostic {
     pub messages: Vec<String>,
     #[serde(skip)]
     pub rows: i64,
-    #[serde(skip)]
-    first_ns: i64,
 }
 
 impl Diagnostic {
@@ -36,38 +35,68 @@ impl Diagnostic {
     }
 }
 
-/// The gravest first.
-pub(crate) fn diagnostics(trace: &Trace) -> Result<Vec<Diagnostic>> {
-    let mut kinds = BTreeMap::new();
-    for rows in trace.scan(Table::Diagnostics, &["time_ns", "severity", "code", "count", "message"]) {
-        let rows = rows?;
-        let [severity, code, message] = ["severity", "code", "message"].map(|name| rows.texts(name));
-        let [time, count] = ["time_ns", "count"].map(|name| rows.integers(name));
-        for row in rows.indices() {
-            let time_ns = time.get(row).unwrap_or(i64::MAX);
-            let kind = kinds.entry((owned(code, row), owned(severity, row))).or_insert_with(|| Diagnostic {
-                severity: owned(severity, row),
-                code: owned(code, row),
-                count: None,
-                message: owned(message, row),
-                messages: Vec::new(),
-                rows: 0,
-                first_ns: time_ns,
-            });
-            kind.rows += 1;
-            if code.get(row) == Some(ITEMISED) && kind.messages.len() < MESSAGES {
-                let new = owned(message, row).filter(|message| !kind.messages.contains(message));
-                kind.messages.extend(new);
-            }
-            if let Some(count) = count.get(row) {
-                kind.count = Some(kind.count.unwrap_or(0).saturating_add(count));
-            }
-            if time_ns < kind.first_ns {
-                (kind.first_ns, kind.message) = (time_ns, owned(message, row));
+/// The rows of one code and severity.
+#[derive(Serialize, Deserialize)]
+struct Alike {
+    rows: i64,
+    count: Option<i64>,
+    first_ns: i64,
+    message: Option<String>,
+    messages: Vec<String>,
+}
+
+impl Merge for Alike {
+    fn merge(&mut self, later: Self) {
+        self.rows.merge(later.rows);
+        self.count.merge(later.count);
+        if later.first_ns < self.first_ns {
+            (self.first_ns, self.message) = (later.first_ns, later.message);
+        }
+        for message in later.messages {
+            if self.messages.len() < MESSAGES && !self.messages.contains(&message) {
+                self.messages.push(message);
             }
         }
     }
-    let mut kinds: Vec<_> = kinds.into_values().collect();
-    kinds.sort_by_key(|kind| (!kind.is_loss(), kind.is_info()));
-    Ok(kinds)
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct DiagnosticTally {
+    /// By code and severity.
+    kinds: BTreeMap<(Option<String>, Option<String>), Alike>,
+}
+merge_fields!(DiagnosticTally { kinds });
+
+impl DiagnosticTally {
+    pub fn of(trace: &Trace) -> Result<Self> {
+        let mut kinds = BTreeMap::new();
+        for rows in trace.scan(Table::Diagnostics, &["time_ns", "severity", "code", "count", "message"]) {
+            let rows = rows?;
+            let [severity, code, message] = ["severity", "code", "message"].map(|name| rows.texts(name));
+            let [time, count] = ["time_ns", "count"].map(|name| rows.integers(name));
+            for row in rows.indices() {
+                let itemised = message.get(row).filter(|_| code.get(row) == Some(ITEMISED));
+                let one = Alike {
+                    rows: 1,
+                    count: count.get(row),
+                    first_ns: time.get(row).unwrap_or(i64::MAX),
+                    message: owned(message, row),
+                    messages: itemised.map(String::from).into_iter().collect(),
+                };
+                merge_entry(&mut kinds, (owned(code, row), owned(severity, row)), one);
+            }
+        }
+        Ok(Self { kinds })
+    }
+
+    /// The gravest first.
+    pub fn finish(self) -> Vec<Diagnostic> {
+        let kinds =
+            self.kinds.into_iter().map(|((code, severity), Alike { rows, count, message, messages, .. })| {
+                Diagnostic { severity, code, count, message, messages, rows }
+            });
+        let mut kinds: Vec<_> = kinds.collect();
+        kinds.sort_by_key(|kind| (!kind.is_loss(), kind.is_info()));
+        kinds
+    }
 }

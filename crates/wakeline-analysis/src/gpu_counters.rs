@@ -2,9 +2,10 @@
 
 use crate::counters::{groups, series};
 use crate::groups::owned;
-use crate::sheet::{Figure, Series, Sheet, SheetTally, covered_ns};
+use crate::merge::merge_fields;
+use crate::sheet::{Figure, Series, Sheet, SheetTally, Weight};
 use foldhash::HashMap;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use wakeline_trace::read::Rows;
 use wakeline_trace::tables::GPU_MEMORY;
@@ -13,7 +14,7 @@ use wakeline_trace::{Result, Table, Trace};
 /// Readings held for one pass over `gpu`, which has the names of their kernels.
 const HELD: usize = 1 << 18;
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Gpu {
     pub host: Option<String>,
     pub device: Option<i64>,
@@ -52,11 +53,18 @@ pub(crate) fn peak_memory(trace: &Trace) -> Result<BTreeMap<Gpu, i64>> {
     Ok(peaks)
 }
 
-impl GpuCounters {
-    pub(crate) fn of(trace: &Trace) -> Result<Self> {
+#[derive(Serialize, Deserialize)]
+pub(crate) struct GpuCounterTally {
+    devices: SheetTally<Gpu>,
+    kernels: SheetTally<Option<String>>,
+}
+merge_fields!(GpuCounterTally { devices, kernels });
+
+impl GpuCounterTally {
+    pub fn of(trace: &Trace) -> Result<Self> {
         const OWNER: &[&str] = &["host", "process", "device", "correlation", "scope", "time_ns"];
         const READING: &[&str] = &["name", "dimensions", "unit", "kind", "value", "coverage", "dur_ns"];
-        let (mut devices, mut kernels) = (SheetTally::new(|_| 0.0), SheetTally::new(covered_ns));
+        let (mut devices, mut kernels) = (SheetTally::new(Weight::Equal), SheetTally::new(Weight::Covered));
         let (mut unnamed, mut levels) = (Unnamed::default(), HeldLevels::default());
         for rows in trace.scan(Table::Counters, &[OWNER, READING].concat()) {
             let rows = rows?;
@@ -75,7 +83,11 @@ impl GpuCounters {
         }
         unnamed.credit(trace, &mut kernels)?;
         levels.credit(&mut devices);
-        Ok(Self { devices: devices.finish(), kernels: kernels.finish() })
+        Ok(Self { devices, kernels })
+    }
+
+    pub fn finish(self) -> GpuCounters {
+        GpuCounters { devices: self.devices.finish(), kernels: self.kernels.finish() }
     }
 }
 
@@ -172,7 +184,8 @@ impl Unnamed {
             let number = named.get(launch).copied().flatten().unwrap_or(UNKNOWN);
             sums.entry((number, *place)).or_default().add(figure);
         }
-        for ((number, place), figure) in sums {
+        // Sums of floats depend on their order.
+        for ((number, place), figure) in BTreeMap::from_iter(sums) {
             kernels.add(names[&number].clone(), self.series[place].clone(), &figure);
         }
         Ok(())

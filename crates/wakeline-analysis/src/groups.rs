@@ -2,29 +2,29 @@
 
 use crate::ordered::by_runs;
 use crate::tally::{Tally, Totals};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use wakeline_trace::read::{Rows, Texts};
 
-#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct File {
     pub path: Option<String>,
 }
 
-#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Call {
     /// `io.layer` or `calls.api`.
     pub api: Option<String>,
     pub name: Option<String>,
 }
 
-#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Site {
     pub function: Option<String>,
     pub file: Option<String>,
     pub line: Option<i64>,
 }
 
-#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Region {
     pub name: Option<String>,
     /// A mark has no duration, and is kept apart from ranges of its name.
@@ -32,34 +32,34 @@ pub struct Region {
 }
 
 /// A kernel, copy or fill.
-#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Kernel {
     pub kind: Option<String>,
     pub name: Option<String>,
 }
 
 /// The region in which work was launched.
-#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct LaunchRegion {
     pub name: Option<String>,
 }
 
 /// A function on a stack. Only a Python function has a file, which tells it from others of its name.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Function {
     pub name: String,
     pub file: Option<String>,
 }
 
 /// The program's innermost function on a blocked stack, and what it had called.
-#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Blocker {
     #[serde(flatten)]
     pub site: Site,
     pub call: Option<String>,
 }
 
-#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Wait {
     #[serde(flatten)]
     pub site: Site,
@@ -67,7 +67,7 @@ pub struct Wait {
     pub call: Call,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Lock {
     pub object: Option<String>,
 }

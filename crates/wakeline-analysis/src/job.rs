@@ -1,7 +1,10 @@
 //! The size of a job.
 
 use crate::counters::Counters;
+use crate::merge::{Merge, merge_fields};
 use foldhash::{HashMap, HashSet};
+use serde::{Deserialize, Serialize};
+use std::ops::Range;
 use wakeline_trace::{Result, Table, Trace};
 
 pub struct Job {
@@ -13,17 +16,39 @@ pub struct Job {
     pub events: i64,
 }
 
-impl Job {
-    pub(crate) fn of(trace: &Trace, counters: &Counters) -> Result<Self> {
-        let extent = trace.extent()?;
+#[derive(Serialize, Deserialize)]
+struct Extent(Range<i64>);
+
+impl Merge for Extent {
+    fn merge(&mut self, Self(later): Self) {
+        self.0 = self.0.start.min(later.start)..self.0.end.max(later.end);
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct JobTally {
+    extent: Option<Extent>,
+    processes: i64,
+    threads: i64,
+    events: i64,
+}
+merge_fields!(JobTally { extent, processes, threads, events });
+
+impl JobTally {
+    pub fn of(trace: &Trace) -> Result<Self> {
         let events = [Table::Io, Table::Calls, Table::Regions, Table::Gpu, Table::Samples];
         Ok(Self {
-            wall_ns: extent.end.saturating_sub(extent.start),
+            extent: trace.known_extent()?.map(Extent),
             processes: count_distinct(trace, Table::Processes, &["host", "pid"])?,
             threads: count_distinct(trace, Table::Threads, &["host", "pid", "tid"])?,
-            events: counters.events
-                + events.into_iter().map(|table| trace.count_rows(table)).sum::<Result<i64>>()?,
+            events: events.into_iter().map(|table| trace.count_rows(table)).sum::<Result<i64>>()?,
         })
+    }
+
+    pub fn finish(self, counters: &Counters) -> Job {
+        let Self { extent, processes, threads, events } = self;
+        let wall_ns = extent.map_or(0, |Extent(times)| times.end.saturating_sub(times.start));
+        Job { wall_ns, processes, threads, events: events + counters.events }
     }
 }
 

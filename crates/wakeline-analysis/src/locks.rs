@@ -1,8 +1,10 @@
 //! Contended locks: how long threads waited for each, and who held it.
 
 use crate::groups::{Lock, Site, owned, site_group, site_of, with_op};
+use crate::merge::merge_fields;
 use crate::tally::{Ranking, Tally, Totals};
 use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
 use wakeline_trace::read::Rows;
 use wakeline_trace::waits::GIL;
 
@@ -16,12 +18,14 @@ pub struct Locks {
     pub holders: Vec<Vec<(Site, Totals)>>,
 }
 
+#[derive(Serialize, Deserialize)]
 pub(crate) struct LockTally {
     waits: Tally<Lock>,
     holds: Tally<(Lock, Site)>,
     /// The waits for what is known to be a lock, though no row says who held it.
     without_holder: Tally<Lock>,
 }
+merge_fields!(LockTally { waits, holds, without_holder });
 
 impl LockTally {
     pub fn new() -> Self {
@@ -53,7 +57,7 @@ impl LockTally {
             holders.entry(lock).or_default().push((site, totals));
         }
         let mut contended = self.without_holder;
-        holders.keys().for_each(|lock| contended.add_one(lock.clone(), self.waits.get(lock)));
+        contended.add_all(holders.keys().map(|lock| (lock.clone(), self.waits.get(lock))));
         let waits = Ranking { exact, ..contended.finish() };
         let longest =
             |(lock, _): &(Lock, _)| holders.remove(lock).into_iter().flatten().take(HOLDERS).collect();

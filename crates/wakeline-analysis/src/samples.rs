@@ -1,15 +1,17 @@
 //! Where the threads' time went. A row counts for its weight, never as one.
 
 use crate::groups::{Blocker, Function, Site, owned};
+use crate::merge::{Merge, merge_fields};
 use crate::runtime::Owner;
 use crate::tally::{Ranking, Tally, Totals};
 use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
 use wakeline_trace::read::Rows;
 use wakeline_trace::stack::{self, Frame, State};
 use wakeline_trace::{Result, Table, Trace};
 
 /// The threads' time in each state.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct States {
     times_ns: [i64; State::ALL.len()],
     pub running_without_stack_ns: i64,
@@ -23,6 +25,13 @@ impl States {
     /// `None` if no thread was sampled.
     pub fn all_ns(&self) -> Option<i64> {
         Some(self.times_ns.into_iter().fold(0, i64::saturating_add)).filter(|&all| all > 0)
+    }
+}
+
+impl Merge for States {
+    fn merge(&mut self, later: Self) {
+        self.times_ns.iter_mut().zip(later.times_ns).for_each(|(sum, time_ns)| sum.merge(time_ns));
+        self.running_without_stack_ns.merge(later.running_without_stack_ns);
     }
 }
 
@@ -52,14 +61,26 @@ impl Profile {
         }
         Ok(Self { states, functions: functions.finish() })
     }
+}
 
-    pub(crate) fn with_stacks(trace: &Trace) -> Result<(Self, Stacks)> {
+#[derive(Serialize, Deserialize)]
+pub(crate) struct StackTally {
+    states: States,
+    own: Tally<Function>,
+    inclusive: Tally<Function>,
+    blocked: Tally<Blocker>,
+}
+merge_fields!(StackTally { states, own, inclusive, blocked });
+
+impl StackTally {
+    pub fn of(trace: &Trace) -> Result<Self> {
         let mut states = States::default();
         let (mut own, mut inclusive, mut blocked) = (Tally::new(), Tally::new(), Tally::new());
         for rows in trace.scan(Table::Samples, &["weight_ns", "state", "function", "stack", "device"]) {
             let rows = rows?;
             let (stacks, leaves) = (rows.texts("stack"), rows.texts("function"));
             let (mut functions, mut owners) = (Functions::default(), HashMap::default());
+            let mut blockers = Vec::new();
             for Sum { row, state, weight_ns } in sum(&rows, &mut states) {
                 let frames =
                     stack::lines(stacks.get(row).or(leaves.get(row)).unwrap_or(state.missing_stack()))
@@ -67,24 +88,32 @@ impl Profile {
                 if state.is_on_cpu() {
                     functions.add(row, frames, weight_ns);
                 } else if state == State::Blocked {
-                    blocked.add_one(blocker(frames.collect(), &mut owners), Totals::of_time(weight_ns));
+                    blockers.push((blocker(frames.collect(), &mut owners), Totals::of_time(weight_ns)));
                 }
             }
-            for (frame, times) in functions.0 {
-                let key = || Function { name: frame.name.into(), file: frame.file.map(String::from) };
-                inclusive.add_one(key(), Totals::of_time(times.total_ns));
-                if times.self_ns > 0 {
-                    own.add_one(key(), Totals::of_time(times.self_ns));
-                }
-            }
+            blocked.add_all(blockers);
+            let entry = |frame: &Frame, time_ns| {
+                (
+                    Function { name: frame.name.into(), file: frame.file.map(String::from) },
+                    Totals::of_time(time_ns),
+                )
+            };
+            inclusive.add_all(functions.0.iter().map(|(frame, times)| entry(frame, times.total_ns)));
+            let leaves = functions.0.iter().filter(|(_, times)| times.self_ns > 0);
+            own.add_all(leaves.map(|(frame, times)| entry(frame, times.self_ns)));
         }
+        Ok(Self { states, own, inclusive, blocked })
+    }
+
+    pub fn finish(self) -> (Profile, Stacks) {
+        let Self { states, own, inclusive, blocked } = self;
         // A caller such as `main` belongs in the list though it has no time of its own.
         let mut functions = own.finish_with(inclusive.heaviest_keys());
         functions.exact &= inclusive.is_exact();
         let total = |(key, own): &(Function, Totals)| inclusive.get(key).time_ns.max(own.time_ns);
         functions.top.sort_by_cached_key(|entry| std::cmp::Reverse((entry.1.time_ns, total(entry))));
         let function_total_ns = functions.top.iter().map(total).collect();
-        Ok((Self { states, functions }, Stacks { function_total_ns, blocked: blocked.finish() }))
+        (Profile { states, functions }, Stacks { function_total_ns, blocked: blocked.finish() })
     }
 }
 

@@ -1,6 +1,8 @@
 //! Readings summed by whose they are and of what, in bounded memory.
 
+use crate::merge::Merge;
 use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::hash::Hash;
 
@@ -9,7 +11,7 @@ const LISTED: usize = 1000;
 /// Figures held while summing. Past this the lighter lines are forgotten.
 const HELD: usize = 100_000;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Kind {
     Count,
     Level,
@@ -31,7 +33,7 @@ impl Kind {
 }
 
 /// What was read.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Series {
     pub kind: Kind,
     pub name: String,
@@ -40,7 +42,7 @@ pub struct Series {
 }
 
 /// Some readings of one series.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Figure {
     pub readings: i64,
     /// Of those, the ones without a value.
@@ -147,28 +149,80 @@ pub struct Sheet<K> {
     pub exact: bool,
 }
 
-/// The longest time that one series covers.
-pub(crate) fn covered_ns(figures: &Figures) -> f64 {
-    figures.values().map(|figure| figure.time_ns).max().unwrap_or(0) as f64
+/// What ranks the lines of a sheet.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) enum Weight {
+    Equal,
+    /// The longest time that one series covers.
+    Covered,
+    CpuTime,
+    LargestCount,
+    Readings,
 }
 
-pub(crate) struct SheetTally<K> {
+impl Weight {
+    fn of(self, figures: &Figures) -> f64 {
+        let counts = figures.iter().filter(|(series, _)| series.kind == Kind::Count);
+        let counts = counts.map(|(series, figure)| (series, figure.value(Kind::Count).unwrap_or(0.0)));
+        let is_cpu = |series: &Series| series.resource().is_some_and(|name| name.starts_with("cpu"));
+        match self {
+            Self::Equal => 0.0,
+            Self::Covered => figures.values().map(|figure| figure.time_ns).max().unwrap_or(0) as f64,
+            Self::CpuTime => counts.filter(|(series, _)| is_cpu(series)).fold(0.0, |all, (_, sum)| all + sum),
+            Self::LargestCount => counts.fold(0.0, |largest, (_, sum)| sum.max(largest)),
+            Self::Readings => figures.values().map(|figure| figure.readings as f64).sum(),
+        }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct SheetTally<K: Hash + Ord> {
     lines: HashMap<K, Figures>,
     held: usize,
     exact: bool,
-    weigh: fn(&Figures) -> f64,
+    weight: Weight,
+}
+
+impl<K: Hash + Ord> Merge for SheetTally<K> {
+    fn merge(&mut self, later: Self) {
+        for (key, figures) in later.lines {
+            self.add_line(key, figures);
+        }
+        self.exact &= later.exact;
+        self.forget_excess();
+    }
 }
 
 impl<K: Hash + Ord> SheetTally<K> {
-    pub fn new(weigh: fn(&Figures) -> f64) -> Self {
-        Self { lines: HashMap::default(), held: 0, exact: true, weigh }
+    pub fn new(weight: Weight) -> Self {
+        Self { lines: HashMap::default(), held: 0, exact: true, weight }
     }
 
     pub fn add(&mut self, key: K, series: Series, figure: &Figure) {
+        self.add_line(key, [(series, *figure)]);
+        self.forget_excess();
+    }
+
+    /// `edit` must leave the keys distinct, and add no series.
+    pub fn edit_lines(&mut self, mut edit: impl FnMut(&mut K, &mut Figures)) {
+        for (mut key, mut figures) in std::mem::take(&mut self.lines) {
+            edit(&mut key, &mut figures);
+            self.lines.insert(key, figures);
+        }
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = &K> {
+        self.lines.keys()
+    }
+
+    fn add_line(&mut self, key: K, added: impl IntoIterator<Item = (Series, Figure)>) {
         let figures = self.lines.entry(key).or_default();
         let before = figures.len();
-        figures.entry(series).or_default().add(figure);
+        added.into_iter().for_each(|(series, figure)| figures.entry(series).or_default().add(&figure));
         self.held += figures.len() - before;
+    }
+
+    fn forget_excess(&mut self) {
         if self.held > HELD {
             (self.held, self.exact) = (0, false);
             for (key, figures) in self.take_sorted() {
@@ -188,7 +242,7 @@ impl<K: Hash + Ord> SheetTally<K> {
     }
 
     fn take_sorted(&mut self) -> Vec<(K, Figures)> {
-        let mut lines: Vec<_> = self.lines.drain().map(|line| ((self.weigh)(&line.1), line)).collect();
+        let mut lines: Vec<_> = self.lines.drain().map(|line| (self.weight.of(&line.1), line)).collect();
         lines.sort_unstable_by(|a, b| b.0.total_cmp(&a.0).then_with(|| a.1.0.cmp(&b.1.0)));
         lines.into_iter().map(|(_, line)| line).collect()
     }

@@ -1,111 +1,25 @@
-//! The two depths of analysis, and the columns each pays for.
+//! The full report: a tally of each host, their merge, and its finish.
 
-use crate::counters::Counters;
-use crate::devices::{Device, devices};
-use crate::diagnostics::{Diagnostic, diagnostics};
+use crate::counters::CounterTally;
+use crate::diagnostics::DiagnosticTally;
 use crate::ending::Ending;
-use crate::gpu_counters::GpuCounters;
-use crate::gpu_lines::GpuLines;
-use crate::groups::{Call, File, Kernel, LaunchRegion, Region, Site, Wait};
-use crate::job::Job;
-use crate::locks::{LockTally, Locks};
-use crate::samples::{Profile, Stacks};
-use crate::self_time::self_times;
+use crate::gpu_counters::{GpuCounterTally, GpuCounters};
+use crate::groups::{Call, Site, Wait};
+use crate::job::JobTally;
+use crate::locks::LockTally;
+use crate::merge::{Merge, merge_fields};
+use crate::overview::{GpuTally, Overview, OverviewTally};
+use crate::samples::{StackTally, Stacks};
+use crate::self_time::RegionTally;
 use crate::tally::{Ranking, Tally};
-use crate::trigger::Trigger;
-use std::hash::Hash;
-use wakeline_trace::read::{Rows, Scan};
+use crate::trigger::TriggerTally;
+use serde::{Deserialize, Serialize};
+use std::sync::mpsc;
+use std::thread;
 use wakeline_trace::{Result, Table, Trace};
 
-/// What every report has.
-pub struct Overview {
-    pub job: Job,
-    pub profile: Profile,
-    pub trigger: Option<Trigger>,
-    pub locks: Locks,
-    pub files: Ranking<File>,
-    pub regions: Ranking<Region>,
-    pub gpu: GpuOverview,
-    pub counters: Counters,
-    pub diagnostics: Vec<Diagnostic>,
-}
-
-pub struct GpuOverview {
-    pub devices: Vec<Device>,
-    pub kernels: Ranking<Kernel>,
-    pub regions: Ranking<LaunchRegion>,
-    pub sampled: GpuLines,
-}
-
-impl GpuOverview {
-    fn of(trace: &Trace, columns: &[&str]) -> Result<Self> {
-        let (mut kernels, mut regions) = (Tally::new(), Tally::new());
-        for rows in trace.scan(Table::Gpu, &[&["name", "region", "dur_ns"], columns].concat()) {
-            let rows = rows?;
-            kernels.add_kernels(&rows);
-            regions.add_launch_regions(&rows);
-        }
-        let (kernels, regions) = (kernels.finish(), regions.finish());
-        // The short form of a job without GPU work must not pay for further scans.
-        let is_wanted = !(columns.is_empty() && kernels.top.is_empty());
-        let devices = if is_wanted { devices(trace)? } else { Vec::new() };
-        let sampled = if is_wanted { GpuLines::of(trace)? } else { GpuLines::none() };
-        Ok(Self { devices, kernels, regions, sampled })
-    }
-}
-
-impl Overview {
-    /// This runs after every job, so its time is part of what tracing costs. Of the totals it fills
-    /// in only the time, the count and the files' `bytes`.
-    pub fn quick(trace: &Trace) -> Result<Self> {
-        let is_folded = trace.manifest.settings.get("fold-under").is_some_and(|limit| !limit.is_null());
-        let io_columns = &["path", "dur_ns", "bytes", "count"][..3 + usize::from(is_folded)];
-        let mut locks = LockTally::new();
-        for rows in
-            trace.scan(Table::Calls, &["dur_ns", "site", "site_file", "site_line", "api", "op", "object"])
-        {
-            locks.add(&rows?);
-        }
-        Self::with(
-            trace,
-            Profile::quick(trace)?,
-            locks.finish(),
-            rank(trace.scan(Table::Io, io_columns), Tally::add_files)?,
-            rank(trace.scan(Table::Regions, &["source", "name", "dur_ns"]), Tally::add_marked_regions)?,
-            GpuOverview::of(trace, &[])?,
-            Counters::quick(trace)?,
-            &[],
-        )
-    }
-
-    #[expect(clippy::too_many_arguments, reason = "one for each part that the two depths find differently")]
-    fn with(
-        trace: &Trace,
-        profile: Profile,
-        locks: Locks,
-        files: Ranking<File>,
-        regions: Ranking<Region>,
-        gpu: GpuOverview,
-        mut counters: Counters,
-        stack_columns: &[&str],
-    ) -> Result<Self> {
-        let diagnostics = diagnostics(trace)?;
-        if diagnostics.iter().any(|kind| kind.code.as_deref() == Some("threads_uncounted")) {
-            counters.note_uncounted_threads();
-        }
-        Ok(Self {
-            job: Job::of(trace, &counters)?,
-            profile,
-            trigger: Trigger::of(trace, &diagnostics, stack_columns)?,
-            locks,
-            files,
-            regions,
-            gpu,
-            counters,
-            diagnostics,
-        })
-    }
-}
+/// Each holds the tallies of one host, so this bounds memory too.
+const MOST_THREADS: usize = 4;
 
 pub struct Summary {
     pub overview: Overview,
@@ -125,6 +39,65 @@ pub struct Summary {
 
 impl Summary {
     pub fn of(trace: &Trace) -> Result<Self> {
+        let hosts = trace.by_host();
+        let cores = thread::available_parallelism().map_or(1, usize::from);
+        let count = cores.min(MOST_THREADS).min(hosts.len());
+        thread::scope(|scope| {
+            // Hosts are dealt in turn. This thread takes those of any that cannot be started.
+            let helper = |first: usize| {
+                let (sender, receiver) = mpsc::sync_channel(0);
+                let mut own = hosts[first..].iter().step_by(count);
+                let work = move || own.try_for_each(|host| sender.send(SummaryTally::of(host)).ok());
+                (count > 1 && thread::Builder::new().spawn_scoped(scope, work).is_ok()).then_some(receiver)
+            };
+            let helpers: Vec<_> = (0..count).map(helper).collect();
+            Self::merging(hosts.iter().zip(helpers.iter().cycle()).map(|(host, helper)| match helper {
+                Some(tallies) => tallies.recv().expect("a thread sends a tally for each of its hosts"),
+                None => SummaryTally::of(host),
+            }))
+        })
+    }
+
+    /// Takes a tally for each of [`Trace::by_host`], in that order.
+    pub fn merging<E>(
+        mut tallies: impl Iterator<Item = std::result::Result<SummaryTally, E>>,
+    ) -> std::result::Result<Self, E> {
+        let mut all = tallies.next().expect("a trace has a view")?;
+        for tally in tallies {
+            all.merge(tally?);
+        }
+        Ok(all.finish())
+    }
+}
+
+/// All that a [`Summary`] needs of some hosts. Its size does not grow with their rows.
+#[derive(Serialize, Deserialize)]
+pub struct SummaryTally {
+    overview: OverviewTally,
+    ending: Ending,
+    calls: Tally<Call>,
+    sites: Tally<Site>,
+    waits: Tally<Wait>,
+    stacks: StackTally,
+    regions: RegionTally,
+    gpu_sites: Tally<Site>,
+    gpu_counters: GpuCounterTally,
+}
+merge_fields!(SummaryTally {
+    overview,
+    ending,
+    calls,
+    sites,
+    waits,
+    stacks,
+    regions,
+    gpu_sites,
+    gpu_counters
+});
+
+impl SummaryTally {
+    /// Of one of [`Trace::by_host`].
+    pub fn of(trace: &Trace) -> Result<Self> {
         const SHARED: &[&str] = &["count", "dur_ns", "bytes", "name", "site", "site_file", "site_line"];
 
         let (mut files, mut calls, mut sites) = (Tally::new(), Tally::new(), Tally::new());
@@ -142,50 +115,42 @@ impl Summary {
             calls.add_calls(&rows, "api");
             sites.add_sites(&rows);
         }
-        let (files, calls, sites) = (files.finish(), calls.finish(), sites.finish());
-        let mut regions =
-            rank(trace.scan(Table::Regions, &["name", "count", "dur_ns", "depth"]), Tally::add_regions)?;
-        let nestings = self_times(trace, &regions)?;
-        let mut listed: Vec<_> = std::mem::take(&mut regions.top).into_iter().zip(nestings).collect();
-        for ((_, totals), nesting) in &mut listed {
-            totals.time_ns = totals.time_ns.saturating_sub(nesting.recursive_ns);
-            regions.all.time_ns = regions.all.time_ns.saturating_sub(nesting.recursive_ns);
-        }
-        listed.sort_by_key(|((_, totals), _)| std::cmp::Reverse(totals.time_ns));
-        let region_self_ns = listed.iter().map(|(_, nesting)| nesting.self_ns).collect();
-        let recursive = listed.iter().filter(|(_, nesting)| nesting.recursive_ns > 0);
-        let recursive_regions = recursive.map(|((region, _), _)| region.name.clone()).collect();
-        regions.top = listed.into_iter().map(|(region, _)| region).collect();
-        let (profile, stacks) = Profile::with_stacks(trace)?;
-        let overview = Overview::with(
-            trace,
-            profile,
-            locks.finish(),
-            files,
-            regions,
-            GpuOverview::of(trace, &["kind", "count", "bytes"])?,
-            Counters::of(trace)?,
-            &["stack"],
-        )?;
         Ok(Self {
-            overview,
+            overview: OverviewTally {
+                job: JobTally::of(trace)?,
+                trigger: TriggerTally::of(trace, &["stack"])?,
+                locks,
+                files,
+                gpu: GpuTally::of(trace, &["kind", "count", "bytes"])?,
+                counters: CounterTally::of(trace)?,
+                diagnostics: DiagnosticTally::of(trace)?,
+            },
             ending: Ending::of(trace)?,
             calls,
             sites,
-            waits: waits.finish(),
-            stacks,
-            gpu_sites: rank(trace.scan(Table::Gpu, SHARED), Tally::add_sites)?,
-            gpu_counters: GpuCounters::of(trace)?,
-            region_self_ns,
-            recursive_regions,
+            waits,
+            stacks: StackTally::of(trace)?,
+            regions: RegionTally::of(trace)?,
+            gpu_sites: Tally::of(trace.scan(Table::Gpu, SHARED), Tally::add_sites)?,
+            gpu_counters: GpuCounterTally::of(trace)?,
         })
     }
-}
 
-fn rank<K: Hash + Ord>(scan: Scan, add: impl Fn(&mut Tally<K>, &Rows)) -> Result<Ranking<K>> {
-    let mut tally = Tally::new();
-    for rows in scan {
-        add(&mut tally, &rows?);
+    fn finish(self) -> Summary {
+        let ((profile, stacks), regions) = (self.stacks.finish(), self.regions.finish());
+        let mut overview = self.overview.finish(profile, regions.ranking);
+        overview.counters.note_missing_totals();
+        Summary {
+            overview,
+            ending: self.ending,
+            calls: self.calls.finish(),
+            sites: self.sites.finish(),
+            waits: self.waits.finish(),
+            stacks,
+            gpu_sites: self.gpu_sites.finish(),
+            gpu_counters: self.gpu_counters.finish(),
+            region_self_ns: regions.self_ns,
+            recursive_regions: regions.recursive,
+        }
     }
-    Ok(tally.finish())
 }

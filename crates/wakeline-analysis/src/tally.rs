@@ -1,16 +1,19 @@
 //! Sums by key, in bounded memory.
 
 use crate::groups::measure;
+use crate::merge::Merge;
 use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
 use std::hash::Hash;
-use wakeline_trace::read::Rows;
+use wakeline_trace::Result;
+use wakeline_trace::read::{Rows, Scan};
 
 /// Keys in a [`Ranking`].
 const LISTED: usize = 1000;
 /// Keys held while summing. Past this the lighter half is forgotten.
-const HELD: usize = 100_000;
+pub(crate) const HELD: usize = 100_000;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Totals {
     pub count: i64,
     pub time_ns: i64,
@@ -60,7 +63,8 @@ impl<K> Ranking<K> {
     }
 }
 
-pub(crate) struct Tally<K> {
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Tally<K: Hash + Ord> {
     sums: HashMap<K, Totals>,
     all: Totals,
     exact: bool,
@@ -69,6 +73,14 @@ pub(crate) struct Tally<K> {
 impl<K: Hash + Ord> Tally<K> {
     pub fn new() -> Self {
         Self { sums: HashMap::default(), all: Totals::default(), exact: true }
+    }
+
+    pub fn of(scan: Scan, add: impl Fn(&mut Self, &Rows)) -> Result<Self> {
+        let mut tally = Self::new();
+        for rows in scan {
+            add(&mut tally, &rows?);
+        }
+        Ok(tally)
     }
 
     /// Adds the `chosen` rows. Rows with equal `group` have equal `key`. The former is cheap and is
@@ -105,13 +117,28 @@ impl<K: Hash + Ord> Tally<K> {
     }
 
     pub fn add_one(&mut self, key: K, totals: Totals) {
-        self.all.add(&totals);
-        self.sums.entry(key).or_default().add(&totals);
+        self.add_all([(key, totals)]);
+    }
+
+    /// Forgets nothing before the last is in, so their order does not matter.
+    pub fn add_all(&mut self, entries: impl IntoIterator<Item = (K, Totals)>) {
+        for (key, totals) in entries {
+            self.all.add(&totals);
+            self.sums.entry(key).or_default().add(&totals);
+        }
         if self.sums.len() > HELD {
             let heavier = self.take_heaviest(HELD / 2);
             self.sums.extend(heavier);
             self.exact = false;
         }
+    }
+
+    pub fn holds(&self, key: &K) -> bool {
+        self.sums.contains_key(key)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.sums.is_empty()
     }
 
     pub fn get(&self, key: &K) -> Totals {
@@ -141,9 +168,14 @@ impl<K: Hash + Ord> Tally<K> {
     where
         K: Clone,
     {
+        self.keys().take(LISTED).cloned().collect()
+    }
+
+    /// The heaviest first.
+    pub fn keys(&self) -> impl Iterator<Item = &K> {
         let mut entries: Vec<_> = self.sums.iter().map(|(key, totals)| (key, *totals)).collect();
         entries.sort_unstable_by(heavier_first);
-        entries.into_iter().take(LISTED).map(|(key, _)| key.clone()).collect()
+        entries.into_iter().map(|(key, _)| key)
     }
 
     /// Every key that is held, longest first.
@@ -160,6 +192,17 @@ impl<K: Hash + Ord> Tally<K> {
             entries.truncate(count);
         }
         entries
+    }
+}
+
+impl<K: Hash + Ord> Merge for Tally<K> {
+    fn merge(&mut self, later: Self) {
+        // The keys that were forgotten are in `all` alone.
+        let mut all = self.all;
+        all.add(&later.all);
+        self.add_all(later.sums);
+        self.all = all;
+        self.exact &= later.exact;
     }
 }
 

@@ -2,8 +2,10 @@
 
 use crate::diagnostics::Diagnostic;
 use crate::groups::{Function, owned};
+use crate::merge::Merge;
 use crate::tally::{Tally, Totals};
 use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
 use wakeline_trace::stack::{self, Frame, UNKNOWN};
 use wakeline_trace::{Result, Table, Trace};
 
@@ -16,9 +18,22 @@ pub struct Trigger {
     pub exact: bool,
 }
 
-impl Trigger {
+#[derive(Serialize, Deserialize)]
+pub(crate) struct TriggerTally {
+    counter: Option<String>,
+    tally: Tally<Function>,
+}
+
+impl Merge for TriggerTally {
+    fn merge(&mut self, later: Self) {
+        self.counter = self.counter.take().or(later.counter);
+        self.tally.merge(later.tally);
+    }
+}
+
+impl TriggerTally {
     /// `None` if the clock took the samples. Python functions of one name differ only in `stack`.
-    pub(crate) fn of(trace: &Trace, diagnostics: &[Diagnostic], further: &[&str]) -> Result<Option<Self>> {
+    pub fn of(trace: &Trace, further: &[&str]) -> Result<Option<Self>> {
         if trace.manifest.settings.get("sample-on").is_none_or(|setting| setting.is_null()) {
             return Ok(None);
         }
@@ -35,25 +50,27 @@ impl Trigger {
                 let (_, sum) = sums.entry((leaves.key(row), stacks.key(row))).or_insert((row, 0i64));
                 *sum = sum.saturating_add(events);
             }
-            for (row, events) in sums.into_values() {
-                counter = counter.or_else(|| owned(counters, row));
+            counter = counter.or_else(|| sums.values().filter_map(|&(row, _)| owned(counters, row)).min());
+            tally.add_all(sums.into_values().map(|(row, events)| {
                 let leaf =
                     stacks.get(row).or(leaves.get(row)).and_then(|text| stack::lines(text).next_back());
                 let Frame { name, file, .. } = Frame::parse(leaf.unwrap_or(UNKNOWN));
                 // A tally ranks by time, so the events take its place.
-                tally.add_one(
-                    Function { name: name.into(), file: file.map(String::from) },
-                    Totals::of_time(events),
-                );
-            }
+                (Function { name: name.into(), file: file.map(String::from) }, Totals::of_time(events))
+            }));
         }
+        Ok(Some(Self { counter, tally }))
+    }
+
+    pub fn finish(self, diagnostics: &[Diagnostic]) -> Option<Trigger> {
+        let Self { counter, tally } = self;
         let mut refusals = diagnostics.iter().flat_map(|kind| &kind.messages);
         if counter.is_none() && refusals.any(|message| message.starts_with("Cannot sample on ")) {
-            return Ok(None);
+            return None;
         }
         let ranking = tally.finish();
         let functions =
             ranking.top.into_iter().map(|(function, totals)| (function, totals.time_ns)).collect();
-        Ok(Some(Self { counter, functions, events: ranking.all.time_ns, exact: ranking.exact }))
+        Some(Trigger { counter, functions, events: ranking.all.time_ns, exact: ranking.exact })
     }
 }

@@ -30,6 +30,12 @@ pub enum Error {
     )]
     MissingTable { path: PathBuf, cause: String },
 
+    #[error(
+        "it does not see the same trace at {}: {cause}\nhint: put the trace on a file system that every worker has at that path",
+        path.display()
+    )]
+    NotShared { path: PathBuf, cause: String },
+
     #[error("cannot run the query: {cause}\nhint: {hint}")]
     Query { cause: String, hint: String },
 

@@ -8,6 +8,12 @@ impl Trace {
     /// From the first process's start to the last one's end, in nanoseconds since the epoch. While a
     /// process has no end, the last event stands in for it.
     pub fn extent(&self) -> Result<Range<i64>> {
+        let created = self.manifest.created_unix_ns;
+        Ok(self.known_extent()?.unwrap_or(created..created))
+    }
+
+    /// `None` if no row has a time.
+    pub fn known_extent(&self) -> Result<Option<Range<i64>>> {
         let mut extent: Option<Range<i64>> = None;
         let mut cover = |start: i64, end: i64| {
             let known = extent.get_or_insert(start..start);
@@ -39,6 +45,6 @@ impl Trace {
                 }
             }
         }
-        Ok(extent.unwrap_or(self.manifest.created_unix_ns..self.manifest.created_unix_ns))
+        Ok(extent)
     }
 }

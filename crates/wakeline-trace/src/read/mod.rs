@@ -3,10 +3,13 @@
 
 mod extent;
 mod guard;
+mod hosts;
+mod listing;
 mod part;
 mod rows;
 mod scan;
 
+pub use listing::Listing;
 pub use rows::{Numbers, Rows, Texts, Value};
 pub use scan::Scan;
 

@@ -2,6 +2,7 @@
 
 mod collect;
 mod ctl;
+mod dask;
 mod doctor;
 mod env;
 mod export;
@@ -29,6 +30,8 @@ pub enum Command {
     Doctor(doctor::Doctor),
     #[command(name = wakeline_collect::SERVER_COMMAND, hide = true)]
     ServeGpuCounters,
+    #[command(name = dask::WORKER_COMMAND, hide = true)]
+    TallyHost(dask::TallyHost),
 }
 
 impl Command {
@@ -43,6 +46,7 @@ impl Command {
             Self::Ctl(command) => command.execute(),
             Self::List(command) => command.execute(),
             Self::Doctor(command) => command.execute(),
+            Self::TallyHost(command) => command.execute(),
             Self::ServeGpuCounters => wakeline_collect::serve_gpu_counters(),
         }
     }

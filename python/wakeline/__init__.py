@@ -1,0 +1,1 @@
+"""The Python side of Wakeline, a tracer and profiler for Linux HPC and AI jobs."""
