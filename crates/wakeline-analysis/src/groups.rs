@@ -90,7 +90,7 @@ fn without_holds(rows: &Rows) -> impl Iterator<Item = usize> {
     rows_where(rows, "op", |op| op != Some("hold"))
 }
 
-fn rows_where(
+pub(crate) fn rows_where(
     rows: &Rows,
     column: &'static str,
     holds: impl Fn(Option<&str>) -> bool,

@@ -4,7 +4,9 @@ use crate::counters::Counters;
 use crate::merge::{Merge, merge_fields};
 use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
 use std::ops::Range;
+use wakeline_trace::clocks::Clocks;
 use wakeline_trace::{Result, Table, Trace};
 
 pub struct Job {
@@ -27,26 +29,35 @@ impl Merge for Extent {
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct JobTally {
-    extent: Option<Extent>,
+    /// By the name of their host's parts, each on its own clock.
+    extents: BTreeMap<String, Option<Extent>>,
     processes: i64,
     threads: i64,
     events: i64,
 }
-merge_fields!(JobTally { extent, processes, threads, events });
+merge_fields!(JobTally { extents, processes, threads, events });
 
 impl JobTally {
     pub fn of(trace: &Trace) -> Result<Self> {
         let events = [Table::Io, Table::Calls, Table::Regions, Table::Gpu, Table::Samples];
+        let extent = |host: &Trace| {
+            Ok((host.first_host().unwrap_or_default().into(), host.known_extent()?.map(Extent)))
+        };
         Ok(Self {
-            extent: trace.known_extent()?.map(Extent),
+            extents: trace.by_host().iter().map(extent).collect::<Result<_>>()?,
             processes: count_distinct(trace, Table::Processes, &["host", "pid"])?,
             threads: count_distinct(trace, Table::Threads, &["host", "pid", "tid"])?,
             events: events.into_iter().map(|table| trace.count_rows(table)).sum::<Result<i64>>()?,
         })
     }
 
-    pub fn finish(self, counters: &Counters) -> Job {
-        let Self { extent, processes, threads, events } = self;
+    pub fn finish(self, counters: &Counters, clocks: &Clocks) -> Job {
+        let Self { extents, processes, threads, events } = self;
+        let mut extent = None;
+        for (host, own) in extents {
+            let align = |time_ns| clocks.of_parts(&host).map_or(time_ns, |clock| clock.align(time_ns));
+            extent.merge(own.map(|Extent(times)| Extent(align(times.start)..align(times.end))));
+        }
         let wall_ns = extent.map_or(0, |Extent(times)| times.end.saturating_sub(times.start));
         Job { wall_ns, processes, threads, events: events + counters.events }
     }

@@ -1,6 +1,7 @@
 //! Tells the calls that an MPI library made for an `mpiio` row, which totals must not count again.
 
 use crate::groups::rows_where;
+use crate::ranks::Ranks;
 use foldhash::HashMap;
 use wakeline_trace::read::Rows;
 use wakeline_trace::{Result, Table, Trace};
@@ -14,10 +15,9 @@ const HELD: usize = 1 << 22;
 pub(crate) struct MpiIo(HashMap<[Option<i64>; 2], Vec<(i64, i64)>>);
 
 impl MpiIo {
-    pub fn of(trace: &Trace) -> Result<Self> {
-        let mut calls = Self::default();
-        let mut is_used = false;
-        for rows in trace.scan(Table::Io, &["layer"]) {
+    pub fn of(trace: &Trace, ranks: &Ranks) -> Result<Self> {
+        let (mut calls, mut is_used) = (Self::default(), false);
+        for rows in (!ranks.all.is_empty()).then(|| trace.scan(Table::Io, &["layer"])).into_iter().flatten() {
             is_used = is_used || mpiio_rows(&rows?).next().is_some();
         }
         let (mut held, mut gap_ns) = (0, 0);
@@ -52,14 +52,14 @@ impl MpiIo {
         self.0.values_mut().map(join).sum()
     }
 
-    /// `columns`, and those that [`Self::outermost`] needs.
-    pub fn columns<'a>(&self, columns: &[&'a str]) -> Vec<&'a str> {
+    /// The rows of `io`, without those that began inside an MPI-IO call of their thread.
+    pub fn scan(self, trace: &Trace, columns: &[&str]) -> impl Iterator<Item = Result<Rows>> + use<> {
         let further = COLUMNS.iter().filter(|column| !self.0.is_empty() && !columns.contains(column));
-        columns.iter().chain(further).copied().collect()
+        let columns: Vec<_> = columns.iter().chain(further).copied().collect();
+        trace.scan(Table::Io, &columns).map(move |rows| Ok(self.outermost(rows?)))
     }
 
-    /// The rows of `io`, without those that began inside an MPI-IO call of their thread.
-    pub fn outermost(&self, rows: Rows) -> Rows {
+    fn outermost(&self, rows: Rows) -> Rows {
         if self.0.is_empty() {
             return rows;
         }
@@ -78,7 +78,8 @@ fn mpiio_rows(rows: &Rows) -> impl Iterator<Item = usize> {
 }
 
 fn spans(rows: &Rows) -> impl Fn(usize) -> Option<([Option<i64>; 2], (i64, i64))> {
-    let [process, tid, start, duration] = ["process", "tid", "start_ns", "dur_ns"].map(|name| rows.integers(name));
+    let [process, tid, start, duration] =
+        ["process", "tid", "start_ns", "dur_ns"].map(|name| rows.integers(name));
     move |row| {
         let start = start.get(row)?;
         Some(([process.get(row), tid.get(row)], (start, start.saturating_add(duration.get(row)?))))

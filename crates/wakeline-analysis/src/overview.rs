@@ -1,5 +1,6 @@
 //! What every report has, and the few columns that the short one pays for.
 
+use crate::clocks::Evidence;
 use crate::counters::{CounterTally, Counters};
 use crate::devices::{Device, devices};
 use crate::diagnostics::{Diagnostic, DiagnosticTally};
@@ -9,11 +10,14 @@ use crate::groups::{File, Kernel, LaunchRegion, Region};
 use crate::job::{Job, JobTally};
 use crate::locks::{LockTally, Locks};
 use crate::merge::merge_fields;
+use crate::mpiio::MpiIo;
+use crate::ranks::Ranks;
 use crate::samples::Profile;
 use crate::tally::{Ranking, Tally};
 use crate::trigger::{Trigger, TriggerTally};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
+use wakeline_trace::clocks::Clocks;
 use wakeline_trace::{Result, Table, Trace};
 
 pub struct Overview {
@@ -26,6 +30,8 @@ pub struct Overview {
     pub gpu: GpuOverview,
     pub counters: Counters,
     pub diagnostics: Vec<Diagnostic>,
+    pub ranks: Ranks,
+    pub clocks: Clocks,
 }
 
 impl Overview {
@@ -40,14 +46,17 @@ impl Overview {
         {
             locks.add(&rows?);
         }
+        let ranks = Ranks::quick(trace)?;
         let tally = OverviewTally {
             job: JobTally::of(trace)?,
             trigger: TriggerTally::of(trace, &[])?,
             locks,
-            files: Tally::of(trace.scan(Table::Io, io_columns), Tally::add_files)?,
+            files: Tally::of(MpiIo::of(trace, &ranks)?.scan(trace, io_columns), Tally::add_files)?,
             gpu: GpuTally::of(trace, &[])?,
             counters: CounterTally::quick(trace)?,
             diagnostics: DiagnosticTally::of(trace)?,
+            ranks,
+            clocks: Evidence::of(trace)?,
         };
         let regions = trace.scan(Table::Regions, &["source", "name", "dur_ns"]);
         Ok(tally.finish(Profile::quick(trace)?, Tally::of(regions, Tally::add_marked_regions)?.finish()))
@@ -64,8 +73,10 @@ pub(crate) struct OverviewTally {
     pub gpu: GpuTally,
     pub counters: CounterTally,
     pub diagnostics: DiagnosticTally,
+    pub ranks: Ranks,
+    pub clocks: Evidence,
 }
-merge_fields!(OverviewTally { job, trigger, locks, files, gpu, counters, diagnostics });
+merge_fields!(OverviewTally { job, trigger, locks, files, gpu, counters, diagnostics, ranks, clocks });
 
 impl OverviewTally {
     pub fn finish(self, profile: Profile, regions: Ranking<Region>) -> Overview {
@@ -73,8 +84,9 @@ impl OverviewTally {
         if diagnostics.iter().any(|kind| kind.code.as_deref() == Some("threads_uncounted")) {
             counters.note_uncounted_threads();
         }
+        let clocks = self.clocks.finish();
         Overview {
-            job: self.job.finish(&counters),
+            job: self.job.finish(&counters, &clocks),
             profile,
             trigger: self.trigger.and_then(|trigger| trigger.finish(&diagnostics)),
             locks: self.locks.finish(),
@@ -83,6 +95,8 @@ impl OverviewTally {
             gpu: self.gpu.finish(),
             counters,
             diagnostics,
+            ranks: self.ranks,
+            clocks,
         }
     }
 }

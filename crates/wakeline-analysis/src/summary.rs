@@ -1,5 +1,6 @@
 //! The full report: a tally of each host, their merge, and its finish.
 
+use crate::clocks::Evidence;
 use crate::counters::CounterTally;
 use crate::diagnostics::DiagnosticTally;
 use crate::ending::Ending;
@@ -8,7 +9,9 @@ use crate::groups::{Call, Site, Wait};
 use crate::job::JobTally;
 use crate::locks::LockTally;
 use crate::merge::{Merge, merge_fields};
+use crate::mpiio::MpiIo;
 use crate::overview::{GpuTally, Overview, OverviewTally};
+use crate::ranks::Ranks;
 use crate::samples::{StackTally, Stacks};
 use crate::self_time::RegionTally;
 use crate::tally::{Ranking, Tally};
@@ -100,8 +103,11 @@ impl SummaryTally {
     pub fn of(trace: &Trace) -> Result<Self> {
         const SHARED: &[&str] = &["count", "dur_ns", "bytes", "name", "site", "site_file", "site_line"];
 
+        let ranks = Ranks::of(trace)?;
         let (mut files, mut calls, mut sites) = (Tally::new(), Tally::new(), Tally::new());
-        for rows in trace.scan(Table::Io, &[SHARED, &["layer", "op", "path", "errno"]].concat()) {
+        for rows in
+            MpiIo::of(trace, &ranks)?.scan(trace, &[SHARED, &["layer", "op", "path", "errno"]].concat())
+        {
             let rows = rows?;
             files.add_files(&rows);
             calls.add_calls(&rows, "layer");
@@ -124,6 +130,8 @@ impl SummaryTally {
                 gpu: GpuTally::of(trace, &["kind", "count", "bytes"])?,
                 counters: CounterTally::of(trace)?,
                 diagnostics: DiagnosticTally::of(trace)?,
+                ranks,
+                clocks: Evidence::of(trace)?,
             },
             ending: Ending::of(trace)?,
             calls,

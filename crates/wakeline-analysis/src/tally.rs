@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use std::hash::Hash;
 use wakeline_trace::Result;
-use wakeline_trace::read::{Rows, Scan};
+use wakeline_trace::read::Rows;
 
 /// Keys in a [`Ranking`].
 const LISTED: usize = 1000;
@@ -75,7 +75,7 @@ impl<K: Hash + Ord> Tally<K> {
         Self { sums: HashMap::default(), all: Totals::default(), exact: true }
     }
 
-    pub fn of(scan: Scan, add: impl Fn(&mut Self, &Rows)) -> Result<Self> {
+    pub fn of(scan: impl Iterator<Item = Result<Rows>>, add: impl Fn(&mut Self, &Rows)) -> Result<Self> {
         let mut tally = Self::new();
         for rows in scan {
             add(&mut tally, &rows?);

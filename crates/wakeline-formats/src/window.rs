@@ -1,5 +1,5 @@
 use crate::{Error, Result};
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::time::Duration;
 use wakeline_trace::Trace;
 
@@ -28,6 +28,10 @@ impl Window {
             return Err(Error::EmptyWindow("--to is not after --from".into()));
         }
         Ok(window)
+    }
+
+    pub fn times(self) -> RangeInclusive<i64> {
+        self.from..=self.to
     }
 
     /// The part of a sample's time that lies in the window, if any does.

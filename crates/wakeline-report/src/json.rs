@@ -1,6 +1,7 @@
 //! The report for programs. Its keys are public surface: add to them sparingly, and never rename one.
 
 use crate::names::steers_terminal;
+use crate::{messages, ranks};
 use serde::Serialize;
 use serde_json::{Value, json};
 use wakeline_analysis::{Figure, Figures, GpuLines, Kind, Ranking, Sheet, Summary, Totals, Trigger};
@@ -37,7 +38,7 @@ pub fn json(trace: &Trace, summary: &Summary) -> String {
     let stall = |(stall, time_ns): &(_, i64)| json!({ "stall": stall, "time_s": seconds(*time_ns) });
     let GpuLines { lines, stalls } = &overview.gpu.sampled;
     let stalls = stalls.iter().map(|stalls| stalls.iter().map(stall).collect()).collect();
-    let report = json!({
+    let mut report = json!({
         "wall_s": seconds(overview.job.wall_ns),
         "complete": trace.is_complete(),
         "processes": overview.job.processes,
@@ -61,6 +62,11 @@ pub fn json(trace: &Trace, summary: &Summary) -> String {
         "counters": counters(summary),
         "diagnostics": overview.diagnostics,
     });
+    // Moved in, since `json!` would copy them.
+    report["ranks"] = ranks::times_json(&overview.ranks);
+    report["imbalance"] = ranks::imbalance_json(&overview.ranks);
+    report["messages"] = messages::json(&overview.ranks.matrix);
+    report["clocks"] = ranks::clocks_json(&overview.clocks);
     harmless(format!("{report:#}\n"))
 }
 
@@ -126,7 +132,7 @@ fn figures(figures: &Figures, reduce: Reduction) -> Value {
     entries.collect()
 }
 
-fn seconds(nanoseconds: i64) -> f64 {
+pub(crate) fn seconds(nanoseconds: i64) -> f64 {
     nanoseconds as f64 / 1e9
 }
 

@@ -21,7 +21,8 @@ const BYTES: Measure = (|traffic| traffic.bytes, bytes);
 
 pub fn text(Ranks { all, matrix }: &Ranks) -> Option<String> {
     let cells: Cells = matrix.cells().into_iter().collect();
-    let last = cells.keys().map(|&(from, to)| from.max(to)).max()?.max(all.last().map_or(0, |rank| rank.rank));
+    let last =
+        cells.keys().map(|&(from, to)| from.max(to)).max()?.max(all.last().map_or(0, |rank| rank.rank));
     let total = matrix.total();
     let heading = format!("{}, {}\n", counted(total.count, "message", "messages"), bytes(total.bytes));
     let body = if last < IN_NUMBERS && matrix.block() == 1 {
@@ -78,7 +79,9 @@ fn heaviest(cells: &Cells, last: i64, block: i64) -> String {
     let row = |&(&(from, to), traffic): &(&(i64, i64), &Traffic)| {
         vec![bytes(traffic.bytes), count(traffic.count), format!("{} → {}", ranks(from), ranks(to))]
     };
-    grid(&["bytes", "messages", "most between"], cells.iter().take(HEAVIEST).map(row).collect(), |column| column < 2)
+    grid(&["bytes", "messages", "most between"], cells.iter().take(HEAVIEST).map(row).collect(), |column| {
+        column < 2
+    })
 }
 
 pub fn json(matrix: &Matrix) -> Value {

@@ -101,22 +101,34 @@ pub fn clocks(clocks: &Clocks) -> Option<String> {
     };
     let mut rows: Vec<Vec<String>> = others.iter().take(ROWS).map(line).collect();
     if let more @ 1.. = others.len().saturating_sub(ROWS) {
-        rows.push(vec![String::new(), String::new(), String::new(), format!("({} more)", count(more as i64))]);
+        rows.push(vec![
+            String::new(),
+            String::new(),
+            String::new(),
+            format!("({} more)", count(more as i64)),
+        ]);
     }
     let title = format!("clock, against {}", names::name(&Some(reference.clone()), 40));
-    Some(grid(&["offset", "error", "drift", &title], rows, |column| column < 3) + &clock_note(clocks).unwrap_or_default())
+    Some(
+        grid(&["offset", "error", "drift", &title], rows, |column| column < 3)
+            + &clock_note(clocks).unwrap_or_default(),
+    )
 }
 
 /// What to tell anyone who compares times between hosts.
 pub fn clock_note(clocks: &Clocks) -> Option<String> {
-    let is_unknown = |clock: &&HostClock| clock.error_ns.is_none() && Some(&clock.host) != clocks.reference.as_ref();
+    let is_unknown =
+        |clock: &&HostClock| clock.error_ns.is_none() && Some(&clock.host) != clocks.reference.as_ref();
     let unknown = Some(clocks.hosts.iter().filter(is_unknown).count()).filter(|&unknown| unknown > 0)?;
     let cause = if clocks.is_contradicted {
         "the messages fit no steady clocks\nhint: record each MPI job in a trace of its own"
     } else {
         "no recorded MPI messages or collectives bound it on both sides\nhint: compare times between hosts only as far as the machines' clocks agree"
     };
-    Some(format!("note: the clock offset of {} is unknown: {cause}\n", counted(unknown as i64, "host", "hosts")))
+    Some(format!(
+        "note: the clock offset of {} is unknown: {cause}\n",
+        counted(unknown as i64, "host", "hosts")
+    ))
 }
 
 pub fn times_json(ranks: &Ranks) -> Value {

@@ -3,7 +3,7 @@
 use crate::text::site;
 use crate::threads::{LEAST_SAMPLED_NS, share};
 use crate::units::{bytes, count, counted, percent, time};
-use crate::{counters, gpu, names, notes};
+use crate::{counters, gpu, names, notes, ranks};
 use std::path::Path;
 use wakeline_analysis::{Overview, Trigger};
 use wakeline_trace::stack::{State, UNKNOWN};
@@ -23,9 +23,10 @@ pub fn short_form(trace: &Path) -> String {
 fn describe(path: &Path) -> Result<String> {
     let trace = Trace::open(path)?;
     let overview = Overview::quick(&trace)?;
+    overview.clocks.record(&trace);
     let mut text = notes::headline(&trace, &overview);
     text.extend(
-        [states, sampled_on, cpu, locks, io, regions, gpu::in_short]
+        [states, sampled_on, cpu, ranks::in_short, locks, io, regions, gpu::in_short]
             .into_iter()
             .filter_map(|line| line(&overview)),
     );

@@ -2,7 +2,7 @@
 
 use crate::grid::grid;
 use crate::units::{bytes, count, time};
-use crate::{counters, gpu, names, notes, threads};
+use crate::{counters, gpu, messages, names, notes, ranks, threads};
 use wakeline_analysis::{Call, Kernel, Ranking, Site, Summary, Totals};
 use wakeline_trace::Trace;
 
@@ -29,6 +29,9 @@ pub fn text(trace: &Trace, summary: &Summary) -> String {
     let sections = [
         Some(heading(trace) + &notes::headline(trace, overview) + &notes::ending(trace, &summary.ending)),
         notes::incomplete_note(trace),
+        ranks::times(&overview.ranks),
+        messages::text(&overview.ranks),
+        ranks::clocks(&overview.clocks),
         threads::states(&overview.profile.states),
         overview.trigger.as_ref().and_then(threads::sampled_on),
         threads::hot_functions(summary),

@@ -1,11 +1,11 @@
 //! What moves each host's times onto one time line, and `clocks.json`, which records it.
 
-use crate::Result;
+use crate::Trace;
+use crate::manifest::file_name_of;
 use crate::write::replace_file;
 use serde::Serialize;
 use std::fs;
 use std::io::Write;
-use std::path::Path;
 
 const CLOCKS_FILE: &str = "clocks.json";
 
@@ -81,7 +81,7 @@ fn drift(from: Knot, to: Knot) -> f64 {
 
 /// A row of `clocks.json`.
 #[derive(Serialize)]
-pub struct Piece<'a> {
+struct Piece<'a> {
     host: &'a str,
     from_ns: i64,
     to_ns: i64,
@@ -106,17 +106,26 @@ impl Clocks {
         found.map_or(time_ns, |at| self.hosts[at].align(time_ns))
     }
 
-    pub fn pieces(&self) -> Vec<Piece<'_>> {
+    /// The clock of the host whose parts have this name.
+    pub fn of_parts(&self, name: &str) -> Option<&HostClock> {
+        let spelt = || self.hosts.iter().find(|clock| file_name_of(&clock.host) == name);
+        self.hosts.iter().find(|clock| clock.host == name).or_else(spelt)
+    }
+
+    fn pieces(&self) -> Vec<Piece<'_>> {
         self.hosts.iter().flat_map(HostClock::pieces).collect()
     }
 
-    /// Leaves a file that already says the same alone.
-    pub fn write(&self, trace: &Path) -> Result<()> {
-        let lines: Vec<_> = self.pieces().iter().flat_map(serde_json::to_string).collect();
-        let (path, json) = (trace.join(CLOCKS_FILE), format!("[\n{}\n]\n", lines.join(",\n")));
-        if fs::read(&path).is_ok_and(|old| old == json.as_bytes()) {
-            return Ok(());
+    /// Writes `clocks.json` into a complete trace of several hosts. One that is read-only goes without:
+    /// the file is only for other tools.
+    pub fn record(&self, trace: &Trace) {
+        if self.hosts.is_empty() || !trace.is_complete() {
+            return;
         }
-        replace_file(&path, |file| Ok(file.write_all(json.as_bytes())?))
+        let lines: Vec<_> = self.pieces().iter().flat_map(serde_json::to_string).collect();
+        let (path, json) = (trace.path.join(CLOCKS_FILE), format!("[\n{}\n]\n", lines.join(",\n")));
+        if !fs::read(&path).is_ok_and(|old| old == json.as_bytes()) {
+            let _ = replace_file(&path, |file| Ok(file.write_all(json.as_bytes())?));
+        }
     }
 }

@@ -36,6 +36,9 @@ pub enum Error {
     )]
     NotShared { path: PathBuf, cause: String },
 
+    #[error("cannot use a temporary file: {0}\nhint: set TMPDIR to a folder with free space")]
+    Temporary(std::io::Error),
+
     #[error("cannot run the query: {cause}\nhint: {hint}")]
     Query { cause: String, hint: String },
 

@@ -1,7 +1,9 @@
 //! A trace: a folder of Parquet tables. This crate defines the tables, writes and reads them.
 
+pub mod clocks;
 mod error;
 pub mod manifest;
+pub mod messages;
 mod printable;
 pub mod read;
 pub mod schema;

@@ -27,7 +27,8 @@ pub(super) struct Rates<'a> {
 
 impl Network {
     pub fn new(links: &[Link], further: impl Iterator<Item = Moment>) -> Self {
-        let mut moments: Vec<_> = links.iter().flat_map(|link| [link.earlier, link.later]).chain(further).collect();
+        let mut moments: Vec<_> =
+            links.iter().flat_map(|link| [link.earlier, link.later]).chain(further).collect();
         moments.sort_unstable();
         moments.dedup();
         let first = |line| moments.partition_point(|moment| moment.line < line);
@@ -35,7 +36,8 @@ impl Network {
         let lines = (0..count).map(|line| first(line)..first(line + 1)).collect();
         let node = |moment| moments.partition_point(|known| *known < moment);
         let slack = |link: &Link| link.later.time_ns.saturating_sub(link.earlier.time_ns);
-        let upper: Vec<_> = links.iter().map(|link| (node(link.later), node(link.earlier), slack(link))).collect();
+        let upper: Vec<_> =
+            links.iter().map(|link| (node(link.later), node(link.earlier), slack(link))).collect();
         let lower = upper.iter().map(|&(from, to, slack)| (to, from, slack)).collect();
         let mut edges = [upper, lower];
         edges.iter_mut().for_each(|edges| edges.sort_unstable());

@@ -3,6 +3,7 @@
 //! Events are chosen by a hash of their identity, so hosts that never see each other's rows choose
 //! the same messages and collectives.
 
+use crate::merge::Merge;
 use crate::ordered::by_runs;
 use crate::ranks::mpi_rows;
 use foldhash::{HashMap, HashSet};
@@ -19,11 +20,25 @@ const HELD: [usize; 4] = [768, 256, 128, 32];
 
 /// No member leaves these before all have entered, as long as they move any data. Rooted ones, scans
 /// and those with a count for each member give no such promise.
-const SYNCHRONISING: [&str; 4] = ["MPI_Allreduce", "MPI_Allgather", "MPI_Alltoall", "MPI_Reduce_scatter_block"];
+const SYNCHRONISING: [&str; 4] =
+    ["MPI_Allreduce", "MPI_Allgather", "MPI_Alltoall", "MPI_Reduce_scatter_block"];
 
 const COLUMNS: &[&str] = &[
-    "host", "process", "rank", "start_ns", "dur_ns", "finished", "api", "name", "op", "object", "peer", "tag",
-    "sequence", "bytes", "correlation",
+    "host",
+    "process",
+    "rank",
+    "start_ns",
+    "dur_ns",
+    "finished",
+    "api",
+    "name",
+    "op",
+    "object",
+    "peer",
+    "tag",
+    "sequence",
+    "bytes",
+    "correlation",
 ];
 
 /// The first events of a channel are sampled apart, so that busy channels cannot crowd out a quiet one.
@@ -115,9 +130,9 @@ pub struct Evidence {
 }
 
 impl Evidence {
-    /// A bounded sample for each host.
+    /// A bounded sample for each host. A job on one host needs none.
     pub fn of(trace: &Trace) -> Result<Self> {
-        Self::gather(trace, HELD, |_, _, _| true)
+        if trace.spans_hosts { Self::gather(trace, HELD, |_, _, _| true) } else { Ok(Self::default()) }
     }
 
     /// Every event with a time in `window`, as `clocks` place it.
@@ -134,18 +149,6 @@ impl Evidence {
         Self::gather(trace, [usize::MAX; 4], |host, span, request| {
             request.map_or_else(|| is_inside(host, span), |request| completed.contains(&request))
         })
-    }
-
-    pub fn merge(&mut self, other: Self) {
-        for (host, theirs) in other.hosts {
-            let ours = self.hosts.entry(host).or_default();
-            ours.note_rank(theirs.lowest_rank);
-            theirs.span.into_iter().for_each(|span| ours.cover(span));
-            for ((ours, theirs), held) in ours.samples.iter_mut().zip(theirs.samples).zip(HELD) {
-                ours.events.extend(theirs.events);
-                ours.settle(held);
-            }
-        }
     }
 
     fn gather(
@@ -199,9 +202,23 @@ impl Evidence {
         }
         visit_completions(trace, |_, request, (_, end)| {
             if let Some(before_ns) = pending.get_mut(&request) {
-                **before_ns = before_ns.max(Some(end));
+                **before_ns = Some(end).max(**before_ns);
             }
         })
+    }
+}
+
+impl Merge for Evidence {
+    fn merge(&mut self, other: Self) {
+        for (host, theirs) in other.hosts {
+            let ours = self.hosts.entry(host).or_default();
+            ours.note_rank(theirs.lowest_rank);
+            theirs.span.into_iter().for_each(|span| ours.cover(span));
+            for ((ours, theirs), held) in ours.samples.iter_mut().zip(theirs.samples).zip(HELD) {
+                ours.events.extend(theirs.events);
+                ours.settle(held);
+            }
+        }
     }
 }
 
@@ -231,7 +248,8 @@ fn visit_completions(trace: &Trace, mut visit: impl FnMut(&str, (i64, i64), (i64
 fn events(rows: &Rows) -> impl FnMut(usize, (i64, i64), &HashSet<i64>) -> Option<(Stratum, Event)> {
     let [name, op, object] = ["name", "op", "object"].map(|name| rows.texts(name));
     let [process, rank, peer, tag, sequence, bytes, correlation] =
-        ["process", "rank", "peer", "tag", "sequence", "bytes", "correlation"].map(|name| rows.integers(name));
+        ["process", "rank", "peer", "tag", "sequence", "bytes", "correlation"]
+            .map(|name| rows.integers(name));
     let is_finished = rows.booleans("finished");
     let mut object_id = by_runs(move |row| object.key(row), move |row| object.get(row).map(text_id));
     move |row, (start, end), local_ranks| {
@@ -239,10 +257,12 @@ fn events(rows: &Rows) -> impl FnMut(usize, (i64, i64), &HashSet<i64>) -> Option
         if op == "collective" {
             let name = name.get(row)?;
             let name = name.strip_suffix("_c").unwrap_or(name);
-            let synchronises = name == "MPI_Barrier" || SYNCHRONISING.contains(&name) && bytes.get(row) > Some(0);
+            let synchronises =
+                name == "MPI_Barrier" || SYNCHRONISING.contains(&name) && bytes.get(row) > Some(0);
             let id = mix(object_id(row).filter(|_| synchronises && is_finished(row))?, sequence);
             let stratum = if sequence < 4 { Stratum::FirstCollectives } else { Stratum::Collectives };
-            let event = Event { is_collective: true, after_ns: Some(start), before_ns: Some(end), ..blank(id, id) };
+            let event =
+                Event { is_collective: true, after_ns: Some(start), before_ns: Some(end), ..blank(id, id) };
             return Some((stratum, event));
         }
         let (rank, peer) = (rank.get(row)?, peer.get(row).filter(|peer| !local_ranks.contains(peer))?);
@@ -251,9 +271,10 @@ fn events(rows: &Rows) -> impl FnMut(usize, (i64, i64), &HashSet<i64>) -> Option
         // offset from both sides at nearly one time.
         let priority = [rank.min(peer), rank.max(peer), sequence].into_iter().fold(object, mix);
         let event = match op {
-            "send" => {
-                Event { after_ns: Some(start), ..blank(priority, message_id(object, rank, peer, tag, sequence)) }
-            }
+            "send" => Event {
+                after_ns: Some(start),
+                ..blank(priority, message_id(object, rank, peer, tag, sequence))
+            },
             "receive" if is_finished(row) && bytes.get(row).is_some() => Event {
                 before_ns: correlation.get(row).is_none().then_some(end),
                 request: process.get(row).zip(correlation.get(row)),
@@ -270,5 +291,13 @@ fn events(rows: &Rows) -> impl FnMut(usize, (i64, i64), &HashSet<i64>) -> Option
 }
 
 fn blank(priority: u64, id: u64) -> Event {
-    Event { priority, id, is_collective: false, after_ns: None, before_ns: None, request: None, is_ambiguous: false }
+    Event {
+        priority,
+        id,
+        is_collective: false,
+        after_ns: None,
+        before_ns: None,
+        request: None,
+        is_ambiguous: false,
+    }
 }

@@ -25,7 +25,8 @@ pub(super) fn fit(network: &Network) -> Option<Vec<(Vec<Knot>, i64)>> {
             time_ns: network.time_ns(node),
             offset_ns: (bounds[node].0 + bounds[node].1) >> 1,
         };
-        let knots: Vec<Vec<_>> = network.lines().iter().map(|nodes| nodes.clone().map(middle).collect()).collect();
+        let knots: Vec<Vec<_>> =
+            network.lines().iter().map(|nodes| nodes.clone().map(middle).collect()).collect();
         let next = knots.iter().map(|knots| slope(knots)).collect();
         best = Some((std::mem::replace(&mut trends, next), wander, knots));
         if least == 0 {
@@ -38,7 +39,8 @@ pub(super) fn fit(network: &Network) -> Option<Vec<(Vec<Knot>, i64)>> {
     let bounds = network.bounds(Rates { trends: &trends, wander })?;
     let with_error = |(knots, nodes): (Vec<Knot>, &std::ops::Range<usize>)| {
         let errors = knots.iter().zip(&bounds[nodes.clone()]);
-        let error_ns = errors.map(|(knot, (low, high))| (knot.offset_ns - low).max(high - knot.offset_ns)).max();
+        let error_ns =
+            errors.map(|(knot, (low, high))| (knot.offset_ns - low).max(high - knot.offset_ns)).max();
         (knots, error_ns.unwrap_or(0))
     };
     Some(knots.into_iter().zip(network.lines()).map(with_error).collect())
@@ -61,7 +63,8 @@ pub(super) fn simplify(knots: &[Knot], tolerance_ns: i64) -> (Vec<Knot>, i64) {
     }
     let (mut kept, mut strayed_ns, mut stretches) = (vec![knots[0]], 0, vec![(0, knots.len() - 1)]);
     while let Some((from, to)) = stretches.pop() {
-        let stray = |at: usize| (knots[from].towards(knots[to], knots[at].time_ns) - knots[at].offset_ns).abs();
+        let stray =
+            |at: usize| (knots[from].towards(knots[to], knots[at].time_ns) - knots[at].offset_ns).abs();
         match (from + 1..to).map(|at| (stray(at), at)).max() {
             Some((ns, at)) if ns > tolerance_ns => stretches.extend([(at, to), (from, at)]),
             farthest => {

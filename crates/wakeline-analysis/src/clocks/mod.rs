@@ -60,7 +60,12 @@ impl Evidence {
 
     /// Moves `clocks` until no message in `window` arrives before it was sent, sampled or not. Also
     /// gives how many still do, since the evidence contradicts itself.
-    pub fn tighten(&self, trace: &Trace, mut clocks: Clocks, window: RangeInclusive<i64>) -> Result<(Clocks, usize)> {
+    pub fn tighten(
+        &self,
+        trace: &Trace,
+        mut clocks: Clocks,
+        window: RangeInclusive<i64>,
+    ) -> Result<(Clocks, usize)> {
         let window = window.start().saturating_sub(MARGIN_NS)..=window.end().saturating_add(MARGIN_NS);
         let (all, mut links) = (Self::within(trace, &clocks, &window)?.links(), self.links());
         let between_hosts = |link: &Link| link.earlier.line.max(link.later.line) < self.hosts.len();
@@ -86,15 +91,18 @@ impl Evidence {
 
     fn links(&self) -> Vec<Link> {
         let hosts = self.hosts.values().enumerate();
-        let mut events: Vec<_> = hosts.flat_map(|(line, host)| host.events().map(move |event| (line, event))).collect();
+        let mut events: Vec<_> =
+            hosts.flat_map(|(line, host)| host.events().map(move |event| (line, event))).collect();
         events.sort_unstable_by_key(|(line, event)| (event.id, *line));
         let (mut links, mut next_line) = (Vec::new(), self.hosts.len());
         for ends in events.chunk_by(|a, b| a.1.id == b.1.id) {
             if ends.len() < 2 || ends.iter().any(|(_, event)| event.is_ambiguous) {
                 continue;
             }
-            let mut earlier = ends.iter().filter_map(|&(line, event)| Some(Moment { line, time_ns: event.after_ns? }));
-            let mut later = ends.iter().filter_map(|&(line, event)| Some(Moment { line, time_ns: event.before_ns? }));
+            let mut earlier =
+                ends.iter().filter_map(|&(line, event)| Some(Moment { line, time_ns: event.after_ns? }));
+            let mut later =
+                ends.iter().filter_map(|&(line, event)| Some(Moment { line, time_ns: event.before_ns? }));
             if ends[0].1.is_collective {
                 let inside = Moment { line: next_line, time_ns: ends[0].1.after_ns.unwrap_or(0) };
                 next_line += 1;
@@ -130,16 +138,19 @@ impl Evidence {
         for link in links {
             match (places[link.earlier.line].0, places[link.later.line].0) {
                 (from, to) if from != to => one_way.push((from, to, link)),
-                (group, _) => {
-                    inner[group].push(Link { earlier: renumbered(link.earlier), later: renumbered(link.later) })
-                }
+                (group, _) => inner[group]
+                    .push(Link { earlier: renumbered(link.earlier), later: renumbered(link.later) }),
             }
         }
         let unknown = |host: &String| HostClock { host: host.clone(), ..HostClock::default() };
         let mut clocks = Clocks { hosts: self.hosts.keys().map(unknown).collect(), ..Clocks::default() };
-        for (number, (group, links)) in groups.iter().zip(inner).enumerate().filter(|(_, group)| group.0.len() > 1) {
-            let spans = group.iter().enumerate().filter_map(|(line, &host)| Some((line, hosts.get(host)?.span?)));
-            let ends = spans.flat_map(|(line, span)| [span.0, span.1].map(|time_ns| Moment { line, time_ns }));
+        for (number, (group, links)) in
+            groups.iter().zip(inner).enumerate().filter(|(_, group)| group.0.len() > 1)
+        {
+            let spans =
+                group.iter().enumerate().filter_map(|(line, &host)| Some((line, hosts.get(host)?.span?)));
+            let ends =
+                spans.flat_map(|(line, span)| [span.0, span.1].map(|time_ns| Moment { line, time_ns }));
             let fitted = fit::fit(&Network::new(&links, ends));
             clocks.is_contradicted |= fitted.is_none();
             for (&line, (knots, error_ns)) in group.iter().zip(fitted.into_iter().flatten()) {
@@ -156,7 +167,12 @@ impl Evidence {
 }
 
 /// Links that run only one way bound an offset on one side. Each group moves as little as they demand.
-fn order_groups(clocks: &mut [HostClock], links: &[(usize, usize, &Link)], groups: &[Vec<usize>], main: usize) {
+fn order_groups(
+    clocks: &mut [HostClock],
+    links: &[(usize, usize, &Link)],
+    groups: &[Vec<usize>],
+    main: usize,
+) {
     let needs: Vec<_> =
         links.iter().filter_map(|&(from, to, link)| Some((from, to, link.reversal_ns(clocks)?))).collect();
     let (mut shifts, mut has_moved) = (vec![0i64; groups.len()], true);

@@ -71,7 +71,8 @@ impl Matrix {
 
     /// By the first ranks of the sending and the receiving block, in order.
     pub fn cells(&self) -> Vec<((i64, i64), Traffic)> {
-        let cells = self.cells.iter().map(|(&(from, to), &sum)| ((from << self.shift, to << self.shift), sum));
+        let cells =
+            self.cells.iter().map(|(&(from, to), &sum)| ((from << self.shift, to << self.shift), sum));
         let mut cells: Vec<_> = cells.collect();
         cells.sort_unstable();
         cells

@@ -7,6 +7,7 @@ mod times;
 pub use matrix::{Matrix, Traffic};
 
 use crate::groups::rows_where;
+use crate::merge::Merge;
 use crate::ordered::by_runs;
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
@@ -71,13 +72,6 @@ impl Ranks {
         Self::read(trace, false)
     }
 
-    /// `other` must be of other hosts.
-    pub fn merge(&mut self, other: Self) {
-        self.all.extend(other.all);
-        self.all.sort();
-        self.matrix.merge(other.matrix);
-    }
-
     /// Over the ranks whose time is known.
     pub fn spread(&self, time_ns: impl Fn(&Rank) -> Option<i64>) -> Option<Spread<'_>> {
         let known: Vec<_> = self.all.iter().filter_map(|rank| Some((time_ns(rank)?, rank))).collect();
@@ -106,7 +100,9 @@ impl Ranks {
                 let rows = rows?;
                 // A helper thread can sit in a read of a pipe or socket for the whole job.
                 let on_files = rows_where(&rows, "path", |path| {
-                    !["pipe:", "socket:", "anon_inode:"].iter().any(|kind| path.is_some_and(|path| path.starts_with(kind)))
+                    !["pipe:", "socket:", "anon_inode:"]
+                        .iter()
+                        .any(|kind| path.is_some_and(|path| path.starts_with(kind)))
                 });
                 tally.add_spans(&rows, on_files, Activity::Io)?;
             }
@@ -116,6 +112,14 @@ impl Ranks {
             }
         }
         tally.finish()
+    }
+}
+
+impl Merge for Ranks {
+    fn merge(&mut self, other: Self) {
+        self.all.extend(other.all);
+        self.all.sort();
+        self.matrix.merge(other.matrix);
     }
 }
 

@@ -19,7 +19,14 @@ pub(super) struct Times {
 }
 
 impl Times {
-    pub fn add(&mut self, rank: usize, activity: Activity, start: i64, dur_ns: i64, count: i64) -> Result<()> {
+    pub fn add(
+        &mut self,
+        rank: usize,
+        activity: Activity,
+        start: i64,
+        dur_ns: i64,
+        count: i64,
+    ) -> Result<()> {
         if count > 1 {
             self.folded_ns.resize(self.folded_ns.len().max(rank + 1), [0; 3]);
             let sum = &mut self.folded_ns[rank][activity as usize];

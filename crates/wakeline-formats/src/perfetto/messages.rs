@@ -22,7 +22,10 @@ pub type Posted = HashMap<(Option<i64>, i64), (u64, i64)>;
 
 pub fn flow([object, sender, receiver, tag, sequence]: [Value; 5]) -> Option<u64> {
     let object = text_id(object.text()?);
-    Some(message_id(object, sender.integer()?, receiver.integer()?, tag.integer()?, sequence.integer()?) | OF_MESSAGE)
+    Some(
+        message_id(object, sender.integer()?, receiver.integer()?, tag.integer()?, sequence.integer()?)
+            | OF_MESSAGE,
+    )
 }
 
 impl Exporter<'_> {

@@ -2,6 +2,7 @@
 
 mod counters;
 mod lanes;
+mod messages;
 mod packets;
 mod proto;
 mod samples;
@@ -50,17 +51,21 @@ impl Exporter<'_> {
                 Ok(())
             },
         )?;
-        let sql = "select host, pid, iif(rank is null, '', 'rank ' || rank || ': ')
+        let sql = "select host, pid, rank, iif(rank is null, '', 'rank ' || rank || ': ')
                 || iif((select count(distinct host) from processes) > 1, host || ': ', '') || command
             from processes order by start_ns";
-        self.each(sql, |this, [host, pid, name]| {
+        self.each(sql, |this, [host, pid, rank, name]| {
             if let (Some(process), Some(name)) =
                 (this.tracks.process(host.text(), pid.integer()), name.text())
             {
                 this.tracks.process_names.insert(process, name.into());
+                this.tracks
+                    .ranks
+                    .extend(rank.integer().and_then(|rank| Some((process, rank.try_into().ok()?))));
             }
             Ok(())
-        })
+        })?;
+        if self.tracks.ranks.is_empty() { Ok(()) } else { self.packets.order_processes() }
     }
 
     fn diagnostics(&mut self) -> Result<()> {

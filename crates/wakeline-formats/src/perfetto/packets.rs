@@ -22,13 +22,19 @@ pub struct Thread {
     pub tid: i32,
 }
 
+/// Perfetto draws an arrow from each slice to the next one with the same flow.
+#[derive(Clone, Copy)]
+pub enum Flow {
+    Passes(u64),
+    Ends(u64),
+}
+
 pub struct Slice<'a> {
     pub start_ns: i64,
     pub dur_ns: i64,
     pub category: &'a str,
     pub name: &'a str,
-    /// Perfetto draws an arrow from each slice to the next one with the same flow.
-    pub flow: Option<u64>,
+    pub flow: Option<Flow>,
     /// Those that are NULL are left out.
     pub arguments: &'a [(&'a str, Value<'a>)],
 }
@@ -57,6 +63,13 @@ impl<'a> Packets<'a> {
         Ok(self.tracks)
     }
 
+    /// Asks for processes by their `sibling_order_rank`, which only the root track, 0, can.
+    pub fn order_processes(&mut self) -> Result<()> {
+        let root =
+            TrackDescriptor { process_ordering: Some(PROCESS_ORDERING_EXPLICIT), ..Default::default() };
+        self.write(TracePacket { track_descriptor: Some(root), ..Default::default() })
+    }
+
     pub fn named_track(&mut self, parent_uuid: Option<u64>, name: String) -> Result<u64> {
         self.track(TrackDescriptor { parent_uuid, name: Some(name), ..Default::default() })
     }
@@ -79,7 +92,8 @@ impl<'a> Packets<'a> {
             category_iids: Some(categories.id(slice.category)),
             name_iid: Some(names.id(slice.name)),
             debug_annotations: annotations.collect(),
-            flow_ids: slice.flow,
+            flow_ids: if let Some(Flow::Passes(flow)) = slice.flow { Some(flow) } else { None },
+            terminating_flow_ids: if let Some(Flow::Ends(flow)) = slice.flow { Some(flow) } else { None },
             double_counter_value: None,
         };
         self.events += 1;

@@ -13,6 +13,8 @@ pub const SLICE_END: i32 = 2;
 pub const INSTANT: i32 = 3;
 pub const COUNTER: i32 = 4;
 
+pub const PROCESS_ORDERING_EXPLICIT: i32 = 1;
+
 pub const MODE_KERNEL: i32 = 1;
 pub const MODE_USER: i32 = 2;
 
@@ -87,6 +89,8 @@ pub struct TrackEvent {
     pub double_counter_value: Option<f64>,
     #[prost(fixed64, optional, tag = "47")]
     pub flow_ids: Option<u64>,
+    #[prost(fixed64, optional, tag = "48")]
+    pub terminating_flow_ids: Option<u64>,
 }
 
 #[derive(Message)]
@@ -132,7 +136,7 @@ pub struct InternedString {
 
 #[derive(Message)]
 pub struct TrackDescriptor {
-    #[prost(uint64, tag = "1")]
+    #[prost(uint64, required, tag = "1")]
     pub uuid: u64,
     #[prost(string, optional, tag = "2")]
     pub name: Option<String>,
@@ -144,6 +148,10 @@ pub struct TrackDescriptor {
     pub parent_uuid: Option<u64>,
     #[prost(message, optional, tag = "8")]
     pub counter: Option<CounterDescriptor>,
+    #[prost(int32, optional, tag = "12")]
+    pub sibling_order_rank: Option<i32>,
+    #[prost(int32, optional, tag = "19")]
+    pub process_ordering: Option<i32>,
 }
 
 #[derive(Message)]

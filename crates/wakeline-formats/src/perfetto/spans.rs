@@ -3,7 +3,8 @@
 use super::Exporter;
 use super::counters::{LABEL, NO_TOTAL, SliceReadings};
 use super::lanes::Placing;
-use super::packets::Slice;
+use super::messages::{self, Posted};
+use super::packets::{Flow, Slice};
 use super::tracks::Place;
 use crate::Result;
 use foldhash::HashMap;
@@ -17,11 +18,13 @@ struct Source {
     /// Among equal spans the lower one is the parent. NULL for a range that is outside the nesting.
     depth: &'static str,
     flow: &'static str,
-    /// Two columns that tell a process's tracks apart.
+    /// Two columns that tell a process's tracks apart. For a call, the second is its rank.
     track: &'static str,
     arguments: &'static [&'static str],
 }
 
+/// Stands where other rows have the number of their source.
+const ARRIVALS: i64 = -1;
 const INNERMOST: &str = "1 << 30";
 
 const SOURCES: [Source; 4] = [
@@ -38,7 +41,7 @@ const SOURCES: [Source; 4] = [
         category: "api",
         depth: INNERMOST,
         flow: "iif(op = 'launch', correlation, null)",
-        track: "tid, null",
+        track: "tid, rank",
         arguments: &[
             "op",
             "object",
@@ -103,11 +106,13 @@ impl Exporter<'_> {
             ", null".repeat(widest),
             self.overlapping("start_ns", "start_ns + ifnull(dur_ns, 0)"),
         );
-        let selects: Vec<_> = selects.chain([readings, of_kernels]).collect();
+        let arrivals = (!self.tracks.ranks.is_empty()).then(|| self.select_arrivals(ARRIVALS, widest));
+        let selects: Vec<_> = selects.chain([readings, of_kernels]).chain(arrivals).collect();
         // A kernel that starts together with its launch must follow it, or the arrow would point back.
         let sql = selects.join(" union all ") + " order by 1, on_device, 2 desc, 3, 4";
 
         let (mut images, mut readings) = (HashMap::default(), SliceReadings::default());
+        let mut posted = Posted::default();
         self.database.prepare(&sql)?.for_each_row(|row| {
             let [
                 start,
@@ -129,6 +134,13 @@ impl Exporter<'_> {
             else {
                 unreachable!("the query has these columns")
             };
+            if *source == Value::Integer(ARRIVALS) {
+                return self.arrival(
+                    [*start, *depth, *host, *pid, *image, *first, *flow],
+                    arguments,
+                    &mut posted,
+                );
+            }
             let Some(source) = source.integer().map(|number| &SOURCES[number as usize]) else {
                 readings.add(*start, [*image, *first], *name, *category, *second);
                 return Ok(());
@@ -161,6 +173,12 @@ impl Exporter<'_> {
                 let next = images.len() as u64 + 1;
                 *images.entry(image.integer()).or_insert(next) << 40 ^ correlation as u64
             });
+            let sent = || {
+                let is_send = *category == Value::Text("mpi") && argument("op")? == Value::Text("send");
+                let object = argument("object").filter(|_| is_send)?;
+                messages::flow([object, *second, argument("peer")?, argument("tag")?, argument("sequence")?])
+            };
+            let flow = flow.or_else(sent).map(Flow::Passes);
             let arguments = source.arguments.iter().copied().zip(arguments.iter().copied());
             let counted = owner.map(|owner| readings.of(*start, [*image, owner], *name));
             let arguments = arguments.chain(counted.into_iter().flatten());

@@ -37,6 +37,7 @@ pub enum Owner {
 pub struct Tracks {
     hosts: HashMap<String, usize>,
     pub process_names: HashMap<Process, String>,
+    pub ranks: HashMap<Process, i32>,
     pub thread_names: HashMap<(Process, i64), String>,
     ids: HashMap<(Process, i64), i32>,
     taken_ids: HashSet<i32>,
@@ -116,7 +117,14 @@ impl Tracks {
         if !self.processes.contains_key(&process) {
             let (pid, process_name) = (self.id(process, process.pid), self.process_names.remove(&process));
             let descriptor = Some(ProcessDescriptor { pid, process_name });
-            let track = packets.track(TrackDescriptor { process: descriptor, ..Default::default() })?;
+            // A launcher, which has no rank, comes after the ranks.
+            let last = (!self.ranks.is_empty()).then_some(i32::MAX);
+            let sibling_order_rank = self.ranks.get(&process).copied().or(last);
+            let track = packets.track(TrackDescriptor {
+                process: descriptor,
+                sibling_order_rank,
+                ..Default::default()
+            })?;
             self.processes.insert(process, track);
         }
         Ok(Some(self.processes[&process]))

@@ -1,9 +1,9 @@
 //! A trace, one host at a time.
 
 use super::Trace;
+use super::scan::host_of;
 use crate::Table;
 use crate::manifest::file_name_of;
-use crate::write::parse_part_name;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
@@ -26,6 +26,8 @@ impl Trace {
                 manifest: self.manifest.clone(),
                 hosts: states.remove(host).unwrap_or_default(),
                 parts: parts.collect(),
+                clocks: self.clocks.clone(),
+                spans_hosts: true,
             }
         });
         views.collect()
@@ -35,7 +37,7 @@ impl Trace {
         let mut hosts: BTreeMap<_, foldhash::HashMap<_, Vec<_>>> = BTreeMap::new();
         for (&table, parts) in &self.parts {
             for part in parts.iter() {
-                let (host, _) = parse_part_name(part.file_name()?.to_str()?)?;
+                let host = host_of(part)?;
                 hosts.entry(host).or_default().entry(table).or_default().push(part.clone());
             }
         }

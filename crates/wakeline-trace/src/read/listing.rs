@@ -13,6 +13,7 @@ use std::path::Path;
 pub struct Listing {
     created_unix_ns: i64,
     hosts: Vec<HostState>,
+    spans_hosts: bool,
     /// File names, by table.
     parts: BTreeMap<String, Vec<OsString>>,
 }
@@ -25,6 +26,7 @@ impl Trace {
         Listing {
             created_unix_ns: self.manifest.created_unix_ns,
             hosts: self.hosts.clone(),
+            spans_hosts: self.spans_hosts,
             parts: parts.collect(),
         }
     }
@@ -42,7 +44,9 @@ impl Trace {
             let names = listing.parts.get(table.name()).into_iter().flatten();
             (table, names.map(|name| path.join(table.name()).join(name)).collect())
         });
-        let trace = Self { path: path.into(), manifest, parts: parts.collect(), hosts: listing.hosts };
+        let (parts, Listing { hosts, spans_hosts, .. }) = (parts.collect(), listing);
+        let trace =
+            Self { path: path.into(), manifest, parts, hosts, clocks: Default::default(), spans_hosts };
         // A scan passes over a part that is gone, since a job that still runs may delete it.
         let mut parts = trace.parts.values().flat_map(|parts| parts.iter());
         if trace.incomplete_hosts().next().is_none()

@@ -13,6 +13,7 @@ pub use listing::Listing;
 pub use rows::{Numbers, Rows, Texts, Value};
 pub use scan::Scan;
 
+use crate::clocks::Clocks;
 use crate::manifest::{HostState, Manifest};
 use crate::{Error, Result, Table};
 use foldhash::HashMap;
@@ -28,6 +29,9 @@ pub struct Trace {
     pub manifest: Manifest,
     hosts: Vec<HostState>,
     parts: HashMap<Table, Arc<[PathBuf]>>,
+    clocks: Arc<Clocks>,
+    /// The job ran on several hosts, even if this is the view of one.
+    pub spans_hosts: bool,
 }
 
 impl Trace {
@@ -36,7 +40,20 @@ impl Trace {
         // Before the parts: a host that is complete by now has no part still to come.
         let hosts = HostState::read_all(path)?;
         let parts = Table::ALL.iter().map(|&table| Ok((table, parts_in(&path.join(table.name()))?)));
-        Ok(Self { path: path.into(), manifest, hosts, parts: parts.collect::<Result<_>>()? })
+        let parts: HashMap<_, _> = parts.collect::<Result<_>>()?;
+        let mut names = parts.values().flat_map(|parts| parts.iter()).filter_map(|part| scan::host_of(part));
+        let spans_hosts = names.next().is_some_and(|first| names.any(|name| name != first));
+        Ok(Self { path: path.into(), manifest, hosts, parts, clocks: Arc::default(), spans_hosts })
+    }
+
+    /// The same trace, whose scans give times on one time line.
+    pub fn aligned(&self, clocks: Clocks) -> Self {
+        Self { clocks: clocks.into(), ..self.clone() }
+    }
+
+    /// The host of its first part, as the part's name spells it.
+    pub fn first_host(&self) -> Option<&str> {
+        scan::host_of(Table::ALL.iter().find_map(|table| self.parts[table].first())?)
     }
 
     /// False while the job runs, after a collector died, and if parts have gone missing.
@@ -60,7 +77,7 @@ impl Trace {
         let mut wanted = table.columns();
         wanted.retain(|column| columns.contains(&column.name));
         debug_assert_eq!(wanted.len(), columns.len(), "{table:?} lacks one of {columns:?}");
-        Scan::new(self.parts[&table].clone(), wanted)
+        Scan::new(self.parts[&table].clone(), wanted, self.clocks.clone())
     }
 
     /// Reads only the parts' footers.

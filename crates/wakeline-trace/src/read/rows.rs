@@ -1,5 +1,6 @@
 //! Some rows of a table, as columns. A column that their part lacks is all NULL.
 
+use crate::clocks::HostClock;
 use crate::schema::{Column, ColumnType};
 use arrow_array::cast::AsArray;
 use arrow_array::types::Int32Type;
@@ -7,6 +8,7 @@ use arrow_array::{
     Array, ArrayRef, ArrowNativeTypeOp, ArrowPrimitiveType, BooleanArray, Float64Array, Int32Array,
     Int64Array, PrimitiveArray, RecordBatch, StringArray,
 };
+use arrow_select::filter::filter;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -66,6 +68,47 @@ impl Rows {
 
     pub fn doubles(&self, name: &str) -> Numbers<'_, f64> {
         if let Values::Doubles(array) = self.named(name) { Numbers::new(array) } else { Numbers::default() }
+    }
+
+    /// Whether each row is true.
+    pub fn booleans(&self, name: &str) -> impl Fn(usize) -> bool + use<'_> {
+        let values = self.named(name);
+        move |row| matches!(values, Values::Booleans(array) if array.is_valid(row) && array.value(row))
+    }
+
+    pub fn only(&self, is_kept: impl Fn(usize) -> bool) -> Self {
+        let mask = BooleanArray::from(self.indices().map(is_kept).collect::<Vec<_>>());
+        let kept = |array: &dyn Array| filter(array, &mask).expect("the mask has a bit for each row");
+        let values = self.values.iter().map(|values| match values {
+            Values::Absent => Values::Absent,
+            Values::Integers(array) => Values::Integers(kept(array).as_primitive().clone()),
+            Values::Doubles(array) => Values::Doubles(kept(array).as_primitive().clone()),
+            Values::Booleans(array) => Values::Booleans(kept(array).as_boolean().clone()),
+            Values::Texts(keys, entries) => Values::Texts(kept(keys).as_primitive().clone(), entries.clone()),
+        });
+        Self { count: mask.true_count(), columns: self.columns.clone(), values: values.collect() }
+    }
+
+    /// Moves the times onto the common time line. A duration follows its end, so that spans still nest.
+    pub(super) fn align(&mut self, clock: &HostClock) {
+        let starts = [self.integers("start_ns"), self.integers("time_ns")];
+        let aligned = self.columns.iter().zip(&self.values).map(|(column, values)| {
+            let Values::Integers(array) = values else { return None };
+            let length = |(row, length): (usize, Option<i64>)| {
+                let Some(start) = starts.iter().find_map(|starts| starts.get(row)) else { return length };
+                Some(clock.align(start.saturating_add(length?)).saturating_sub(clock.align(start)))
+            };
+            match column.name {
+                "start_ns" | "end_ns" | "time_ns" => Some(array.unary(|time_ns| clock.align(time_ns))),
+                "dur_ns" => Some(array.iter().enumerate().map(length).collect()),
+                _ => None,
+            }
+        });
+        for (at, array) in aligned.collect::<Vec<_>>().into_iter().enumerate() {
+            if let Some(array) = array {
+                self.values[at] = Values::Integers(array);
+            }
+        }
     }
 
     pub fn texts(&self, name: &str) -> Texts<'_> {

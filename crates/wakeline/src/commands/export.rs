@@ -2,10 +2,12 @@ use super::reading::{TraceArgument, remark};
 use anyhow::anyhow;
 use std::path::PathBuf;
 use std::time::Duration;
+use wakeline_analysis::Evidence;
 use wakeline_formats::folded::{self, Clock};
 use wakeline_formats::{Window, perfetto, pprof, write_file};
-use wakeline_report::incomplete_note;
+use wakeline_report::{clock_note, incomplete_note};
 use wakeline_settings::{OutputName, Time};
+use wakeline_trace::Trace;
 
 /// Writes a trace in another tool's format
 #[derive(clap::Args)]
@@ -49,8 +51,7 @@ enum Format {
 impl Export {
     pub fn execute(self) -> anyhow::Result<()> {
         let (from, to) = (parse_time("--from", self.from)?, parse_time("--to", self.to)?);
-        let trace = self.trace.open()?;
-        let window = Window::new(&trace, from, to)?;
+        let (trace, window, notes) = align(&self.trace.open()?, self.format, from, to)?;
         let name = OutputName::new(self.output.as_os_str()).map_err(anyhow::Error::msg)?;
         let events =
             write_file(&wakeline_collect::expand_output_name(&name)?, self.force, |out| match self.format {
@@ -65,9 +66,35 @@ impl Export {
             Format::FoldedWall | Format::Pprof => "samples",
         };
         remark((events == 0).then(|| format!("note: there were no {wanted} to export\n")));
+        remark(Some(notes));
         remark(incomplete_note(&trace));
         Ok(())
     }
+}
+
+/// The trace on one time line, the window on that, and what to say of the clocks.
+fn align(
+    trace: &Trace,
+    format: Format,
+    from: Option<Duration>,
+    to: Option<Duration>,
+) -> anyhow::Result<(Trace, Window, String)> {
+    let evidence = Evidence::of(trace)?;
+    let (mut clocks, mut reversed) = (evidence.finish(), 0);
+    clocks.record(trace);
+    let window = Window::new(&trace.aligned(clocks.clone()), from, to)?;
+    // The other formats show no messages.
+    if matches!(format, Format::Perfetto) && !clocks.hosts.is_empty() {
+        (clocks, reversed) = evidence.tighten(trace, clocks, window.times())?;
+    }
+    let mut notes = clock_note(&clocks).unwrap_or_default();
+    if reversed > 0 {
+        notes += &format!(
+            "warning: no steady clocks put every message after its send; those that arrive too early have no arrow: {reversed}\n\
+             hint: record each MPI job in a trace of its own\n"
+        );
+    }
+    Ok((trace.aligned(clocks), window, notes))
 }
 
 fn parse_time(flag: &str, text: Option<String>) -> anyhow::Result<Option<Duration>> {

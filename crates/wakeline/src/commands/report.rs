@@ -26,6 +26,7 @@ impl Report {
             Some(scheduler) => dask::summarise(&trace, scheduler)?,
             None => Summary::of(&trace)?,
         };
+        summary.overview.clocks.record(&trace);
         let report = view(&trace, &summary);
         print(|out| Ok(out.write_all(report.as_bytes())?))
     }

@@ -1,0 +1,153 @@
+"""What reports and exports say of ranks and their messages."""
+
+import json
+import os
+import re
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from harness import ROOT, assert_refused, needs, record, run, wakeline
+from made_up_mpi import ARROWS, MS, US, Job, S, in_perfetto, output, report
+from synthetic import START, write_part
+
+
+def milliseconds(rank):
+    times = (rank[f"{key}_s"] for key in ("wall", "compute", "mpi", "io", "gpu"))
+    return [time and round(time * 1000, 6) for time in times]
+
+
+def test_times_are_unions_and_add_up_to_the_wall_time(tmp_path):
+    job = Job("aab")
+    job.call(0, 100 * MS, 300 * MS, "MPI_Barrier", "collective")
+    job.call(0, 200 * MS, 400 * MS, "MPI_Wait", "wait", tid=7)
+    job.call(0, 250 * MS, 260 * MS, "MPI_Test", "wait", count=1000)
+    job.call(0, 0, S, "ncclAllReduce", "collective", api="nccl")
+    job.add("io", 0, 110 * MS, 120 * MS, layer="posix", path="/beneath/mpi")
+    job.add("io", 0, 500 * MS, 600 * MS, layer="mpiio", path="/out")
+    job.add("io", 0, 510 * MS, 590 * MS, layer="posix", path="/out")
+    job.add("io", 0, 0, S, layer="posix", path="pipe:[1]", tid=8)
+    job.add("gpu", 0, 0, 200 * MS, device=0, stream=1)
+    job.add("gpu", 0, 150 * MS, 250 * MS, device=0, stream=2)
+    job.call(1, 0, 110 * MS, "MPI_Barrier", "collective")
+    trace = job.write(tmp_path / "trace")
+    found = report(trace)
+    assert [milliseconds(rank) for rank in found["ranks"]] == [
+        [1000, 590, 310, 100, 250],
+        [1000, 890, 110, 0, None],
+        [1000, 1000, None, 0, None],
+    ]
+    expected = {"min_s": 0.11, "mean_s": 0.21, "max_s": 0.31, "max_rank": 0, "excess": pytest.approx(10 / 21)}
+    assert found["imbalance"]["mpi"] == expected
+    assert "Rank 2 computes longest, 173 ms more than the mean." in output("report", trace.path)
+
+
+def test_more_spans_than_memory_holds_in_any_order(tmp_path):
+    trace, count = Job("aa", 100 * S).write(tmp_path / "trace"), 1_200_000
+    number = np.random.default_rng(1).permutation(count)
+    # Each rank has pairs of calls that overlap by half.
+    starts = START + number // 4 * 1000 + number // 2 % 2 * 100
+    calls = {"rank": number % 2, "start_ns": starts, "dur_ns": np.full(count, 200)}
+    texts = {"host": pa.repeat("a", count), "api": pa.repeat("mpi", count)}
+    write_part(trace.path / "calls/a-000000.parquet", pa.table(calls | texts))
+    assert [rank["mpi_s"] for rank in report(trace)["ranks"]] == [count // 4 * 300 / S] * 2
+    assert_refused(wakeline("report", trace.path, env=os.environ | {"TMPDIR": str(tmp_path / "no")}), "TMPDIR")
+
+
+def test_the_matrix_counts_each_message_once(tmp_path):
+    job = Job("aab")
+    job.message(0, 1, MS, 2 * MS, size=1000)
+    job.message(0, 1, 3 * MS, 4 * MS, size=24, posted=0)
+    job.message(2, 0, 5 * MS, 6 * MS, size=0)
+    job.call(1, 7 * MS, 8 * MS, "MPI_Get", "receive", object="win:0", peer=2, bytes=64)
+    job.call(1, 8 * MS, 9 * MS, "MPI_Irecv", "receive", peer=0, tag=5, correlation=9)
+    job.call(1, 9 * MS, 10 * MS, "ncclSend", "send", api="nccl", peer=0, bytes=1)
+    trace = job.write(tmp_path / "trace")
+    found = report(trace)
+    cells = [(cell["from"], cell["to"], cell["count"], cell["bytes"]) for cell in found["messages"]["matrix"]]
+    assert cells == [(0, 1, 2, 1024), (2, 0, 1, 0), (2, 1, 1, 64)]
+    assert found["ranks"][1]["received"] == {"count": 3, "bytes": 1088}
+    text = output("report", trace.path)
+    assert re.search(r"from 0 +- +2 +-\n", text) and re.search(r"from 0 +- +1.00 KiB +-\n", text)
+
+
+@pytest.mark.parametrize(("ranks", "block"), [(1024, 1), (128_000, 8)])
+def test_a_ring_of_many_ranks_fits_a_terminal(tmp_path, ranks, block):
+    trace = Job("ab").write(tmp_path / "trace")
+    for host, rank in zip("ab", np.split(np.arange(ranks), 2), strict=True):
+        same = {"host": host, "start_ns": START, "end_ns": START + S, "api": "mpi", "op": "send", "bytes": 10}
+        own = {"rank": rank, "pid": rank, "peer": (rank + 1) % ranks, "dur_ns": rank + 1}
+        rows = pa.table(own | {name: pa.repeat(value, len(rank)) for name, value in same.items()})
+        for table in "processes", "calls":
+            write_part(trace.path / table / f"{host}-000000.parquet", rows)
+    found = report(trace)
+    assert len(found["ranks"]) == ranks and found["messages"]["block"] == block
+    assert found["messages"]["total"] == {"count": ranks, "bytes": 10 * ranks}
+    assert sum(cell["count"] for cell in found["messages"]["matrix"]) == ranks
+    lines = output("report", trace.path).splitlines()
+    assert len(lines) < 100 and max(len(line) for line in lines if "·" in line) <= 80
+    picture = [line.split()[1] for line in lines if "·" in line]
+    assert [row[at] + row[(at + 1) % 32] for at, row in enumerate(picture[:-1])] == ["█░"] * 31
+
+
+def test_totals_count_mpi_io_and_not_the_calls_beneath_it(tmp_path):
+    job = Job("a")
+    write = {"op": "write", "path": "/out", "bytes": 100}
+    job.add("io", 0, 10 * MS, 20 * MS, layer="mpiio", name="MPI_File_write", **write)
+    job.add("io", 0, 11 * MS, 19 * MS, layer="posix", name="pwrite", **write)
+    job.add("io", 0, 12 * MS, 13 * MS, layer="posix", name="write", tid=7, **write)
+    job.add("io", 0, 20 * MS, 22 * MS, layer="posix", name="write", **write)
+    found = report(job.write(tmp_path / "trace"))
+    assert {call["name"]: call["count"] for call in found["calls"]["top"]} == {"MPI_File_write": 1, "write": 2}
+    assert found["files"]["total"]["written_bytes"] == found["sites"]["total"]["bytes"] == 300
+    assert found["files"]["total"]["time_s"] == 0.013
+
+
+def test_arrows_run_from_each_send_to_its_arrival(tmp_path):
+    job = Job("aaa")
+    job.message(0, 1, 10 * MS, 11 * MS)
+    job.message(0, 1, 20 * MS, 40 * MS, tag=1, posted=MS)
+    job.message(2, 0, 30 * MS, 30 * MS)
+    job.call(1, 50 * MS, 50 * MS + US, "MPI_Put", "send", object="win:0", peer=2, bytes=8)
+    job.call(2, 60 * MS, 60 * MS + US, "MPI_Send", "send", peer=1, tag=0, sequence=0, bytes=8)
+    job.call(1, 55 * MS, S, "MPI_Recv", "receive", peer=2, tag=0, sequence=0, finished=False)
+    trace = job.write(tmp_path / "trace")
+    expected = [(10, 11, 1, 0), (20, 40, 1, 0), (30, 30, 0, 2)]
+    expected = [("MPI_Send", START + sent * MS, START + came * MS, *ranks) for sent, came, *ranks in expected]
+    assert in_perfetto(trace, ARROWS) == [expected]
+    assert in_perfetto(trace, ARROWS, flags=["--from", "15ms"]) == [expected[1:]]
+
+    protos = pytest.importorskip("perfetto.protos.perfetto.trace.perfetto_trace_pb2")
+    packets = protos.Trace.FromString(trace.path.with_suffix(".pftrace").read_bytes()).packet
+    tracks = [packet.track_descriptor for packet in packets if packet.HasField("track_descriptor")]
+    assert (tracks[0].uuid, tracks[0].process_ordering) == (0, tracks[0].PROCESS_ORDERING_EXPLICIT)
+    order = {track.sibling_order_rank: track.process.process_name for track in tracks if track.process.pid}
+    assert order == {rank: f"rank {rank}: app" for rank in range(3)}
+
+
+def test_a_job_without_ranks_has_none_of_this(tmp_path):
+    trace = record(tmp_path, "true")
+    found = report(trace)
+    assert (found["ranks"], found["imbalance"], found["clocks"]) == ([], None, None)
+    assert "MPI" not in trace.result.stderr + output("report", trace.path)
+
+
+@needs("mpicc.openmpi", "mpirun.openmpi")
+def test_the_stencil_agrees_with_its_own_ledger(tmp_path):
+    source, stencil = ROOT / "tests/jobs/stencil.c", tmp_path / "stencil"
+    assert run("mpicc.openmpi", "-O2", "-pthread", source, "-o", stencil, "-lm").returncode == 0
+    launcher = ["mpirun.openmpi", "--allow-run-as-root", "--oversubscribe", "-n", "2"]
+    trace = record(tmp_path, *launcher, stencil, tmp_path, "--buffered")
+    ledgers = {ledger["rank"]: ledger for ledger in map(json.loads, trace.result.stdout.splitlines())}
+    found = report(trace)
+    # The ledger leaves out starting and ending MPI.
+    outside = dict(trace.sql("select rank, sum(dur_ns) from calls where api = 'mpi' and op = 'other' group by 1"))
+    assert [rank["rank"] for rank in found["ranks"]] == [0, 1]
+    for rank in found["ranks"]:
+        ledger = ledgers[rank["rank"]]
+        in_loop = rank["mpi_s"] - outside[rank["rank"]] / S
+        assert in_loop == pytest.approx(ledger["halo"] + ledger["allreduce"], abs=0.05 * ledger["wall"])
+        assert rank["compute_s"] >= 0.95 * (ledger["relax"] + ledger["refine"])
+        assert rank["sent"] == rank["received"] == {"count": 60, "bytes": 60 * 4096}
+    assert re.search(r"  MPI +\d+% of the time of 2 ranks; from .* in rank \d", trace.result.stderr)
+    assert len(in_perfetto(trace, ARROWS)[0]) == 120
