@@ -30,6 +30,15 @@ pub enum Error {
     )]
     MissingTable { path: PathBuf, cause: String },
 
+    #[error(
+        "it does not see the same trace at {}: {cause}\nhint: put the trace on a file system that every worker has at that path",
+        path.display()
+    )]
+    NotShared { path: PathBuf, cause: String },
+
+    #[error("cannot use a temporary file: {0}\nhint: set TMPDIR to a folder with free space")]
+    Temporary(std::io::Error),
+
     #[error("cannot run the query: {cause}\nhint: {hint}")]
     Query { cause: String, hint: String },
 
