@@ -124,3 +124,42 @@ def test_ctl_reaches_its_own_host_and_ranks_are_chosen_over_all(four, app, tmp_p
         assert stopped.stdout == "stopped\n" and "has 3 more" in stopped.stderr
     trace = Trace(tmp_path / "trace")
     assert written(trace) == {1: 102, 2: 3} and "nothing_matched" not in trace.diagnostics()
+
+
+EXCHANGE = r"""
+#include <mpi.h>
+int main(int count, char **words) {
+    int rank, size, token;
+    MPI_Init(&count, &words);
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    MPI_Comm_size(MPI_COMM_WORLD, &size);
+    for (int round = 0; round < 20; round++)
+        for (int step = 1; step < size; step++)
+            MPI_Sendrecv(&rank, 1, MPI_INT, (rank + step) % size, 0, &token, 1, MPI_INT,
+                         (rank + size - step) % size, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    return MPI_Finalize();
+}
+"""
+
+
+@needs("mpicc.openmpi")
+def test_real_messages_give_the_skews_back(four, tmp_path):
+    (tmp_path / "exchange.c").write_text(EXCHANGE)
+    assert run("mpicc.openmpi", "exchange.c", "-o", "exchange", cwd=tmp_path).returncode == 0
+    result = run(*four.open_mpi(1), *RUN, "-o", "trace", "--", "./exchange", cwd=tmp_path)
+    assert result.returncode == 0, result.stderr
+    trace = Trace(tmp_path / "trace")
+    sent = trace.sql("select host, count(*) from calls where api = 'mpi' and op = 'send' group by 1 order by 1")
+    assert sent == [(each.name, 60) for each in four.hosts]
+    clocks = json.loads(wakeline("report", "--json", trace.path).stdout)["clocks"]
+    # The hosts share one monotonic clock, so their anchors differ by just what their rows do.
+    anchors = {state["host"]: state["monotonic_to_unix_ns"] for state in states_of(trace)}
+    assert [anchor - anchors["node0"] for anchor in anchors.values()] == pytest.approx(SKEWS_NS, abs=100e6)
+    assert len(clocks["hosts"]) == 4
+    for clock in clocks["hosts"]:
+        true_offset_s = (anchors[clocks["reference"]] - anchors[clock["host"]]) / 1e9
+        assert clock["offset_s"] == pytest.approx(true_offset_s, abs=clock["error_s"] + 1e-3)
+        assert clock["error_s"] < 1
+
+    assert run(*four.open_mpi(1), *RUN, "-q", "-o", "trace", "--force", "true", cwd=tmp_path).returncode == 0
+    assert not (trace.path / "clocks.json").exists()

@@ -8,6 +8,7 @@ use std::fs;
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use wakeline_trace::Table;
+use wakeline_trace::clocks::CLOCKS_FILE;
 use wakeline_trace::manifest::{HostState, MANIFEST_FILE, file_name_of};
 use wakeline_trace::write::parse_part_name;
 
@@ -139,6 +140,7 @@ pub fn clear(path: &Path) {
         let _ = fs::remove_file(HostState::path(path, &host));
         let _ = fs::remove_file(reserve_path(path, &host));
     }
+    let _ = fs::remove_file(path.join(CLOCKS_FILE));
     let _ = fs::remove_file(path.join(MANIFEST_FILE));
 }
 

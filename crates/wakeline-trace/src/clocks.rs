@@ -7,7 +7,7 @@ use serde::Serialize;
 use std::fs;
 use std::io::Write;
 
-const CLOCKS_FILE: &str = "clocks.json";
+pub const CLOCKS_FILE: &str = "clocks.json";
 
 /// The offset at one time of a host's own clock.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -5,6 +5,7 @@ use crate::diagnostics::Diagnostic;
 use crate::samples::Note;
 use crate::step::meeting::Seats;
 use crate::step::post::{Letter, Post};
+use crate::step::size_told_to;
 use std::time::{Duration, Instant};
 use wakeline_trace::manifest::Absent;
 
@@ -64,7 +65,8 @@ impl Collector {
 
     /// For a run that stands outside the launcher, and so sees only this host.
     pub(super) fn report_ranks_elsewhere(&mut self) {
-        if self.job.membership.is_some() || !self.job.settings.children.0 {
+        let is_one_of_many = size_told_to(std::process::id()).is_some_and(|size| size > 1);
+        if self.job.membership.is_some() || is_one_of_many || !self.job.settings.children.0 {
             return;
         }
         let roster = &self.state.census.roster;

@@ -20,14 +20,22 @@ pub struct Roster {
 impl Roster {
     /// While it may still be running.
     pub(super) fn greet(&mut self, image: &Image) {
-        let Some(rank) = image.origin.rank.and_then(|rank| u32::try_from(rank).ok()) else { return };
-        let is_new = self.ranks.len() < MAX_RANKS && self.ranks.insert(rank);
-        if is_new && image.pid.namespace == own_namespace() {
+        let is_worth_asking = self.add(image) || self.size.is_none() && image.origin.rank.is_some();
+        if is_worth_asking && image.pid.namespace == own_namespace() {
             self.size = self.size.max(size_told_to(image.pid.number));
         }
     }
 
+    /// Says whether its rank is new.
+    fn add(&mut self, image: &Image) -> bool {
+        let rank = image.origin.rank.and_then(|rank| u32::try_from(rank).ok());
+        rank.is_some_and(|rank| self.ranks.len() < MAX_RANKS && self.ranks.insert(rank))
+    }
+
+    /// By now MPI may have told its rank and the world's size.
     pub(super) fn take_leave(&mut self, image: &Image) {
+        self.add(image);
+        self.size = self.size.max(image.world_size);
         let mut words = image
             .command
             .get()
