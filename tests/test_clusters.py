@@ -149,7 +149,9 @@ def test_real_messages_give_the_skews_back(four, tmp_path):
     result = run(*four.open_mpi(1), *RUN, "-o", "trace", "--", "./exchange", cwd=tmp_path)
     assert result.returncode == 0, result.stderr
     trace = Trace(tmp_path / "trace")
-    sent = trace.sql("select host, count(*) from calls where api = 'mpi' and op = 'send' group by 1 order by 1")
+    sent = trace.sql(
+        "select host, count(*) from calls where api = 'mpi' and op = 'send' group by 1 order by 1"
+    )
     assert sent == [(each.name, 60) for each in four.hosts]
     clocks = json.loads(wakeline("report", "--json", trace.path).stdout)["clocks"]
     # The hosts share one monotonic clock, so their anchors differ by just what their rows do.
