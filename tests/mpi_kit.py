@@ -37,7 +37,7 @@ OPEN_MPI = Mpi(
     "openmpi",
     (
         *("--allow-run-as-root", "--oversubscribe", "--bind-to", "none"),
-        *("--mca", "pml", "ob1", "--mca", "btl", "self,vader", "--mca", "mpi_yield_when_idle", "1"),
+        *("--mca", "pml", "ob1", "--mca", "btl", "self,vader", "--mca", "odls_base_sigkill_timeout", "0"),
     ),
     "libmpi.so.40",
 )

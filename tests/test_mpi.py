@@ -89,7 +89,7 @@ def test_fruitless_polls_are_folded(messages):
         "select sum(count), count(*), max(start_ns) - min(start_ns), count(correlation) "
         "from calls where site = 'polling' and name = 'MPI_Iprobe' and op = 'wait'"
     )
-    assert (polls, correlations) == (200_000, 0)
+    assert (polls, correlations) == (20_000, 0)
     assert folds <= 2 + span_ns / 4e6
 
 

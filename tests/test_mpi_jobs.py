@@ -68,7 +68,6 @@ def test_lammps_is_exact_and_agrees_with_its_own_timing(mpi, tmp_path):
         group by rank, began order by 2 desc limit 2
     """)
     least, most = sorted(row[2] for row in traced)
-    print(least, most, table[0])
     # That includes packing them, which is little of it in the rank that waits.
     assert least <= float(table[1]) * 1.05
     assert most == pytest.approx(float(table[3]), rel=0.15)
@@ -104,6 +103,6 @@ def test_mpi4py_has_python_sites(mpi, tmp_path):
     variables = environment(MPI4PY_LIBMPI=link, LD_LIBRARY_PATH=tmp_path)
     trace = mpi.record(tmp_path, 2, *command, settings=(), env=variables)
     assert assert_all_messages_match(trace) == 3
-    found = trace.sql("select name, site, bytes from calls where op = 'receive' and rank = 1 order by tag")
+    found = trace.sql("select rtrim(name, '_c'), site, bytes from calls where op = 'receive' and rank = 1 order by tag")
     assert found[0] == ("MPI_Recv", "wait_for_news", 100)
     assert found[1][0] == "MPI_Mrecv"

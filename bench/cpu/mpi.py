@@ -80,7 +80,7 @@ def lammps(options: argparse.Namespace, scratch: Path) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="bench/run mpi", description=__doc__)
-    parser.add_argument("--batches", type=int, default=100, help="of each kind of call (default: %(default)s)")
+    parser.add_argument("--batches", type=int, default=21, help="of each kind of call (default: %(default)s)")
     parser.add_argument("--rounds", type=int, default=11, help="of LAMMPS; 0 leaves it out (default: %(default)s)")
     parser.add_argument("--steps", type=int, default=200, help="of LAMMPS (default: %(default)s)")
     parser.add_argument("--wakeline", type=Path, metavar="FILE", default=ROOT / "target/release/wakeline")

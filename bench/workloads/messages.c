@@ -5,7 +5,8 @@
 #include <mpi.h>
 #include <wakeline.h>
 
-enum { TURNS = 2000 };
+/* Enough for every batch to pay its share of new chunks. */
+enum { TURNS = 20000 };
 #define WORLD MPI_COMM_WORLD
 #define FUNCTIONS(X) X(Send) X(Recv) X(Isend) X(Irecv) X(Wait) X(Allreduce) X(Iprobe)
 #define FIELD(name) __typeof__(MPI_##name) *name;
@@ -54,13 +55,13 @@ int main(int argc, char **argv) {
         {"Allreduce", collective, 1},
         {"fruitless Iprobe", polling, 1},
     };
-    for (long left = arg_or(argc, argv, 1, 100); left > 0; left--) {
+    for (long left = arg_or(argc, argv, 1, 21); left > 0; left--) {
         for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
             double added = batch(cases[i].turn, &traced) - batch(cases[i].turn, i ? &unseen : &none);
             printf("%s\t%d\t%f\n", cases[i].name, i ? cases[i].calls * TURNS : 0, added / cases[i].calls);
         }
         /* The collector catches up: a dropped event would cost less. */
-        usleep(10000);
+        usleep(200000);
     }
     MPI_Finalize();
 }

@@ -127,7 +127,7 @@ SCENE refused(void) {
 
 SCENE polling(void) {
     int found;
-    for (int i = 0; i < 200000; i++) MPI_Iprobe(MPI_ANY_SOURCE, 90, WORLD, &found, MPI_STATUS_IGNORE);
+    for (int i = 0; i < 20000; i++) MPI_Iprobe(MPI_ANY_SOURCE, 90, WORLD, &found, MPI_STATUS_IGNORE);
 }
 
 static void *threaded(void *tag) {

@@ -10,8 +10,8 @@ SCENE stuck(void) {
     MPI_Request request;
     MPI_Irecv(in, 1, MPI_INT, MPI_ANY_SOURCE, 6, WORLD, &request);
     /* It counts the time that the process runs, and MPI waits busily. */
-    signal(SIGVTALRM, die);
-    setitimer(ITIMER_VIRTUAL, &(struct itimerval){.it_value.tv_usec = 50000}, NULL);
+    signal(SIGPROF, die);
+    setitimer(ITIMER_PROF, &(struct itimerval){.it_value.tv_usec = 50000}, NULL);
     MPI_Recv(in + 4, 1, MPI_INT, 0, 7, WORLD, MPI_STATUS_IGNORE);
 }
 

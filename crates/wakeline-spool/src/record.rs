@@ -159,14 +159,15 @@ records! {
     /// Completes the call of that `start` and `site`, if other records came after it.
     5 Return { site: u8, errno: u16; start: Ticks, position: i64, bytes: i64, end: Ticks }
 
-    /// A row of MPI's. `end` is zero if the call has yet to return. A revision takes the place of the
-    /// unfinished one of that `start`.
+    /// A row of MPI's that is over. A revision takes the place of the thread's unfinished one.
     42 Message {
         site: u8, file: u8, op: Op, is_revision: u8;
         start: Ticks, end: Ticks, address: Address, sequence: i64, correlation: i64, bytes: i64
     }
-    /// Completes the `Message` of that `start`.
-    43 MessageEnd { ; start: Ticks, end: Ticks, bytes: i64 }
+    /// One that is not. A thread is in one of MPI's calls at a time.
+    47 MessageBegin { site: u8, file: u8, op: Op; start: Ticks, address: Address, sequence: i64, correlation: i64 }
+    /// Completes it. `size` is one more than its bytes, so that zero is unknown.
+    43 MessageEnd { size: u32; end: Ticks }
     /// What a non-blocking receive has got. Any thread of the process may write it.
     44 Delivery { ; correlation: i64, address: Address, sequence: i64, bytes: i64 }
     /// Polls that found nothing, and together took `ticks`.

@@ -7,7 +7,7 @@ use crate::clock::EpochNs;
 use crate::counting::Counts;
 use crate::output::Rows;
 use serde::{Deserialize, Serialize};
-use wakeline_spool::Family;
+use wakeline_spool::{Family, Op};
 use wakeline_trace::Text;
 use wakeline_trace::tables::{CallRow, IoRow, Origin, RegionRow, Site, Span, ThreadRow};
 
@@ -98,12 +98,15 @@ impl OpenCall {
     fn push_unfinished(&self, rows: &mut Rows, origin: &Origin, tid: u32, end: EpochNs) {
         let span = span(tid, self.start, self.left_by.unwrap_or(end), false);
         let site = self.sampled_site.clone().unwrap_or_else(|| self.site.site.clone());
+        // A wait's correlation says that the request is complete.
+        let is_incomplete = self.site.envelope.is_some() && self.site.op.get() == Some(Op::Wait.name());
+        let position = if is_incomplete { -1 } else { self.position };
         push_call(
             rows,
             origin,
             &CallSite { site, ..self.site.clone() },
             &self.path,
-            Outcome { span, position: self.position, bytes: -1, errno: 0 },
+            Outcome { span, position, bytes: -1, errno: 0 },
         );
     }
 }

@@ -22,6 +22,7 @@ pub struct Abi {
     pub root: i32,
     pub cart: i32,
     pub graph: i32,
+    pub err_truncate: i32,
     pub in_place: isize,
     pub status_ignore: usize,
     pub status_bytes: usize,
@@ -41,6 +42,7 @@ const OPEN_MPI: Abi = Abi {
     root: -4,
     cart: 1,
     graph: 2,
+    err_truncate: 15,
     in_place: 1,
     status_ignore: 0,
     status_bytes: 24,
@@ -58,6 +60,7 @@ const MPICH: Abi = Abi {
     root: -3,
     cart: 2,
     graph: 1,
+    err_truncate: 14,
     in_place: -1,
     status_ignore: 1,
     status_bytes: 20,
@@ -75,6 +78,10 @@ pub struct Status {
     pub tag: i32,
     pub bytes: i64,
     pub is_cancelled: bool,
+}
+
+impl Status {
+    pub const CANCELLED: Self = Self { source: -1, tag: -1, bytes: 0, is_cancelled: true };
 }
 
 /// Reads what the program has passed to MPI, which reads or has written it too.

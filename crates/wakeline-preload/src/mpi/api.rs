@@ -47,6 +47,7 @@ queries! {
     initialized b"PMPI_Initialized"
     finalized b"PMPI_Finalized"
     thread_level b"PMPI_Query_thread"
+    error_class b"PMPI_Error_class"
     type_size b"PMPI_Type_size_x"
     extent b"PMPI_Type_get_extent_x"
     rank b"PMPI_Comm_rank"

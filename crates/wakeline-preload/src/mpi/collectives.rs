@@ -7,6 +7,7 @@ use super::kinds::{Form, Share};
 use super::rows::Row;
 use crate::foreign::Then;
 use wakeline_spool::Op;
+use wakeline_spool::record::UNKNOWN;
 
 impl Mpi<'_> {
     /// A root comes just before the communicator, and a request last.
@@ -29,7 +30,7 @@ impl Mpi<'_> {
                 let is_wanted = mpi.has_succeeded() && (open.is_recorded() || form == Form::Persistent);
                 let bytes =
                     communicator.filter(|_| is_wanted).and_then(|members| mpi.share(share, &members, place));
-                let row = Row { op: Op::Collective, ..open.row };
+                let row = Row { op: Op::Collective, correlation: UNKNOWN, ..open.row };
                 mpi.end_transfer(&open, row, bytes, form, place + 1 + usize::from(form == Form::Persistent));
             },
         )

@@ -72,6 +72,7 @@ impl Members {
     }
 
     /// Open MPI searches the whole world for each answer, so they are kept.
+    #[inline(never)]
     fn translate(&self, world: &World, group: Handle, rank: i32) -> i32 {
         const RANK_BITS: u64 = (1 << 24) - 1;
         /// The upper bits of a key, and one more than its answer.
@@ -144,8 +145,10 @@ impl Mpi<'_> {
     /// The row of a call on a communicator or window. `rank` counts among its peers.
     #[inline(always)]
     pub(super) fn row_on(&self, op: Op, communicator: Option<Communicator>, rank: i32, tag: i32) -> Row {
-        let (object, peer) = communicator
-            .map_or((Identity(0), -1), |known| (known.identity, known.world_rank(self.world, rank)));
+        let (object, peer) = match communicator {
+            Some(known) => (known.identity, known.world_rank(self.world, rank)),
+            None => (Identity(0), -1),
+        };
         Row { object, address: Address { peer, tag }, ..Row::of(op) }
     }
 

@@ -63,6 +63,13 @@ impl Mpi<'_> {
             Which::One => (1, self.call.argument(0)),
             _ => (self.int(0).max(0) as usize, self.call.argument(1)),
         };
+        // SAFETY: the program has passed a handle there.
+        let only =
+            (matches!(which, Which::One) && array != 0).then(|| unsafe { self.abi().handle_at(array, 0) });
+        if !polls && only.is_some_and(|only| only != self.world.request_null && self.abi().is_shared(only)) {
+            let row = self.state().finished.take(self.thread, array);
+            return self.plain(row.map_or(Row::of(Op::Wait), Row::as_wait));
+        }
         let room = self.state().scratch.room(self.thread, count.max(1));
         let count = if array == 0 || room.is_none() { 0 } else { count };
         let room = room.map_or(core::ptr::dangling_mut(), |room| room as *mut Before);
@@ -74,7 +81,7 @@ impl Mpi<'_> {
             if let Some(active) = request.and_then(|request| request.active.get()) {
                 needs_statuses |= active.needs_status();
                 if count == 1 {
-                    row = Row { correlation: UNKNOWN, ..active.row.as_wait() };
+                    row = active.row.as_wait();
                 }
             }
             // SAFETY: there is room for that many.
@@ -152,7 +159,7 @@ impl Mpi<'_> {
         match end {
             Some(_) => {}
             None if call.polls => self.polled(open.is_recorded().then_some(open.start), None),
-            None => self.rows().end(&open, open.row, UNKNOWN),
+            None => self.rows().end(&open, Row { correlation: UNKNOWN, ..open.row }, UNKNOWN),
         }
     }
 

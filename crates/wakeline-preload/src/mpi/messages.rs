@@ -1,6 +1,7 @@
 //! Sends, receives, probes and one-sided transfers.
 
 use super::Mpi;
+use super::abi::Status;
 use super::communicators::Communicator;
 use super::kinds::Form;
 use super::map::Map;
@@ -28,8 +29,9 @@ impl Mpi<'_> {
         let row = self.addressed(Op::Send, 3, self.communicator(5));
         let row = if form == Form::Persistent { row } else { self.numbered(row) };
         let open = self.begin_transfer(row, form);
-        self.then((open, row, form), |mpi, (open, row, form)| {
-            let bytes = (mpi.has_succeeded() && row.op == Op::Send).then(|| mpi.bytes(1)).flatten();
+        self.then((open, row.op, form), |mpi, (open, op, form)| {
+            let row = Row { op, correlation: UNKNOWN, ..open.row };
+            let bytes = if mpi.has_succeeded() && row.op == Op::Send { mpi.bytes(1) } else { None };
             mpi.end_transfer(&open, row, bytes, form, 6);
         })
     }
@@ -50,7 +52,7 @@ impl Mpi<'_> {
         let bytes = bytes.unwrap_or(UNKNOWN);
         match form {
             _ if !self.has_succeeded() => {
-                return self.rows().end(open, Row { op: open.row.op, ..self.unnumbered(row) }, UNKNOWN);
+                return self.rows().end(open, Row { op: Op::Other, ..self.unnumbered(row) }, UNKNOWN);
             }
             Form::Blocking => {}
             Form::Immediate => self.expect(request, open, None),
@@ -87,9 +89,19 @@ impl Mpi<'_> {
                 mpi.expect(last, &open, unnumbered);
                 return mpi.rows().end(&open, open.row, UNKNOWN);
             }
+            if !mpi.has_succeeded() && !mpi.is_truncated() {
+                let (row, _) = mpi.settle(open.row, unnumbered, Some(Status::CANCELLED));
+                return mpi.rows().end(&open, Row { op: Op::Other, correlation: UNKNOWN, ..row }, UNKNOWN);
+            }
             let (row, bytes) = mpi.settle(open.row, unnumbered, mpi.status(last));
             mpi.rows().end(&open, Row { correlation: UNKNOWN, ..row }, bytes);
         })
+    }
+
+    /// The one failure of a receive that takes a message.
+    #[cold]
+    fn is_truncated(&self) -> bool {
+        self.world.api.queries.error_class.ask(&[self.call.result]) == Some(self.abi().err_truncate)
     }
 
     /// `MPI_Sendrecv` and its like, which name the destination at 3.

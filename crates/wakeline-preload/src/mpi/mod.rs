@@ -150,13 +150,13 @@ fn enter(thread: &'static Thread, call: &mut Call) -> Then {
 impl Mpi<'_> {
     /// Makes the real call, and then has `after` called with the notes.
     #[inline(always)]
-    fn then<N: Copy>(self, notes: N, after: fn(&mut Mpi, N)) -> Then {
+    fn then<N: Copy, F: Fn(&mut Mpi, N) + Copy>(self, notes: N, after: F) -> Then {
         self.state().go_into(self.call);
         self.call.note((notes, after, self.hook, self.world));
         Then::Return(|thread, call| {
             call.restore_stack_arguments();
             // SAFETY: they were noted just above.
-            let (notes, after, hook, world) = unsafe { call.noted::<(N, fn(&mut Mpi, N), _, _)>() };
+            let (notes, after, hook, world) = unsafe { call.noted::<(N, F, _, _)>() };
             after(&mut Mpi { thread, call, hook, world }, notes);
             thread.runtimes.mpi.outermost.take();
         })

@@ -6,7 +6,7 @@ use crate::foreign::{Call, Then};
 use crate::record::{self, Object};
 use crate::thread::Thread;
 use wakeline_spool::plugin::{Function, Loss};
-use wakeline_spool::record::{Address, Fixed, Message, MessageEnd, UNKNOWN};
+use wakeline_spool::record::{Address, Fixed, Message, MessageBegin, MessageEnd, UNKNOWN};
 use wakeline_spool::{Channel, Op, Ticks};
 
 /// What all the members of a communicator or window call it. Zero is unknown, and a window's is odd.
@@ -76,7 +76,7 @@ impl Writer {
         Self { thread, site: (&Hook::of(call).function, call.caller) }
     }
 
-    #[inline(always)]
+    #[inline(never)]
     fn append(self, row: &Row, [start, end]: [Ticks; 2], bytes: i64, is_revision: bool) -> bool {
         self.thread.runtimes.mpi.polls.flush(self.thread);
         let (Row { op, address, sequence, correlation, .. }, is_revision) = (*row, is_revision.into());
@@ -103,17 +103,22 @@ impl Writer {
     #[inline(always)]
     pub fn begin(self, row: Row) -> Open {
         let is_recording = self.thread.spool().records(Channel::Mpi);
-        self.begin_at(row, is_recording.then(|| self.thread.now()))
+        self.begin_at(row, if is_recording { Some(self.thread.now()) } else { None })
     }
 
     #[inline(always)]
     pub fn begin_at(self, row: Row, start: Option<Ticks>) -> Open {
-        let start = start.filter(|start| self.publish(&row, *start));
-        Open { start: start.unwrap_or_default(), row }
-    }
-
-    fn publish(self, row: &Row, start: Ticks) -> bool {
-        self.append(row, [start, Ticks(0)], UNKNOWN, false)
+        let Some(start) = start else { return Open { start: Ticks(0), row } };
+        self.thread.runtimes.mpi.polls.flush(self.thread);
+        let Row { op, object, address, sequence, correlation } = row;
+        let is_stored = record::append_often(
+            self.thread,
+            self.site,
+            object.object(),
+            #[inline(always)]
+            |site, file| MessageBegin { site, file, op, start, address, sequence, correlation },
+        );
+        Open { start: if is_stored { start } else { Ticks(0) }, row }
     }
 
     /// `row` is what the call has turned out to be.
@@ -124,15 +129,14 @@ impl Writer {
         }
     }
 
+    #[inline(always)]
     pub fn end_at(self, open: &Open, row: &Row, bytes: i64, end: Ticks) {
-        if *row == open.row {
-            self.thread.append_words(
-                &MessageEnd { start: open.start, end, bytes }.words(),
-                &[],
-                Loss::Detail,
-            );
+        if *row == open.row
+            && let Ok(size) = u32::try_from(bytes.wrapping_add(1))
+        {
+            self.thread.append_words(&MessageEnd { size, end }.words(), &[], Loss::Detail);
         } else {
-            self.append(row, [open.start, end], bytes, true);
+            self.append(&{ *row }, [open.start, end], bytes, true);
         }
     }
 }
@@ -144,6 +148,7 @@ impl Mpi<'_> {
     }
 
     /// A call whose row is known beforehand.
+    #[inline(always)]
     pub(super) fn plain(self, row: Row) -> Then {
         let open = self.rows().begin(row);
         self.then(open, |mpi, open| mpi.rows().end(&open, open.row, UNKNOWN))

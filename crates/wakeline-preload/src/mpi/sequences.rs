@@ -68,7 +68,8 @@ impl Mpi<'_> {
     /// Counted while the gate is shut too, or ranks that open it at different times would disagree.
     #[inline(always)]
     pub(super) fn numbered(&self, row: Row) -> Row {
-        Row { sequence: key_of(&row).map_or(UNKNOWN, |key| next(self.thread, key)), ..row }
+        let Some(key) = key_of(&row) else { return row };
+        Row { sequence: next(self.thread, key), ..row }
     }
 
     /// For a message that has turned out not to be one.

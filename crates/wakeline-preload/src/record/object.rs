@@ -77,6 +77,7 @@ impl Object {
 }
 
 /// Has a cache of its own: the heap's many pages would push the call sites out of the modules' cache.
+#[inline]
 pub fn is_in_module(address: usize) -> bool {
     /// A page's key, with the answer as its lowest bit.
     static PAGES: [AtomicU64; 1024] = [const { AtomicU64::new(0) }; 1024];

@@ -4,34 +4,40 @@ use super::Reading;
 use crate::decode::receives::Posted;
 use crate::decode::slots::{CallSite, File, Slots, SlotsUsed};
 use crate::decode::thread::{OpenCall, Outcome, push_call, span};
-use wakeline_spool::record::{Envelope, Message, MessageEnd, Polls, Record, UNKNOWN};
+use wakeline_spool::record::{Envelope, Message, MessageBegin, MessageEnd, Polls, Record, UNKNOWN};
 use wakeline_spool::{NO_SLOT, Op, Ticks};
 
-/// A thread is in one of MPI's calls at a time, so the start tells them apart.
-fn key_of(start: Ticks) -> (u64, u8) {
-    (start.0, NO_SLOT)
-}
+/// A thread is in one of MPI's calls at a time, so all have one key, which no other call has.
+const KEY: (u64, u8) = (0, NO_SLOT);
 
 impl Reading<'_> {
     /// Also takes the call's end off `rest` if that comes next, as it mostly does.
     #[inline(never)]
-    pub(super) fn message(
+    pub(super) fn message_begin(
         &mut self,
-        mut message: Message,
+        begin: MessageBegin,
         rest: &mut &[u8],
         slots: &mut Slots,
     ) -> Option<()> {
-        let mut after = *rest;
-        if message.end == Ticks(0)
-            && let Some((Record::MessageEnd(end), _)) = Record::take(&mut after)
-            && end.start == message.start
-        {
-            (message.end, message.bytes, *rest) = (end.end, end.bytes, after);
+        let MessageBegin { site, file, op, start, address, sequence, correlation } = begin;
+        let (mut after, mut end, mut bytes) = (*rest, Ticks(0), UNKNOWN);
+        if let Some((Record::MessageEnd(record), _)) = Record::take(&mut after) {
+            (end, bytes, *rest) = (record.end, i64::from(record.size) - 1, after);
         }
+        let is_revision = 0;
+        self.message(
+            Message { site, file, op, is_revision, start, end, address, sequence, correlation, bytes },
+            slots,
+        )
+    }
+
+    /// With an `end` of zero, it is unfinished.
+    #[inline(never)]
+    pub(super) fn message(&mut self, message: Message, slots: &mut Slots) -> Option<()> {
         let Message { site, file, op, address, sequence, correlation, bytes, .. } = message;
-        let (key, start) = (key_of(message.start), self.time(message.start));
+        let start = self.time(message.start);
         if message.is_revision != 0 {
-            self.thread.take_call(key);
+            self.thread.take_call(KEY);
         }
         let (site, object) = self.resolve(slots, SlotsUsed { site, file, is_hold: false }, start)?;
         self.thread.moved_on(start, site);
@@ -40,7 +46,7 @@ impl Reading<'_> {
         let site = site.addressed(&envelope, self.selection).doing(self.names.op(op), self.selection);
         if message.end == Ticks(0) {
             let (site, path, position) = (*site, object.path.clone(), correlation);
-            let call = OpenCall { key, site, path, start, position, left_by: None, sampled_site: None };
+            let call = OpenCall { key: KEY, site, path, start, position, left_by: None, sampled_site: None };
             self.thread.open_call(call, self.rows, &self.image.origin);
         } else {
             let span = span(self.thread.tid, start, self.time(message.end), true);
@@ -50,9 +56,9 @@ impl Reading<'_> {
     }
 
     pub(super) fn message_end(&mut self, record: &MessageEnd) {
-        let Some(call) = self.thread.take_call(key_of(record.start)) else { return };
+        let Some(call) = self.thread.take_call(KEY) else { return };
         let span = span(self.thread.tid, call.start, self.time(record.end), true);
-        let outcome = Outcome { span, position: call.position, bytes: record.bytes, errno: 0 };
+        let outcome = Outcome { span, position: call.position, bytes: i64::from(record.size) - 1, errno: 0 };
         self.message_returned(call.site.into(), &File::new(call.path, self.selection), outcome);
     }
 

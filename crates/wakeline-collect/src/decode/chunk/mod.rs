@@ -113,7 +113,8 @@ impl Reading<'_> {
         while !new.is_empty() {
             match Record::take(&mut new)? {
                 (Record::Call(call), _) => self.call(&call, &mut slots)?,
-                (Record::Message(message), _) => self.message(message, &mut new, &mut slots)?,
+                (Record::Message(message), _) => self.message(message, &mut slots)?,
+                (Record::MessageBegin(begin), _) => self.message_begin(begin, &mut new, &mut slots)?,
                 (Record::Polls(polls), _) => self.polls(&polls, &mut slots)?,
                 (Record::WaitEnd(end), _) => self.wait_end(&end, &mut slots),
                 (Record::Hold(hold), _) => self.hold(&hold, &mut slots)?,
