@@ -44,7 +44,9 @@ def assert_requests_complete(trace, where):
     with_request = f"correlation is not null and {where}"
     same = "rank, correlation, object, peer, tag"
     begun = rows(trace, f"{same}, start_ns", f"op != 'wait' and {with_request}", "all")
-    ended = rows(trace, f"{same}, start_ns + dur_ns", f"op = 'wait' and bytes is null and {with_request}", "all")
+    ended = rows(
+        trace, f"{same}, start_ns + dur_ns", f"op = 'wait' and bytes is null and {with_request}", "all"
+    )
     assert begun and [row[:5] for row in begun] == [row[:5] for row in ended]
     assert all(start[5] <= end[5] for start, end in zip(begun, ended))
 
@@ -137,13 +139,25 @@ def test_collectives_have_their_root_and_each_ranks_share(groups):
 def test_members_agree_on_a_communicator_and_on_world_ranks(groups):
     assert_all_messages_match(groups)
     # A message's size is its sender's world rank.
-    assert groups.sql("select distinct peer = bytes from calls where op = 'receive' and tag >= 0") == [(True,)]
+    assert groups.sql("select distinct peer = bytes from calls where op = 'receive' and tag >= 0") == [
+        (True,)
+    ]
     members = groups.sql(
         "select list(distinct tag), list(rank order by rank) from calls "
         "where op = 'send' and tag is not null group by object order by all"
     )
     everyone, pair = [0, 1, 2], [0, 2]
-    expected = {0: everyone, 1: everyone, 3: pair, 4: pair, 5: pair, 6: everyone, 7: everyone, 8: [1], 9: everyone}
+    expected = {
+        0: everyone,
+        1: everyone,
+        3: pair,
+        4: pair,
+        5: pair,
+        6: everyone,
+        7: everyone,
+        8: [1],
+        9: everyone,
+    }
     assert members == sorted([([2], pair), ([2], [1]), *(([tag], ranks) for tag, ranks in expected.items())])
 
 
@@ -207,7 +221,17 @@ def test_a_killed_rank_shows_where_it_was_stuck(library, folder, small):
 
 def test_one_rank_can_be_traced_alone_and_gets_its_rank_from_mpi(library, folder, small):
     # The launcher's variables are wrong, as those of an outer launcher would be.
-    traced = ["env", "RANK=7", "WORLD_SIZE=8", "LOCAL_RANK=7", WAKELINE, "run", "-o", folder / "alone", *QUIET]
+    traced = [
+        "env",
+        "RANK=7",
+        "WORLD_SIZE=8",
+        "LOCAL_RANK=7",
+        WAKELINE,
+        "run",
+        "-o",
+        folder / "alone",
+        *QUIET,
+    ]
     result = run(*library.launcher(1), small, "plain", ":", "-n", 1, *traced, "--", small, "plain")
     assert result.returncode == 0, result.stderr
     trace = Trace(folder / "alone")

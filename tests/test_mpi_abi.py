@@ -31,7 +31,10 @@ def test_constants_and_layouts(mpi, tmp_path):
         *(f"{theirs(field)} == {value.replace('_', '')}" for field, value in fields),
         *(f"MPI_{name} == {value}" for name, value in re.findall(r"pub const (\w+): i32 = (\S+);", rust)),
         *(f"offsetof(MPI_Status, {field}) == {offset}" for field, offset in (count, cancelled)),
-        *(f"sizeof(MPI_{kind}) == sizeof(MPI_Request)" for kind in ("Comm", "Datatype", "Group", "Win", "Message")),
+        *(
+            f"sizeof(MPI_{kind}) == sizeof(MPI_Request)"
+            for kind in ("Comm", "Datatype", "Group", "Win", "Message")
+        ),
         *(f"sizeof(MPI_{kind}) == 8" for kind in ("Count", "Offset", "File")),
         "offsetof(MPI_Status, MPI_TAG) == offsetof(MPI_Status, MPI_SOURCE) + 4",
         "(void *)MPI_STATUSES_IGNORE == (void *)MPI_STATUS_IGNORE",

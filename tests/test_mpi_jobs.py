@@ -103,6 +103,8 @@ def test_mpi4py_has_python_sites(mpi, tmp_path):
     variables = environment(MPI4PY_LIBMPI=link, LD_LIBRARY_PATH=tmp_path)
     trace = mpi.record(tmp_path, 2, *command, settings=(), env=variables)
     assert assert_all_messages_match(trace) == 3
-    found = trace.sql("select rtrim(name, '_c'), site, bytes from calls where op = 'receive' and rank = 1 order by tag")
+    found = trace.sql(
+        "select rtrim(name, '_c'), site, bytes from calls where op = 'receive' and rank = 1 order by tag"
+    )
     assert found[0] == ("MPI_Recv", "wait_for_news", 100)
     assert found[1][0] == "MPI_Mrecv"

@@ -28,7 +28,9 @@ def traced(wakeline: Path, scratch: Path, command: Words) -> tuple[str, int]:
     trace = scratch / "trace"
     shutil.rmtree(trace, ignore_errors=True)
     printed = output(wakeline, "run", "-o", trace, "--", *command, cwd=scratch)
-    losses = duckdb.sql(f"select code from '{trace}/diagnostics/*.parquet' where severity = 'loss'").fetchall()
+    losses = duckdb.sql(
+        f"select code from '{trace}/diagnostics/*.parquet' where severity = 'loss'"
+    ).fetchall()
     if losses:
         raise Failure(f"Wakeline did not record every event: {losses}")
     [(calls,)] = duckdb.sql(f"select sum(count) from '{trace}/calls/*.parquet' where api = 'mpi'").fetchall()
@@ -44,7 +46,16 @@ def row(case: str, spread: Spread, unit: str, limit: float) -> str:
 
 def calls(options: argparse.Namespace, scratch: Path, library: str) -> Iterator[str]:
     program = scratch / library
-    output(f"mpicc.{library}", "-O2", "-g", f"-I{ROOT / 'include'}", SOURCES / "messages.c", "-o", program, "-ldl")
+    output(
+        f"mpicc.{library}",
+        "-O2",
+        "-g",
+        f"-I{ROOT / 'include'}",
+        SOURCES / "messages.c",
+        "-o",
+        program,
+        "-ldl",
+    )
     command = [*LAUNCHERS[library], "-n", "1", str(program), str(options.batches)]
     printed, recorded = traced(options.wakeline, scratch, command)
     added, made = defaultdict(list), len(["MPI_Init", "MPI_Finalize"])
@@ -60,7 +71,16 @@ def calls(options: argparse.Namespace, scratch: Path, library: str) -> Iterator[
 
 def lammps(options: argparse.Namespace, scratch: Path) -> str:
     job = ["lmp", "-in", str(ROOT / "tests/jobs/melt.lammps"), "-var", "cells", "20"]
-    command = [*LAUNCHERS["openmpi"], "--use-hwthread-cpus", "-n", "2", *job, "-var", "steps", str(options.steps)]
+    command = [
+        *LAUNCHERS["openmpi"],
+        "--use-hwthread-cpus",
+        "-n",
+        "2",
+        *job,
+        "-var",
+        "steps",
+        str(options.steps),
+    ]
 
     def loop_seconds(is_traced: bool) -> float:
         printed, recorded = (
@@ -81,7 +101,9 @@ def lammps(options: argparse.Namespace, scratch: Path) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="bench/run mpi", description=__doc__)
     parser.add_argument("--batches", type=int, default=21, help="of each kind of call (default: %(default)s)")
-    parser.add_argument("--rounds", type=int, default=11, help="of LAMMPS; 0 leaves it out (default: %(default)s)")
+    parser.add_argument(
+        "--rounds", type=int, default=11, help="of LAMMPS; 0 leaves it out (default: %(default)s)"
+    )
     parser.add_argument("--steps", type=int, default=200, help="of LAMMPS (default: %(default)s)")
     parser.add_argument("--wakeline", type=Path, metavar="FILE", default=ROOT / "target/release/wakeline")
     options = parser.parse_args()
@@ -90,10 +112,14 @@ def main() -> None:
     options.wakeline = options.wakeline.resolve()
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
-        print(f"{machine.describe(scratch)}\n\n| Case | Added (quartiles) | Limit | Verdict |\n|---|---|---|---|")
+        print(
+            f"{machine.describe(scratch)}\n\n| Case | Added (quartiles) | Limit | Verdict |\n|---|---|---|---|"
+        )
         for library in LAUNCHERS:
             is_installed = shutil.which(f"mpicc.{library}")
-            rows = calls(options, scratch, library) if is_installed else [f"| {library} | | | not installed |"]
+            rows = (
+                calls(options, scratch, library) if is_installed else [f"| {library} | | | not installed |"]
+            )
             print(*rows, sep="\n", flush=True)
         if options.rounds:
             print(lammps(options, scratch) if shutil.which("lmp") else "| LAMMPS | | | not installed |")
