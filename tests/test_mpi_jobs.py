@@ -61,8 +61,10 @@ def test_lammps_is_exact_and_agrees_with_its_own_timing(mpi, tmp_path):
     # Its timer of the loop starts and stops at a barrier, and `Comm` is the exchange of atoms.
     table = re.search(r"^Comm +\| (\S+) +\| (\S+) +\| (\S+)", trace.result.stdout, re.M)
     traced = trace.sql("""
-        with barriers as (select rank, start_ns as began, lead(start_ns) over (partition by rank order by start_ns) as ended
-                          from calls where name = 'MPI_Barrier')
+        with barriers as (
+            select rank, start_ns as began, lead(start_ns) over (partition by rank order by start_ns) as ended
+            from calls where name = 'MPI_Barrier'
+        )
         select rank, count(*), sum(dur_ns) / 1e9 from calls join barriers using (rank)
         where api = 'mpi' and op != 'collective' and start_ns between began and ended
         group by rank, began order by 2 desc limit 2

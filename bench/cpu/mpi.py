@@ -28,12 +28,14 @@ def traced(wakeline: Path, scratch: Path, command: Words) -> tuple[str, int]:
     trace = scratch / "trace"
     shutil.rmtree(trace, ignore_errors=True)
     printed = output(wakeline, "run", "-o", trace, "--", *command, cwd=scratch)
-    losses = duckdb.sql(
+    losses = duckdb.execute(
         f"select code from '{trace}/diagnostics/*.parquet' where severity = 'loss'"
     ).fetchall()
     if losses:
         raise Failure(f"Wakeline did not record every event: {losses}")
-    [(calls,)] = duckdb.sql(f"select sum(count) from '{trace}/calls/*.parquet' where api = 'mpi'").fetchall()
+    [(calls,)] = duckdb.execute(
+        f"select sum(count) from '{trace}/calls/*.parquet' where api = 'mpi'"
+    ).fetchall()
     return printed, calls or 0
 
 
@@ -112,9 +114,8 @@ def main() -> None:
     options.wakeline = options.wakeline.resolve()
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
-        print(
-            f"{machine.describe(scratch)}\n\n| Case | Added (quartiles) | Limit | Verdict |\n|---|---|---|---|"
-        )
+        print(f"{machine.describe(scratch)}\n")
+        print("| Case | Added (quartiles) | Limit | Verdict |\n|---|---|---|---|")
         for library in LAUNCHERS:
             is_installed = shutil.which(f"mpicc.{library}")
             rows = (
