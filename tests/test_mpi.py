@@ -240,6 +240,14 @@ def test_one_rank_can_be_traced_alone_and_gets_its_rank_from_mpi(library, folder
     assert rows(trace, "distinct rank", "true", "1") == [(1,)]
 
 
+def test_a_rank_needs_no_launcher_and_short_calls_fold(folder, small):
+    trace = record(folder, small, "plain", settings=[*QUIET, "--fold-under", "10s"])
+    found = trace.sql(
+        "select rank, op, sum(count), sum(bytes) from calls where name = 'MPI_Sendrecv' group by all"
+    )
+    assert sorted(found) == [(0, "receive", 4, 6), (0, "send", 4, 6)]
+
+
 def test_mpi_can_be_disabled(library, folder, small):
     trace = library.record(folder, 1, small, "plain", settings=["--disable", "mpi,samples"])
     assert trace.value("select count(*) from calls where api = 'mpi'") == 0

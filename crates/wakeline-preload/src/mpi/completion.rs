@@ -136,9 +136,8 @@ impl Mpi<'_> {
             let index = indices.map_or(place, |indices| unsafe { element::<i32>(indices, place) } as usize);
             let Some(&Before { handle, request }) = before.get(index) else { continue };
             // SAFETY: it is the program's array. After a failure, only that tells which are over.
-            if handle == self.world.request_null
-                || !has_succeeded && unsafe { abi.handle_at(array, index) } == handle
-            {
+            let is_pending = !has_succeeded && unsafe { abi.handle_at(array, index) } == handle;
+            if is_pending || handle == self.world.request_null {
                 continue;
             }
             // SAFETY: the call has filled a status for each that it has completed.
