@@ -58,7 +58,9 @@ struct Completion {
 }
 
 impl Mpi<'_> {
-    pub(super) fn complete(self, which: Which, polls: bool) -> Then {
+    /// `IS_WAIT` promises that it is `MPI_Wait`.
+    #[inline(always)]
+    pub(super) fn complete<const IS_WAIT: bool>(self, which: Which, polls: bool) -> Then {
         let (count, array) = match which {
             Which::One => (1, self.call.argument(0)),
             _ => (self.int(0).max(0) as usize, self.call.argument(1)),
@@ -106,7 +108,9 @@ impl Mpi<'_> {
         // SAFETY: they have just been written, and stay until the call has returned.
         let before = unsafe { slice::from_raw_parts(room, count) };
         self.then(Completion { which, polls, before, array, statuses, open }, |mpi, call| {
-            mpi.completed(&call)
+            let (which, polls) = if IS_WAIT { (Which::One, false) } else { (call.which, call.polls) };
+            let before = if IS_WAIT { &call.before[..call.before.len().min(1)] } else { call.before };
+            mpi.completed(&Completion { which, polls, before, ..call })
         })
     }
 

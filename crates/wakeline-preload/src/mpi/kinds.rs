@@ -30,6 +30,18 @@ pub enum Form {
     Persistent,
 }
 
+impl Form {
+    pub const BLOCKING: u8 = Self::Blocking as u8;
+    pub const IMMEDIATE: u8 = Self::Immediate as u8;
+    pub const PERSISTENT: u8 = Self::Persistent as u8;
+
+    /// The most frequent calls are compiled for each form, and a constant parameter cannot be an enum.
+    #[inline(always)]
+    pub const fn of(number: u8) -> Self {
+        [Self::Blocking, Self::Immediate, Self::Persistent][number as usize]
+    }
+}
+
 #[derive(Clone, Copy)]
 pub enum Which {
     One,

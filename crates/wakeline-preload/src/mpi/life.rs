@@ -83,7 +83,7 @@ pub fn enter_early(thread: &'static Thread, call: &mut Call) -> Then {
             return Then::Jump;
         }
         // It may have been started where no hook saw it.
-        _ if start(thread, api) => return super::enter(thread, call),
+        _ if start(thread, api) => return super::enter_any(thread, call),
         _ => return Then::Jump,
     }
     let open = Writer::of(thread, call).begin(Row::of(Op::Other));

@@ -25,14 +25,16 @@ impl Mpi<'_> {
         }
     }
 
-    pub(super) fn send(self, form: Form) -> Then {
+    #[inline(always)]
+    pub(super) fn send<const FORM: u8>(self) -> Then {
+        let form = Form::of(FORM);
         let row = self.addressed(Op::Send, 3, self.communicator(5));
         let row = if form == Form::Persistent { row } else { self.numbered(row) };
         let open = self.begin_transfer(row, form);
-        self.then((open, row.op, form), |mpi, (open, op, form)| {
+        self.then((open, row.op), |mpi, (open, op)| {
             let row = Row { op, correlation: UNKNOWN, ..open.row };
             let bytes = if mpi.has_succeeded() && row.op == Op::Send { mpi.bytes(1) } else { None };
-            mpi.end_transfer(&open, row, bytes, form, 6);
+            mpi.end_transfer(&open, row, bytes, Form::of(FORM), 6);
         })
     }
 
@@ -61,12 +63,14 @@ impl Mpi<'_> {
         self.rows().end(open, open.row, if form == Form::Persistent { UNKNOWN } else { bytes });
     }
 
-    pub(super) fn receive(self, form: Form) -> Then {
+    #[inline(always)]
+    pub(super) fn receive<const FORM: u8>(self) -> Then {
+        let form = Form::of(FORM);
         let communicator = self.communicator(5);
         let row = self.addressed(Op::Receive, 3, communicator);
         if form != Form::Persistent {
             let (row, unnumbered) = self.post(row, communicator);
-            return self.take(row, unnumbered, form, 6);
+            return self.take_as::<FORM>(row, unnumbered, 6);
         }
         let open = self.begin_transfer(row, form);
         self.then((open, row, communicator), |mpi, (open, row, communicator)| {
@@ -78,14 +82,22 @@ impl Mpi<'_> {
     }
 
     /// Makes a receive that has been posted. `last` is the place of its status or its request.
+    fn take(self, row: Row, unnumbered: Unnumbered, form: Form, last: usize) -> Then {
+        match form {
+            Form::Blocking => self.take_as::<{ Form::BLOCKING }>(row, unnumbered, last),
+            _ => self.take_as::<{ Form::IMMEDIATE }>(row, unnumbered, last),
+        }
+    }
+
     #[inline(always)]
-    fn take(mut self, row: Row, unnumbered: Unnumbered, form: Form, last: usize) -> Then {
+    fn take_as<const FORM: u8>(mut self, row: Row, unnumbered: Unnumbered, last: usize) -> Then {
+        let form = Form::of(FORM);
         if form == Form::Blocking {
             self.ask_for_status(last);
         }
         let open = self.begin_transfer(row, form);
-        self.then((open, unnumbered, form, last), |mpi, (open, unnumbered, form, last)| {
-            if form == Form::Immediate && mpi.has_succeeded() {
+        self.then((open, unnumbered, last), |mpi, (open, unnumbered, last)| {
+            if FORM == Form::IMMEDIATE && mpi.has_succeeded() {
                 mpi.expect(last, &open, unnumbered);
                 return mpi.rows().end(&open, open.row, UNKNOWN);
             }

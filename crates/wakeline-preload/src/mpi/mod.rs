@@ -27,7 +27,7 @@ use crate::thread::Thread;
 use abi::{Abi, Handle, SUCCESS, Status, StatusRoom};
 use api::World;
 use core::cell::Cell;
-use kinds::Kind;
+use kinds::{Form, Kind, Which};
 use table::Hook;
 use wakeline_spool::{Channel, Ticks};
 
@@ -104,7 +104,27 @@ struct Mpi<'a> {
     world: &'static World,
 }
 
-fn enter(thread: &'static Thread, call: &mut Call) -> Then {
+/// The most frequent calls each have an entry of their own.
+const fn entry_for(kind: Kind) -> fn(&'static Thread, &mut Call) -> Then {
+    macro_rules! entry {
+        ($($handler:tt)*) => { |thread, call| enter(thread, call, #[inline(always)] |mpi| mpi.$($handler)*) };
+    }
+    match kind {
+        Kind::Send(Form::Blocking) => entry!(send::<{ Form::BLOCKING }>()),
+        Kind::Send(Form::Immediate) => entry!(send::<{ Form::IMMEDIATE }>()),
+        Kind::Receive(Form::Blocking) => entry!(receive::<{ Form::BLOCKING }>()),
+        Kind::Receive(Form::Immediate) => entry!(receive::<{ Form::IMMEDIATE }>()),
+        Kind::Complete { which: Which::One, polls: false } => entry!(complete::<true>(Which::One, false)),
+        _ => enter_any,
+    }
+}
+
+fn enter_any(thread: &'static Thread, call: &mut Call) -> Then {
+    enter(thread, call, dispatch)
+}
+
+#[inline(always)]
+fn enter(thread: &'static Thread, call: &mut Call, handle: impl FnOnce(Mpi) -> Then) -> Then {
     let (state, hook) = (&thread.runtimes.mpi, Hook::of(call));
     let is_nested = state.encloses(call);
     if call.binding.context[IS_FROM_FORTRAN] != 0
@@ -120,24 +140,32 @@ fn enter(thread: &'static Thread, call: &mut Call) -> Then {
         return Then::Jump;
     }
     let mpi = Mpi { thread, call, hook, world };
+    if !is_nested {
+        return handle(mpi);
+    }
+    // An attribute's callback may free a communicator that the program made.
+    if matches!(hook.kind, Kind::Free) {
+        mpi.forget_communicator();
+    }
+    Then::Jump
+}
+
+#[inline(always)]
+fn dispatch(mpi: Mpi) -> Then {
+    let hook = mpi.hook;
     match hook.kind {
-        // An attribute's callback may free a communicator that the program made.
-        Kind::Free if is_nested => {
-            mpi.forget_communicator();
-            Then::Jump
-        }
-        _ if is_nested => Then::Jump,
         Kind::Init | Kind::Session | Kind::Plain => mpi.plain(rows::Row::of(hook.function.op)),
         Kind::Finalize => mpi.finalize(),
-        Kind::Send(form) => mpi.send(form),
-        Kind::Receive(form) => mpi.receive(form),
+        Kind::Send(Form::Persistent) => mpi.send::<{ Form::PERSISTENT }>(),
+        Kind::Receive(Form::Persistent) => mpi.receive::<{ Form::PERSISTENT }>(),
+        Kind::Send(_) | Kind::Receive(_) => (hook.stand_in.enter)(mpi.thread, mpi.call),
         Kind::Exchange { source, form } => mpi.exchange(source.into(), form),
         Kind::Probe { polls, matches } => mpi.probe(polls, matches),
         Kind::ReceiveMatched(form) => mpi.receive_matched(form),
         Kind::OneSided { data, target, window, form } => mpi.one_sided(data, target, window, form),
         Kind::Start { is_many } => mpi.start(is_many),
         Kind::FreeRequest => mpi.free_request(),
-        Kind::Complete { which, polls } => mpi.complete(which, polls),
+        Kind::Complete { which, polls } => mpi.complete::<false>(which, polls),
         Kind::Peek => mpi.peek(),
         Kind::Collective { share, communicator, form } => mpi.collective(share, communicator.into(), form),
         Kind::Create { how, parent, made } => mpi.create(how, parent.into(), made.into()),

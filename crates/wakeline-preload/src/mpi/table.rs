@@ -18,7 +18,7 @@ impl Hook {
     const fn new(name: &'static str, op: Op, kind: Kind, is_large: bool) -> Self {
         let family = if matches!(kind, Kind::File(_)) { Family::MpiIo } else { Family::Mpi };
         Self {
-            stand_in: StandIn { enter: super::enter },
+            stand_in: StandIn { enter: super::entry_for(kind) },
             function: Function { name, family, op },
             kind,
             is_large,
