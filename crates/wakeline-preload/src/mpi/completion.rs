@@ -58,11 +58,20 @@ struct Completion {
 }
 
 impl Mpi<'_> {
-    pub(super) fn complete(self, which: Which, polls: bool) -> Then {
+    /// `IS_WAIT` promises that it is `MPI_Wait`.
+    #[inline(always)]
+    pub(super) fn complete<const IS_WAIT: bool>(self, which: Which, polls: bool) -> Then {
         let (count, array) = match which {
             Which::One => (1, self.call.argument(0)),
             _ => (self.int(0).max(0) as usize, self.call.argument(1)),
         };
+        // SAFETY: the program has passed a handle there.
+        let only =
+            (matches!(which, Which::One) && array != 0).then(|| unsafe { self.abi().handle_at(array, 0) });
+        if !polls && only.is_some_and(|only| only != self.world.request_null && self.abi().is_shared(only)) {
+            let row = self.state().finished.take(self.thread, array);
+            return self.plain(row.map_or(Row::of(Op::Wait), Row::as_wait));
+        }
         let room = self.state().scratch.room(self.thread, count.max(1));
         let count = if array == 0 || room.is_none() { 0 } else { count };
         let room = room.map_or(core::ptr::dangling_mut(), |room| room as *mut Before);
@@ -74,7 +83,7 @@ impl Mpi<'_> {
             if let Some(active) = request.and_then(|request| request.active.get()) {
                 needs_statuses |= active.needs_status();
                 if count == 1 {
-                    row = Row { correlation: UNKNOWN, ..active.row.as_wait() };
+                    row = active.row.as_wait();
                 }
             }
             // SAFETY: there is room for that many.
@@ -99,7 +108,9 @@ impl Mpi<'_> {
         // SAFETY: they have just been written, and stay until the call has returned.
         let before = unsafe { slice::from_raw_parts(room, count) };
         self.then(Completion { which, polls, before, array, statuses, open }, |mpi, call| {
-            mpi.completed(&call)
+            let (which, polls) = if IS_WAIT { (Which::One, false) } else { (call.which, call.polls) };
+            let before = if IS_WAIT { &call.before[..call.before.len().min(1)] } else { call.before };
+            mpi.completed(&Completion { which, polls, before, ..call })
         })
     }
 
@@ -129,9 +140,8 @@ impl Mpi<'_> {
             let index = indices.map_or(place, |indices| unsafe { element::<i32>(indices, place) } as usize);
             let Some(&Before { handle, request }) = before.get(index) else { continue };
             // SAFETY: it is the program's array. After a failure, only that tells which are over.
-            if handle == self.world.request_null
-                || !has_succeeded && unsafe { abi.handle_at(array, index) } == handle
-            {
+            let is_pending = !has_succeeded && unsafe { abi.handle_at(array, index) } == handle;
+            if is_pending || handle == self.world.request_null {
                 continue;
             }
             // SAFETY: the call has filled a status for each that it has completed.
@@ -152,7 +162,7 @@ impl Mpi<'_> {
         match end {
             Some(_) => {}
             None if call.polls => self.polled(open.is_recorded().then_some(open.start), None),
-            None => self.rows().end(&open, open.row, UNKNOWN),
+            None => self.rows().end(&open, Row { correlation: UNKNOWN, ..open.row }, UNKNOWN),
         }
     }
 
