@@ -12,8 +12,9 @@ sys.path.append(str(Path(__file__).with_name("perfetto")))
 from perfetto_engine import load  # noqa: E402
 
 US, MS, S = 1000, 1_000_000, 1_000_000_000
-ARROWS = """select send.name, send.ts, arrival.ts, extract_arg(send.arg_set_id, 'debug.peer'),
-    extract_arg(arrival.arg_set_id, 'debug.peer') from flow
+ARROWS = """select send.name, send.ts as sent, arrival.ts as arrived,
+    extract_arg(send.arg_set_id, 'debug.peer') as receiver,
+    extract_arg(arrival.arg_set_id, 'debug.peer') as sender from flow
     join slice send on send.id = slice_out join slice arrival on arrival.id = slice_in order by 2"""
 
 

@@ -4,17 +4,21 @@ import json
 import os
 import re
 
-import numpy as np
-import pyarrow as pa
+import duckdb
 import pytest
 from harness import ROOT, assert_refused, needs, record, run, wakeline
 from made_up_mpi import ARROWS, MS, US, Job, S, in_perfetto, output, report
-from synthetic import START, write_part
+from synthetic import START
 
 
 def milliseconds(rank):
     times = (rank[f"{key}_s"] for key in ("wall", "compute", "mpi", "io", "gpu"))
     return [time and round(time * 1000, 6) for time in times]
+
+
+def generate(part, query):
+    with duckdb.connect(config={"threads": 1}) as database:
+        database.sql(query).write_parquet(str(part), compression="zstd")
 
 
 def test_times_are_unions_and_add_up_to_the_wall_time(tmp_path):
@@ -44,12 +48,12 @@ def test_times_are_unions_and_add_up_to_the_wall_time(tmp_path):
 
 def test_more_spans_than_memory_holds_in_any_order(tmp_path):
     trace, count = Job("aa", 100 * S).write(tmp_path / "trace"), 1_200_000
-    number = np.random.default_rng(1).permutation(count)
     # Each rank has pairs of calls that overlap by half.
-    starts = START + number // 4 * 1000 + number // 2 % 2 * 100
-    calls = {"rank": number % 2, "start_ns": starts, "dur_ns": np.full(count, 200)}
-    texts = {"host": pa.repeat("a", count), "api": pa.repeat("mpi", count)}
-    write_part(trace.path / "calls/a-000000.parquet", pa.table(calls | texts))
+    generate(
+        trace.path / "calls/a-000000.parquet",
+        f"""select 'a' as host, 'mpi' as api, n % 2 as rank, 200::bigint as dur_ns,
+        {START} + n // 4 * 1000 + n // 2 % 2 * 100 as start_ns from range({count}) t(n) order by hash(n)""",
+    )
     assert [rank["mpi_s"] for rank in report(trace)["ranks"]] == [count // 4 * 300 / S] * 2
     assert_refused(wakeline("report", trace.path, env=os.environ | {"TMPDIR": str(tmp_path / "no")}), "TMPDIR")
 
@@ -74,12 +78,12 @@ def test_the_matrix_counts_each_message_once(tmp_path):
 @pytest.mark.parametrize(("ranks", "block"), [(1024, 1), (128_000, 8)])
 def test_a_ring_of_many_ranks_fits_a_terminal(tmp_path, ranks, block):
     trace = Job("ab").write(tmp_path / "trace")
-    for host, rank in zip("ab", np.split(np.arange(ranks), 2), strict=True):
-        same = {"host": host, "start_ns": START, "end_ns": START + S, "api": "mpi", "op": "send", "bytes": 10}
-        own = {"rank": rank, "pid": rank, "peer": (rank + 1) % ranks, "dur_ns": rank + 1}
-        rows = pa.table(own | {name: pa.repeat(value, len(rank)) for name, value in same.items()})
+    for host, first in ("a", 0), ("b", ranks // 2):
+        rows = f"""select '{host}' as host, rank, rank as pid, {START} as start_ns, {START + S} as end_ns,
+            rank + 1 as dur_ns, 'mpi' as api, 'send' as op, (rank + 1) % {ranks} as peer, 10::bigint as bytes
+            from range({first}, {first + ranks // 2}) t(rank)"""
         for table in "processes", "calls":
-            write_part(trace.path / table / f"{host}-000000.parquet", rows)
+            generate(trace.path / table / f"{host}-000000.parquet", rows)
     found = report(trace)
     assert len(found["ranks"]) == ranks and found["messages"]["block"] == block
     assert found["messages"]["total"] == {"count": ranks, "bytes": 10 * ranks}

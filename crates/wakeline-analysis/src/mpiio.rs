@@ -1,7 +1,7 @@
 //! Tells the calls that an MPI library made for an `mpiio` row, which totals must not count again.
 
 use crate::groups::rows_where;
-use crate::ranks::Ranks;
+use crate::ranks::{Ranks, has_row};
 use foldhash::HashMap;
 use wakeline_trace::read::Rows;
 use wakeline_trace::{Result, Table, Trace};
@@ -16,12 +16,12 @@ pub(crate) struct MpiIo(HashMap<[Option<i64>; 2], Vec<(i64, i64)>>);
 
 impl MpiIo {
     pub fn of(trace: &Trace, ranks: &Ranks) -> Result<Self> {
-        let (mut calls, mut is_used) = (Self::default(), false);
-        for rows in (!ranks.all.is_empty()).then(|| trace.scan(Table::Io, &["layer"])).into_iter().flatten() {
-            is_used = is_used || mpiio_rows(&rows?).next().is_some();
+        let mut calls = Self::default();
+        if ranks.all.is_empty() || !has_row(trace, Table::Io, "layer", "mpiio")? {
+            return Ok(calls);
         }
         let (mut held, mut gap_ns) = (0, 0);
-        for rows in is_used.then(|| trace.scan(Table::Io, COLUMNS)).into_iter().flatten() {
+        for rows in trace.scan(Table::Io, COLUMNS) {
             let rows = rows?;
             for (thread, span) in mpiio_rows(&rows).filter_map(spans(&rows)) {
                 calls.0.entry(thread).or_default().push(span);

@@ -5,7 +5,7 @@
 
 use crate::merge::Merge;
 use crate::ordered::by_runs;
-use crate::ranks::mpi_rows;
+use crate::ranks::{has_mpi, mpi_rows};
 use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -166,8 +166,8 @@ impl Evidence {
                 ranks.extend(rank);
             }
         }
-        let has_ranks = hosts.values().any(|(_, ranks)| !ranks.is_empty());
-        for rows in has_ranks.then(|| trace.scan(Table::Calls, COLUMNS)).into_iter().flatten() {
+        let uses_mpi = has_mpi(trace)?;
+        for rows in uses_mpi.then(|| trace.scan(Table::Calls, COLUMNS)).into_iter().flatten() {
             let rows = rows?;
             let (host, span_of, mut event_of) = (rows.texts("host"), spans(&rows), events(&rows));
             let chosen: Vec<_> = mpi_rows(&rows).collect();

@@ -160,6 +160,12 @@ impl Evidence {
             }
         }
         order_groups(&mut clocks.hosts, &one_way, &groups, main);
+        // The leader of another group has not been found to be right; it has only not been moved.
+        for clock in clocks.hosts.iter_mut().filter(|clock| clock.error_ns.is_none()) {
+            if clock.knots.iter().all(|knot| knot.offset_ns == 0) {
+                clock.knots.clear();
+            }
+        }
         let reference = groups.get(main).map(|group| &clocks.hosts[group[0]]);
         clocks.reference = reference.map(|clock| clock.host.clone());
         clocks

@@ -67,7 +67,7 @@ impl Ranks {
         Self::read(trace, true)
     }
 
-    /// Only the wall time and the time in MPI.
+    /// Only the wall time and the time in MPI, and nothing for a job without MPI.
     pub fn quick(trace: &Trace) -> Result<Self> {
         Self::read(trace, false)
     }
@@ -86,7 +86,7 @@ impl Ranks {
         for rows in trace.scan(Table::Processes, &["host", "rank", "start_ns", "end_ns"]) {
             tally.add_processes(&rows?);
         }
-        if tally.ranks.is_empty() {
+        if tally.ranks.is_empty() || !(is_full || has_mpi(trace)?) {
             return Ok(Self::default());
         }
         let columns: &[&str] = if is_full { &["api", "op", "object", "peer", "bytes"] } else { &["api"] };
@@ -121,6 +121,20 @@ impl Merge for Ranks {
         self.all.sort();
         self.matrix.merge(other.matrix);
     }
+}
+
+/// Reads one column, and only as far as the first call.
+pub(crate) fn has_mpi(trace: &Trace) -> Result<bool> {
+    has_row(trace, Table::Calls, "api", "mpi")
+}
+
+pub(crate) fn has_row(trace: &Trace, table: Table, column: &'static str, text: &str) -> Result<bool> {
+    for rows in trace.scan(table, &[column]) {
+        if rows_where(&rows?, column, |found| found == Some(text)).next().is_some() {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 pub(crate) fn mpi_rows(rows: &Rows) -> impl Iterator<Item = usize> {
