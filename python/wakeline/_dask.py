@@ -20,7 +20,7 @@ import subprocess
 import sys
 import threading
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -105,13 +105,12 @@ def connect(scheduler: str) -> Client:
         ) from None
 
 
-def tallies(client: Client, job: list[str], listings: list[bytes]) -> Iterator[bytes]:
+def tallies(client: Client, task: Callable[[bytes], bytes], listings: list[bytes]) -> Iterator[bytes]:
     """In the order of `listings`, but any host's failure is raised as soon as it is known."""
     from distributed import as_completed
 
     if not client.nthreads():
         print("The Dask cluster has no workers yet; waiting for them.", file=sys.stderr, flush=True)
-    task = partial(tally_on_worker, *job)
     futures = [
         client.submit(task, listing, pure=False, priority=-place) for place, listing in enumerate(listings)
     ]
@@ -144,12 +143,13 @@ def main() -> None:
         frames.write(kind + struct.pack("<Q", len(body)) + body)
         frames.flush()
 
-    scheduler, *job = sys.argv[1:]
+    scheduler, trace, executable, version, command = sys.argv[1:]
+    task = partial(tally_on_worker, trace, executable, version, command)
     listings = list(iter(lambda: sys.stdin.buffer.readline().strip(), b""))
     threading.Thread(target=end_with_executable, daemon=True).start()
     try:
         with connect(scheduler) as client:
-            for tally in tallies(client, job, listings):
+            for tally in tallies(client, task, listings):
                 send(TALLY, tally)
     except BaseException as error:
         if not isinstance(error, ChildProcessError):
