@@ -115,7 +115,10 @@ def test_hosts_that_talk_only_to_each_other_agree_but_have_no_known_offset(tmp_p
     job.exchange(0, 1, 500 * MS)
     job.exchange(2, 3, 500 * MS)
     found = clocks(job.write(tmp_path / "trace"))
-    assert [(found[host]["offset_s"], found[host]["error_s"]) for host in "cd"] == [(None, None), (-0.001, None)]
+    assert [(found[host]["offset_s"], found[host]["error_s"]) for host in "cd"] == [
+        (None, None),
+        (-0.001, None),
+    ]
 
 
 def test_a_quiet_host_is_not_crowded_out_of_the_sample(tmp_path):

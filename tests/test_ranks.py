@@ -55,7 +55,9 @@ def test_more_spans_than_memory_holds_in_any_order(tmp_path):
         {START} + n // 4 * 1000 + n // 2 % 2 * 100 as start_ns from range({count}) t(n) order by hash(n)""",
     )
     assert [rank["mpi_s"] for rank in report(trace)["ranks"]] == [count // 4 * 300 / S] * 2
-    assert_refused(wakeline("report", trace.path, env=os.environ | {"TMPDIR": str(tmp_path / "no")}), "TMPDIR")
+    assert_refused(
+        wakeline("report", trace.path, env=os.environ | {"TMPDIR": str(tmp_path / "no")}), "TMPDIR"
+    )
 
 
 def test_the_matrix_counts_each_message_once(tmp_path):
@@ -102,7 +104,10 @@ def test_totals_count_mpi_io_and_not_the_calls_beneath_it(tmp_path):
     job.add("io", 0, 12 * MS, 13 * MS, layer="posix", name="write", tid=7, **write)
     job.add("io", 0, 20 * MS, 22 * MS, layer="posix", name="write", **write)
     found = report(job.write(tmp_path / "trace"))
-    assert {call["name"]: call["count"] for call in found["calls"]["top"]} == {"MPI_File_write": 1, "write": 2}
+    assert {call["name"]: call["count"] for call in found["calls"]["top"]} == {
+        "MPI_File_write": 1,
+        "write": 2,
+    }
     assert found["files"]["total"]["written_bytes"] == found["sites"]["total"]["bytes"] == 300
     assert found["files"]["total"]["time_s"] == 0.013
 
@@ -145,7 +150,9 @@ def test_the_stencil_agrees_with_its_own_ledger(tmp_path):
     ledgers = {ledger["rank"]: ledger for ledger in map(json.loads, trace.result.stdout.splitlines())}
     found = report(trace)
     # The ledger leaves out starting and ending MPI.
-    outside = dict(trace.sql("select rank, sum(dur_ns) from calls where api = 'mpi' and op = 'other' group by 1"))
+    outside = dict(
+        trace.sql("select rank, sum(dur_ns) from calls where api = 'mpi' and op = 'other' group by 1")
+    )
     assert [rank["rank"] for rank in found["ranks"]] == [0, 1]
     for rank in found["ranks"]:
         ledger = ledgers[rank["rank"]]
