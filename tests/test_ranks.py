@@ -6,8 +6,9 @@ import re
 
 import duckdb
 import pytest
-from harness import ROOT, assert_refused, needs, record, run, wakeline
+from harness import ROOT, assert_refused, record, wakeline
 from made_up_mpi import ARROWS, MS, US, Job, S, in_perfetto, output, report
+from mpi_kit import each_mpi
 from synthetic import START
 
 
@@ -141,17 +142,15 @@ def test_a_job_without_ranks_has_none_of_this(tmp_path):
     assert "MPI" not in trace.result.stderr + output("report", trace.path)
 
 
-@needs("mpicc.openmpi", "mpirun.openmpi")
-def test_the_stencil_agrees_with_its_own_ledger(tmp_path):
-    source, stencil = ROOT / "tests/jobs/stencil.c", tmp_path / "stencil"
-    assert run("mpicc.openmpi", "-O2", "-pthread", source, "-o", stencil, "-lm").returncode == 0
-    launcher = ["mpirun.openmpi", "--allow-run-as-root", "--oversubscribe", "-n", "2"]
-    trace = record(tmp_path, *launcher, stencil, tmp_path, "--buffered")
+@each_mpi
+def test_the_stencil_agrees_with_its_own_ledger(tmp_path, mpi):
+    stencil = mpi.build(ROOT / "tests/jobs/stencil.c", tmp_path, "-pthread", "-lm")
+    trace = mpi.record(tmp_path, 2, stencil, tmp_path, "--buffered")
     ledgers = {ledger["rank"]: ledger for ledger in map(json.loads, trace.result.stdout.splitlines())}
     found = report(trace)
     # The ledger leaves out starting and ending MPI.
     outside = dict(
-        trace.sql("select rank, sum(dur_ns) from calls where api = 'mpi' and op = 'other' group by 1")
+        trace.sql("select rank, sum(dur_ns) from calls where name ~ 'MPI_(Init|Fin).*' group by 1")
     )
     assert [rank["rank"] for rank in found["ranks"]] == [0, 1]
     for rank in found["ranks"]:

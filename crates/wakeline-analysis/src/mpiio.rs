@@ -10,9 +10,12 @@ const COLUMNS: &[&str] = &["process", "tid", "start_ns", "dur_ns", "layer"];
 /// Past this, the closest calls of a thread are taken as one, with what lies between them.
 const HELD: usize = 1 << 22;
 
+/// A process and a tid.
+type Thread = [Option<i64>; 2];
+
 /// The spans of each thread's MPI-IO calls, in order.
 #[derive(Default)]
-pub(crate) struct MpiIo(HashMap<[Option<i64>; 2], Vec<(i64, i64)>>);
+pub(crate) struct MpiIo(HashMap<Thread, Vec<(i64, i64)>>);
 
 impl MpiIo {
     pub fn of(trace: &Trace, ranks: &Ranks) -> Result<Self> {
@@ -77,7 +80,7 @@ fn mpiio_rows(rows: &Rows) -> impl Iterator<Item = usize> {
     rows_where(rows, "layer", |layer| layer == Some("mpiio"))
 }
 
-fn spans(rows: &Rows) -> impl Fn(usize) -> Option<([Option<i64>; 2], (i64, i64))> {
+fn spans(rows: &Rows) -> impl Fn(usize) -> Option<(Thread, (i64, i64))> {
     let [process, tid, start, duration] =
         ["process", "tid", "start_ns", "dur_ns"].map(|name| rows.integers(name));
     move |row| {

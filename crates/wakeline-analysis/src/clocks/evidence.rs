@@ -41,6 +41,9 @@ const COLUMNS: &[&str] = &[
     "correlation",
 ];
 
+/// A start and an end.
+type Span = (i64, i64);
+
 /// The first events of a channel are sampled apart, so that busy channels cannot crowd out a quiet one.
 #[derive(Clone, Copy)]
 enum Stratum {
@@ -245,7 +248,7 @@ fn visit_completions(trace: &Trace, mut visit: impl FnMut(&str, (i64, i64), (i64
 }
 
 /// Reads a row as an event, unless it says nothing of hosts other than that of the given ranks.
-fn events(rows: &Rows) -> impl FnMut(usize, (i64, i64), &HashSet<i64>) -> Option<(Stratum, Event)> {
+fn events(rows: &Rows) -> impl FnMut(usize, Span, &HashSet<i64>) -> Option<(Stratum, Event)> {
     let [name, op, object] = ["name", "op", "object"].map(|name| rows.texts(name));
     let [process, rank, peer, tag, sequence, bytes, correlation] =
         ["process", "rank", "peer", "tag", "sequence", "bytes", "correlation"]
