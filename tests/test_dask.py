@@ -125,6 +125,14 @@ def test_1024_ranks_give_equal_reports(tmp_path, cluster):
     arrived = """select count(*) from calls s join calls r using (object, tag, sequence, bytes)
         where s.op = 'send' and r.op = 'receive' and s.peer = r.rank and s.rank = r.peer"""
     assert Trace(trace).value(arrived) == sent["count"]
+    assert found["messages"]["total"] == {"count": sent["count"], "bytes": sent["bytes"]}
+    assert len(found["messages"]["matrix"]) == 4 * 1024
+    assert [rank["rank"] for rank in found["ranks"]] == list(range(1024))
+    starts = dict(Trace(trace).sql("select host, min(start_ns) from processes group by 1"))
+    assert [clock["host"] for clock in found["clocks"]["hosts"]] == sorted(starts)
+    for clock in found["clocks"]["hosts"]:
+        skew_ns = starts[found["clocks"]["reference"]] - starts[clock["host"]]
+        assert clock["offset_s"] == pytest.approx(skew_ns / 1e9, abs=clock["error_s"] + 1e-9)
 
     scheduler_file = tmp_path / "scheduler.json"
     scheduler_file.write_text(json.dumps({"address": cluster.address}))
