@@ -4,17 +4,22 @@ import json
 import os
 import re
 
-import numpy as np
-import pyarrow as pa
+import duckdb
 import pytest
-from harness import ROOT, assert_refused, needs, record, run, wakeline
+from harness import ROOT, assert_refused, record, wakeline
 from made_up_mpi import ARROWS, MS, US, Job, S, in_perfetto, output, report
-from synthetic import START, write_part
+from mpi_kit import each_mpi
+from synthetic import START
 
 
 def milliseconds(rank):
     times = (rank[f"{key}_s"] for key in ("wall", "compute", "mpi", "io", "gpu"))
     return [time and round(time * 1000, 6) for time in times]
+
+
+def generate(part, query):
+    with duckdb.connect(config={"threads": 1}) as database:
+        database.sql(query).write_parquet(str(part), compression="zstd")
 
 
 def test_times_are_unions_and_add_up_to_the_wall_time(tmp_path):
@@ -44,12 +49,12 @@ def test_times_are_unions_and_add_up_to_the_wall_time(tmp_path):
 
 def test_more_spans_than_memory_holds_in_any_order(tmp_path):
     trace, count = Job("aa", 100 * S).write(tmp_path / "trace"), 1_200_000
-    number = np.random.default_rng(1).permutation(count)
     # Each rank has pairs of calls that overlap by half.
-    starts = START + number // 4 * 1000 + number // 2 % 2 * 100
-    calls = {"rank": number % 2, "start_ns": starts, "dur_ns": np.full(count, 200)}
-    texts = {"host": pa.repeat("a", count), "api": pa.repeat("mpi", count)}
-    write_part(trace.path / "calls/a-000000.parquet", pa.table(calls | texts))
+    generate(
+        trace.path / "calls/a-000000.parquet",
+        f"""select 'a' as host, 'mpi' as api, n % 2 as rank, 200::bigint as dur_ns,
+        {START} + n // 4 * 1000 + n // 2 % 2 * 100 as start_ns from range({count}) t(n) order by hash(n)""",
+    )
     assert [rank["mpi_s"] for rank in report(trace)["ranks"]] == [count // 4 * 300 / S] * 2
     assert_refused(
         wakeline("report", trace.path, env=os.environ | {"TMPDIR": str(tmp_path / "no")}), "TMPDIR"
@@ -76,12 +81,12 @@ def test_the_matrix_counts_each_message_once(tmp_path):
 @pytest.mark.parametrize(("ranks", "block"), [(1024, 1), (128_000, 8)])
 def test_a_ring_of_many_ranks_fits_a_terminal(tmp_path, ranks, block):
     trace = Job("ab").write(tmp_path / "trace")
-    for host, rank in zip("ab", np.split(np.arange(ranks), 2), strict=True):
-        same = {"host": host, "start_ns": START, "end_ns": START + S, "api": "mpi", "op": "send", "bytes": 10}
-        own = {"rank": rank, "pid": rank, "peer": (rank + 1) % ranks, "dur_ns": rank + 1}
-        rows = pa.table(own | {name: pa.repeat(value, len(rank)) for name, value in same.items()})
+    for host, first in ("a", 0), ("b", ranks // 2):
+        rows = f"""select '{host}' as host, rank, rank as pid, {START} as start_ns, {START + S} as end_ns,
+            rank + 1 as dur_ns, 'mpi' as api, 'send' as op, (rank + 1) % {ranks} as peer, 10::bigint as bytes
+            from range({first}, {first + ranks // 2}) t(rank)"""
         for table in "processes", "calls":
-            write_part(trace.path / table / f"{host}-000000.parquet", rows)
+            generate(trace.path / table / f"{host}-000000.parquet", rows)
     found = report(trace)
     assert len(found["ranks"]) == ranks and found["messages"]["block"] == block
     assert found["messages"]["total"] == {"count": ranks, "bytes": 10 * ranks}
@@ -137,17 +142,15 @@ def test_a_job_without_ranks_has_none_of_this(tmp_path):
     assert "MPI" not in trace.result.stderr + output("report", trace.path)
 
 
-@needs("mpicc.openmpi", "mpirun.openmpi")
-def test_the_stencil_agrees_with_its_own_ledger(tmp_path):
-    source, stencil = ROOT / "tests/jobs/stencil.c", tmp_path / "stencil"
-    assert run("mpicc.openmpi", "-O2", "-pthread", source, "-o", stencil, "-lm").returncode == 0
-    launcher = ["mpirun.openmpi", "--allow-run-as-root", "--oversubscribe", "-n", "2"]
-    trace = record(tmp_path, *launcher, stencil, tmp_path, "--buffered")
+@each_mpi
+def test_the_stencil_agrees_with_its_own_ledger(tmp_path, mpi):
+    stencil = mpi.build(ROOT / "tests/jobs/stencil.c", tmp_path, "-pthread", "-lm")
+    trace = mpi.record(tmp_path, 2, stencil, tmp_path, "--buffered")
     ledgers = {ledger["rank"]: ledger for ledger in map(json.loads, trace.result.stdout.splitlines())}
     found = report(trace)
     # The ledger leaves out starting and ending MPI.
     outside = dict(
-        trace.sql("select rank, sum(dur_ns) from calls where api = 'mpi' and op = 'other' group by 1")
+        trace.sql("select rank, sum(dur_ns) from calls where name ~ 'MPI_(Init|Fin).*' group by 1")
     )
     assert [rank["rank"] for rank in found["ranks"]] == [0, 1]
     for rank in found["ranks"]:

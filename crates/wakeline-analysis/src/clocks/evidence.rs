@@ -5,7 +5,7 @@
 
 use crate::merge::Merge;
 use crate::ordered::by_runs;
-use crate::ranks::mpi_rows;
+use crate::ranks::{has_mpi, mpi_rows};
 use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -40,6 +40,9 @@ const COLUMNS: &[&str] = &[
     "bytes",
     "correlation",
 ];
+
+/// A start and an end.
+type Span = (i64, i64);
 
 /// The first events of a channel are sampled apart, so that busy channels cannot crowd out a quiet one.
 #[derive(Clone, Copy)]
@@ -166,8 +169,8 @@ impl Evidence {
                 ranks.extend(rank);
             }
         }
-        let has_ranks = hosts.values().any(|(_, ranks)| !ranks.is_empty());
-        for rows in has_ranks.then(|| trace.scan(Table::Calls, COLUMNS)).into_iter().flatten() {
+        let uses_mpi = has_mpi(trace)?;
+        for rows in uses_mpi.then(|| trace.scan(Table::Calls, COLUMNS)).into_iter().flatten() {
             let rows = rows?;
             let (host, span_of, mut event_of) = (rows.texts("host"), spans(&rows), events(&rows));
             let chosen: Vec<_> = mpi_rows(&rows).collect();
@@ -245,7 +248,7 @@ fn visit_completions(trace: &Trace, mut visit: impl FnMut(&str, (i64, i64), (i64
 }
 
 /// Reads a row as an event, unless it says nothing of hosts other than that of the given ranks.
-fn events(rows: &Rows) -> impl FnMut(usize, (i64, i64), &HashSet<i64>) -> Option<(Stratum, Event)> {
+fn events(rows: &Rows) -> impl FnMut(usize, Span, &HashSet<i64>) -> Option<(Stratum, Event)> {
     let [name, op, object] = ["name", "op", "object"].map(|name| rows.texts(name));
     let [process, rank, peer, tag, sequence, bytes, correlation] =
         ["process", "rank", "peer", "tag", "sequence", "bytes", "correlation"]
