@@ -126,10 +126,10 @@ impl Abi {
         }
     }
 
-    /// Both give one built-in request to all the calls that are over at once.
+    /// Whether it is never freed. Both give one built-in request to all the calls that are over at once.
     #[inline(always)]
-    pub fn is_shared(&self, request: Handle) -> bool {
-        if self.has_pointers() { is_in_module(request) } else { request >> 30 == 1 }
+    pub fn is_built_in(&self, handle: Handle) -> bool {
+        if self.has_pointers() { is_in_module(handle) } else { handle >> 30 == 1 }
     }
 
     /// # Safety

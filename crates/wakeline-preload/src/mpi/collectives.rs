@@ -11,6 +11,7 @@ use wakeline_spool::record::UNKNOWN;
 
 impl Mpi<'_> {
     /// A root comes just before the communicator, and a request last.
+    #[inline(always)]
     pub(super) fn collective(self, share: Share, place: usize, form: Form) -> Then {
         let communicator = self.communicator(place);
         let root = share.has_root().then(|| self.int(place - 1));

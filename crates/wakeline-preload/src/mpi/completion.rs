@@ -68,7 +68,8 @@ impl Mpi<'_> {
         // SAFETY: the program has passed a handle there.
         let only =
             (matches!(which, Which::One) && array != 0).then(|| unsafe { self.abi().handle_at(array, 0) });
-        if !polls && only.is_some_and(|only| only != self.world.request_null && self.abi().is_shared(only)) {
+        if !polls && only.is_some_and(|only| only != self.world.request_null && self.abi().is_built_in(only))
+        {
             let row = self.state().finished.take(self.thread, array);
             return self.plain(row.map_or(Row::of(Op::Wait), Row::as_wait));
         }
@@ -149,7 +150,7 @@ impl Mpi<'_> {
                 call.statuses.filter(|_| has_succeeded).map(|all| unsafe { abi.status_at(all, place) });
             let row = match request {
                 Some(request) => self.conclude(request, status),
-                None if abi.is_shared(handle) => {
+                None if abi.is_built_in(handle) => {
                     let finished = self.state().finished.take(self.thread, array + index * abi.handle_bytes);
                     Some(finished.map_or(Row::of(Op::Wait), Row::as_wait))
                 }

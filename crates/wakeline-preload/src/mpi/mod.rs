@@ -27,7 +27,7 @@ use crate::thread::Thread;
 use abi::{Abi, Handle, SUCCESS, Status, StatusRoom};
 use api::World;
 use core::cell::Cell;
-use kinds::{Form, Kind, Which};
+use kinds::{Form, Kind, Share, Which};
 use table::Hook;
 use wakeline_spool::{Channel, Ticks};
 
@@ -69,6 +69,8 @@ pub struct ThreadState {
     fortran_caller: Cell<usize>,
     /// Stands in for `MPI_STATUS_IGNORE`.
     status: Cell<StatusRoom>,
+    /// A built-in one, whose handle can never come to mean another, and its size.
+    last_datatype: Cell<(Handle, i64)>,
     polls: polls::Tallies,
     finished: requests::Finished,
     scratch: completion::Scratch,
@@ -115,6 +117,9 @@ const fn entry_for(kind: Kind) -> fn(&'static Thread, &mut Call) -> Then {
         Kind::Receive(Form::Blocking) => entry!(receive::<{ Form::BLOCKING }>()),
         Kind::Receive(Form::Immediate) => entry!(receive::<{ Form::IMMEDIATE }>()),
         Kind::Complete { which: Which::One, polls: false } => entry!(complete::<true>(Which::One, false)),
+        Kind::Collective { share: Share::AllReduce, communicator: 5, form: Form::Blocking } => {
+            entry!(collective(Share::AllReduce, 5, Form::Blocking))
+        }
         _ => enter_any,
     }
 }
@@ -229,7 +234,16 @@ impl Mpi<'_> {
     /// The size of a count and of the datatype that follows it.
     #[inline(always)]
     fn bytes(&self, count: usize) -> Option<i64> {
-        self.world.bytes(self.count(count), self.handle(count + 1))
+        let (count, datatype) = (self.count(count), self.handle(count + 1));
+        let (last, size) = self.state().last_datatype.get();
+        if datatype == last && last != 0 && count >= 0 {
+            return size.checked_mul(count);
+        }
+        let bytes = self.world.bytes(count, datatype)?;
+        if count > 0 && self.abi().is_built_in(datatype) {
+            self.state().last_datatype.set((datatype, bytes / count));
+        }
+        Some(bytes)
     }
 
     /// What an argument points at. MPI answers a null pointer with an error.

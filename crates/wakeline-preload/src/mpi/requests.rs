@@ -129,7 +129,7 @@ impl Mpi<'_> {
     #[inline(always)]
     pub(super) fn expect(&self, index: usize, open: &Open, unnumbered: Unnumbered) {
         let Some(handle) = self.handle_behind(index) else { return };
-        let noted = if self.abi().is_shared(handle) {
+        let noted = if self.abi().is_built_in(handle) {
             self.state().finished.push(self.thread, self.call.argument(index), open.row)
         } else {
             let active = Some(self.active(open.row, unnumbered, open.is_recorded())).into();
@@ -140,7 +140,7 @@ impl Mpi<'_> {
 
     /// The same for a persistent one.
     pub(super) fn keep(&self, index: usize, row: Row, bytes: i64, communicator: Option<Communicator>) {
-        let Some(handle) = self.handle_behind(index).filter(|handle| !self.abi().is_shared(*handle)) else {
+        let Some(handle) = self.handle_behind(index).filter(|handle| !self.abi().is_built_in(*handle)) else {
             return;
         };
         communicator.inspect(|communicator| communicator.hold());
@@ -194,7 +194,7 @@ impl Mpi<'_> {
                 communicator.inspect(|communicator| communicator.let_go(self.world));
                 request.remove();
             }
-        } else if handle.is_some_and(|handle| self.abi().is_shared(handle)) {
+        } else if handle.is_some_and(|handle| self.abi().is_built_in(handle)) {
             self.state().finished.take(self.thread, self.call.argument(0));
         }
         self.plain(Row::of(Op::Other))

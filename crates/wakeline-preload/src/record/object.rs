@@ -63,6 +63,9 @@ impl Object {
     /// Stands for it in a chunk, and is above the serial of any file.
     #[inline(always)]
     pub(super) fn serial(self) -> u64 {
+        if let Self::Communicator(hash) | Self::Window(hash) = self {
+            return hash | 1 << 63;
+        }
         let record::Object { kind, number, device, inode, .. } = self.record();
         let scope = key_of(inode as usize, (device << 8 | kind as u64) as usize);
         key_of(number as usize, scope as usize) >> 1 | 1 << 63
