@@ -22,6 +22,7 @@ use wakeline_trace::{Result, Table, Trace};
 
 pub struct Overview {
     pub job: Job,
+    pub findings: crate::Findings,
     pub profile: Profile,
     pub trigger: Option<Trigger>,
     pub locks: Locks,
@@ -87,6 +88,7 @@ impl OverviewTally {
         let clocks = self.clocks.finish();
         Overview {
             job: self.job.finish(&counters, &clocks),
+            findings: Default::default(),
             profile,
             trigger: self.trigger.and_then(|trigger| trigger.finish(&diagnostics)),
             locks: self.locks.finish(),

@@ -5,6 +5,7 @@ use crate::collector::Collector;
 use crate::control::{gate_of, is_enabled, plan_of};
 use crate::counting::{Formulas, Request};
 use crate::diagnostics::Diagnostic;
+use crate::machine::Machine;
 use crate::spool::{SpoolFile, SpoolFolder};
 use crate::step::meeting::Meeting;
 use crate::step::{Step, claim};
@@ -39,6 +40,7 @@ pub struct Options {
 pub struct Job {
     pub trace: OsString,
     pub host: String,
+    pub machine: Machine,
     pub clock: Clock,
     pub chunks: usize,
     pub settings: Settings,
@@ -202,6 +204,7 @@ impl Options {
         }
         clock.anchor();
         let job = Job {
+            machine: Machine::here(membership.is_some()),
             manifest,
             trace: trace.canonicalize().with_context(|| format!("cannot find {}", trace.display()))?.into(),
             host,

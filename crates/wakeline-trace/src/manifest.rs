@@ -88,6 +88,12 @@ pub struct HostState {
     /// Its name among the manifest's `nodes`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub node: Option<String>,
+    /// How many CPUs the job could use.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cpus: Option<u32>,
+    /// The mount points of network file systems.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub network_mounts: Vec<String>,
 }
 
 /// What a job had and its trace has not.

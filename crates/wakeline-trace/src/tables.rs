@@ -135,6 +135,7 @@ tables! {
         stall: &'a Text,
         counter: &'a Text,
         events: Option<i64>,
+        site: &'a Site,
     }
 
     /// A reading.

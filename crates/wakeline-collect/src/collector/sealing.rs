@@ -165,6 +165,8 @@ impl Collector {
                 .collect(),
             ranks: self.ranks(),
             node: self.job.membership.as_ref().and_then(|membership| membership.step.node.clone()),
+            cpus: self.job.machine.cpus,
+            network_mounts: self.job.machine.network_mounts.clone(),
         }
     }
 }

@@ -21,6 +21,7 @@ pub fn replay<'a>(
     let mut clock = Clock::start();
     (clock.counts_cycles, clock.monotonic_to_unix_ns) = (false, 0);
     let job = Job {
+        machine: Default::default(),
         trace: "".into(),
         host: "host".into(),
         clock,

@@ -34,17 +34,32 @@ pub fn own_function(
     if let Some(frame) = stack.python.iter().max_by_key(|frame| nearness(frame.function.file())) {
         return Some(python_site(frame));
     }
-    stack.native.iter().rev().find_map(|frame| {
-        let binary = frame.binary.as_ref()?;
-        let (path, name) = (binary.path.as_os_str().as_encoded_bytes(), binary.file_name());
-        (!is_runtime_library(path) && !is_c_library(name) && !binary.is_wakeline()).then_some(())?;
-        (!is_vendor_library(name)).then_some(())?;
-        let functions = symbols.functions_at(binary, frame.address, frame.function, &mut *complain);
-        functions
-            .iter()
-            .rfind(|function| !is_runtime_function(function) && !is_vendor_function(function))
-            .cloned()
-    })
+    let mut innermost = |in_system_libraries: bool| {
+        stack.native.iter().rev().find_map(|frame| {
+            let binary = frame.binary.as_ref()?;
+            let (path, name) = (binary.path.as_os_str().as_encoded_bytes(), binary.file_name());
+            (!is_runtime_library(path) && !is_c_library(name) && !binary.is_wakeline()).then_some(())?;
+            (!is_vendor_library(name) && is_system_library(path, name) == in_system_libraries)
+                .then_some(())?;
+            let functions = symbols.functions_at(binary, frame.address, frame.function, &mut *complain);
+            let is_own = |function: &&Site| {
+                !is_runtime_function(function)
+                    && !is_vendor_function(function)
+                    && function.site.get() != Some("_start")
+            };
+            functions.iter().rfind(is_own).cloned()
+        })
+    };
+    innermost(false).or_else(|| innermost(true))
+}
+
+/// One that the user calls and cannot change, wherever a cluster has installed it.
+fn is_system_library(path: &[u8], name: &[u8]) -> bool {
+    const NAMES: &str = "libm.so libm-2. libmvec libgcc_s libmpi libopen- libpmix mca_ libuc libfabric libgomp libomp \
+        libiomp libopenblas libblas liblapack libmkl libfftw libhdf5 libnetcdf libz.so [vdso]";
+    let is_shared = name.windows(3).any(|part| part == b".so");
+    (is_shared && (path.starts_with(b"/usr/lib") || path.starts_with(b"/lib")))
+        || NAMES.split_whitespace().any(|prefix| name.starts_with(prefix.as_bytes()))
 }
 
 /// The user's own code is nearest, then installed packages, and then the standard library.

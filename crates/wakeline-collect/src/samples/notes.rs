@@ -42,11 +42,16 @@ pub fn name_reports(
     let complain = &mut |cause| complaints.push(Note::Trouble(Diagnostic::SymbolsUnreadable, Some(1), cause));
     let name = |report| match report {
         Report::Share(thread, share) => {
+            let site = share.stack.as_ref().and_then(|stack| own_function(stack, symbols, complain));
+            let site = site.unwrap_or_default();
             let (stack, leaf) =
                 share.stack.map(|stack| stacks.name(&stack, symbols, complain)).unwrap_or_default();
             let (time, weight_ns) = (at(share.time_ns), share.weight_ns as i64);
             let overflow = overflow.clone().filter(|_| share.is_overflow);
-            Some(Note::Sample(thread, Sample { time, weight_ns, state: share.state, leaf, stack, overflow }))
+            Some(Note::Sample(
+                thread,
+                Sample { time, weight_ns, state: share.state, leaf, stack, site, overflow },
+            ))
         }
         Report::Life(thread, life) => Some(Note::Life(thread, during(life))),
         Report::Sighting(thread, times, stack) => {

@@ -68,6 +68,10 @@ impl Trace {
         self.parts.iter().map(|(table, found)| left(table).saturating_sub(found.len())).sum()
     }
 
+    pub fn hosts(&self) -> &[HostState] {
+        &self.hosts
+    }
+
     pub fn incomplete_hosts(&self) -> impl Iterator<Item = &str> {
         self.hosts.iter().filter(|state| !state.complete).map(|state| state.host.as_str())
     }

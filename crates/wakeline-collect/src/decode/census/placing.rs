@@ -39,6 +39,8 @@ pub struct Sample {
     pub state: State,
     pub leaf: Site,
     pub stack: Text,
+    /// The user's own function on the stack.
+    pub site: Site,
     /// A counter and its period.
     pub overflow: Option<(Text, i64)>,
 }
@@ -163,7 +165,7 @@ impl Census {
 
 impl Image {
     fn push_sample(&self, rows: &mut Rows, tid: u32, state: &Text, sample: &Sample) {
-        let Sample { time, weight_ns, leaf, stack, overflow, .. } = sample;
+        let Sample { time, weight_ns, leaf, stack, site, overflow, .. } = sample;
         rows.push(&SampleRow {
             origin: &self.origin,
             tid: (tid != 0).then_some(tid.into()),
@@ -179,6 +181,7 @@ impl Image {
             stall: &Text::NULL,
             counter: overflow.as_ref().map_or(&Text::NULL, |(counter, _)| counter),
             events: overflow.as_ref().map(|(_, period)| *period),
+            site,
         });
     }
 

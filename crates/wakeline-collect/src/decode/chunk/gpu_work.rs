@@ -85,6 +85,7 @@ impl Reading<'_> {
             stall: &stall.unwrap_or_default(),
             counter: &Text::NULL,
             events: sample.samples.try_into().ok(),
+            site: &Default::default(),
         });
     }
 
