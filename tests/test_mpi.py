@@ -1,5 +1,7 @@
 """MPI's calls, under both libraries."""
 
+from signal import SIGKILL, SIGUSR2
+
 import pytest
 from harness import ROOT, WAKELINE, Trace, program, record, run, wait_until
 from mpi_kit import MPIS, QUIET, SOURCES, assert_all_messages_match
@@ -202,6 +204,28 @@ def test_files_are_a_layer_above_posix(groups, folder):
     assert groups.value(f"select sum(bytes) {beneath}") == 300
     # The library's own use of MPI is part of those calls.
     assert rows(groups, "distinct site_file like '%/tests/mpi/%'", "true", "1") == [(True,)]
+
+
+def test_persistent_collectives_and_other_calls_that_do_not_block(library, folder):
+    trace = library.record(folder, 2, library.build(SOURCES / "newer.c", folder))
+    assert rows(trace, "name", "rank = 1 and name like '%_init'") == [
+        ("MPI_Allreduce_init",),
+        ("MPI_Bcast_init",),
+    ]
+    found = rows(trace, "peer, bytes", "rank = 1 and op = 'collective'", "correlation")
+    assert found == [(None, 20), (1, 28)] * 2
+    assert_requests_complete(trace, "true")
+    found = rows(trace, "op, peer, sequence, bytes", "rank = 1 and name = 'MPI_Isendrecv'", "op")
+    assert found == ([("receive", 0, 0, None), ("send", 0, 0, 12)] if library.name == "mpich" else [])
+    written = "select file_offset, bytes from io where layer = 'mpiio' and op = 'write' order by rank"
+    assert trace.sql(written) == [(0, 400), (400, 400)]
+
+
+def test_the_launcher_hears_which_signal_a_rank_died_of(library, folder, small):
+    result = run(*library.launcher(2), WAKELINE, "run", "-o", folder / "crashed", "--", small, "crash")
+    wait_until(Trace(folder / "crashed").is_complete, "the trace to be sealed")
+    # Traced or not, Hydra may mix in the bits of the SIGKILL that it gave the other rank.
+    assert result.returncode in (128 + SIGUSR2, SIGUSR2, SIGUSR2 | SIGKILL)
 
 
 def test_messages_are_numbered_while_the_gate_is_shut(library, folder, small):

@@ -1,4 +1,4 @@
-/* small gate | stuck | plain */
+/* small gate | stuck | crash | plain */
 #include "common.h"
 #include <signal.h>
 #include <sys/time.h>
@@ -18,6 +18,7 @@ SCENE stuck(void) {
 int main(int argc, char **argv) {
     start(MPI_THREAD_SINGLE);
     if (!strcmp(argv[1], "stuck")) stuck();
+    if (!strcmp(argv[1], "crash") && rank == 1) raise(SIGUSR2);
     for (int turn = 0; turn < 4; turn++) {
         if (turn == 3 && !strcmp(argv[1], "gate")) wakeline_start();
         MPI_Comm copy;

@@ -17,6 +17,7 @@ use crate::{Libraries, Options, samples};
 use anyhow::{Context, Result, bail};
 use std::ffi::OsString;
 use std::fs::{self, File};
+use std::os::fd::{BorrowedFd, OwnedFd};
 use std::path::Path;
 use std::time::{Duration, Instant};
 use wakeline_counters::cpu::sampling_trigger;
@@ -31,6 +32,7 @@ struct Rank {
     job: Job,
     membership: Membership,
     seat: Option<File>,
+    launcher_socket: Option<OwnedFd>,
     correspondent: Correspondent,
     last_check: Instant,
     revivals: u32,
@@ -67,6 +69,7 @@ pub(super) fn run(
         );
         inbox.iter().for_each(|inbox| _ = hand_over_own(inbox, &events));
     };
+    let launcher_socket = copy_of_launcher_socket();
     let child = match Child::spawn(command, &variables, signals, Some(introduce)) {
         Ok(child) => child,
         Err(error) => {
@@ -81,10 +84,21 @@ pub(super) fn run(
         Ok(sampler) => correspondent.sampler = sampler,
         Err(error) => correspondent.note_failure(&error),
     }
-    let last_check = Instant::now();
-    let mut run = Rank { folder, job, membership, seat: Some(seat), correspondent, last_check, revivals: 0 };
+    let (seat, last_check) = (Some(seat), Instant::now());
+    let mut run =
+        Rank { folder, job, membership, seat, launcher_socket, correspondent, last_check, revivals: 0 };
     let status = attend(relay, &mut run, signals);
     Ok(run.end(options, Pid::ours(pid), status))
+}
+
+/// Hydra kills the job when a rank's socket closes. Were that before this run has ended as its command
+/// did, a crash would be reported as SIGKILL.
+fn copy_of_launcher_socket() -> Option<OwnedFd> {
+    let number = std::env::var("PMI_FD").ok()?.parse().ok().filter(|fd| *fd > libc::STDERR_FILENO)?;
+    // SAFETY: one without close-on-exec is open and inherited, and we have one thread.
+    let inherited =
+        unsafe { (libc::fcntl(number, libc::F_GETFD) == 0).then(|| BorrowedFd::borrow_raw(number)) };
+    inherited?.try_clone_to_owned().ok()
 }
 
 /// Takes a seat at this host's spool. The first run makes that, and starts its collector.
@@ -137,7 +151,7 @@ impl Rank {
         self.revivals += 1;
         self.correspondent.sampler.iter_mut().for_each(Sampler::pause);
         if child::fork_into_background() {
-            self.seat = None;
+            (self.seat, self.launcher_socket) = (None, None);
             let Ok(mut collector) = Collector::resume(self.folder.clone(), self.job.clone(), lock) else {
                 std::process::exit(1)
             };
@@ -167,6 +181,8 @@ impl Rank {
         let here = std::env::current_dir().unwrap_or_default();
         let trace = self.job.trace().strip_prefix(here).ok().filter(|path| path.file_name().is_some());
         let trace = trace.unwrap_or(self.job.trace()).into();
+        // It must last as long as this process.
+        std::mem::forget(self.launcher_socket);
         Ended { trace, speaks_for_job: is_first, problem, objection, status, unfinished: None }
     }
 }

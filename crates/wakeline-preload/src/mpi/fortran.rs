@@ -1,7 +1,7 @@
 //! Fortran's layer turns each call into one of C's. Its own hook only notes who called.
 
 use super::IS_FROM_FORTRAN;
-use super::table::HOOKS;
+use super::table::{HOOKS, stem_of};
 use crate::elf::Object;
 use crate::foreign::{StandIn, Then};
 
@@ -20,8 +20,9 @@ pub fn is_layer(object: &Object) -> bool {
 
 /// For names such as `mpi_send_`, `mpi_send_f08_` and `mpi_send_f08ts_large_`.
 pub fn stand_in(name: &[u8]) -> Option<&'static StandIn> {
-    let name = name.strip_suffix(b"_").filter(|name| name.starts_with(b"mpi_"))?;
+    let name = name.strip_suffix(b"_").filter(|name| name.starts_with(b"mpi"))?;
     let endings = ["_", "_large", "_f08ts", "_f08", "_cptr"];
-    let stem = endings.iter().fold(name, |name, ending| name.strip_suffix(ending.as_bytes()).unwrap_or(name));
-    HOOKS.iter().any(|hook| hook.function.name.as_bytes().eq_ignore_ascii_case(stem)).then_some(&NOTE_CALLER)
+    let name = endings.iter().fold(name, |name, ending| name.strip_suffix(ending.as_bytes()).unwrap_or(name));
+    let stem = stem_of(name, ["mpi_", "mpix_"])?;
+    HOOKS.iter().any(|hook| hook.stem().eq_ignore_ascii_case(stem)).then_some(&NOTE_CALLER)
 }

@@ -56,10 +56,8 @@ fn accept(caller: &Object, provider: &Object) -> Option<Context> {
 
 fn find_hook(name: &[u8]) -> Option<&'static StandIn> {
     let in_c = name.strip_prefix(b"P").unwrap_or(name);
-    if !in_c.starts_with(b"MPI_") {
-        return fortran::stand_in(name);
-    }
-    table::HOOKS.iter().find(|hook| hook.function.name.as_bytes() == in_c).map(|hook| &hook.stand_in)
+    let Some(stem) = table::stem_of(in_c, ["MPI_", "MPIX_"]) else { return fortran::stand_in(name) };
+    table::HOOKS.iter().find(|hook| hook.stem() == stem).map(|hook| &hook.stand_in)
 }
 
 /// It starts as zeros.

@@ -25,12 +25,22 @@ impl Hook {
         }
     }
 
+    pub fn stem(&self) -> &'static [u8] {
+        &self.function.name.as_bytes()["MPI_".len()..]
+    }
+
     /// The one whose stand-in has been called.
     #[inline(always)]
     pub fn of(call: &Call) -> &'static Self {
         &HOOKS
             [(call.binding.stand_in as *const StandIn as usize - HOOKS.as_ptr() as usize) / size_of::<Self>()]
     }
+}
+
+/// A name without its prefix. Open MPI 4 has the persistent collectives only as extensions.
+pub fn stem_of<'a>(name: &'a [u8], [standard, extension]: [&str; 2]) -> Option<&'a [u8]> {
+    let of_extension = || name.strip_prefix(extension.as_bytes()).filter(|stem| stem.ends_with(b"_init"));
+    name.strip_prefix(standard.as_bytes()).or_else(of_extension)
 }
 
 const fn create(how: Creation, parent: u8, made: u8) -> Kind {
