@@ -226,9 +226,17 @@ def test_each_command_of_a_ranks_script_has_its_trace(app, tmp_path):
     assert_whole(Trace(second), 2, extra=100)
 
 
-def test_a_name_with_the_rank_in_it_keeps_ranks_apart(launch, app, tmp_path):
-    assert all("Trace: " in said for said in finish(launch(range(2), 2, "-o", "trace%rank", app)))
+@pytest.mark.parametrize("name", ["trace%rank", "trace%env{RANK}"])
+def test_a_name_with_the_rank_in_it_keeps_ranks_apart(name, launch, app, tmp_path):
+    for said in finish(launch(range(2), 2, "-o", name, app)):
+        assert "Trace: " in said and "ranks_unseen" not in said
     assert [written(Trace(tmp_path / f"trace{rank}")) for rank in (0, 1)] == [{0: 1}, {1: 2}]
+
+
+def test_ranks_that_were_not_chosen_have_no_times(launch, app, tmp_path):
+    finish(launch(range(6), 6, "-o", "trace", "--ranks", "0,2..3,5..", app))
+    found = json.loads(wakeline("report", tmp_path / "trace", "--json").stdout)
+    assert [rank["rank"] for rank in found["ranks"]] == [0, 2, 3, 5]
 
 
 def test_descendants_are_recorded_after_the_last_run(launch, app, tmp_path):

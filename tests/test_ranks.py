@@ -9,7 +9,7 @@ import pytest
 from harness import ROOT, assert_refused, record, wakeline
 from made_up_mpi import ARROWS, MS, US, Job, S, in_perfetto, output, report
 from mpi_kit import each_mpi
-from synthetic import START
+from synthetic import START, image
 
 
 def milliseconds(rank):
@@ -45,6 +45,17 @@ def test_times_are_unions_and_add_up_to_the_wall_time(tmp_path):
     expected = {"min_s": 0.11, "mean_s": 0.21, "max_s": 0.31, "max_rank": 0, "excess": pytest.approx(10 / 21)}
     assert found["imbalance"]["mpi"] == expected
     assert "Rank 2 computes longest, 173 ms more than the mean." in output("report", trace.path)
+
+
+def test_a_launcher_within_a_launcher_is_no_rank(tmp_path):
+    """As under `srun wakeline run -- torchrun`, whose agents have Slurm's ranks."""
+    job = Job("aabb")
+    for number, host in enumerate("ab"):
+        for worker in job.rows["processes", host]:
+            worker["parent"] = 10 + number
+        job.rows["processes", host].append(image(0, S, host=host, process=10 + number, rank=number))
+    found = report(job.write(tmp_path / "trace"))["ranks"]
+    assert [(rank["rank"], rank["host"]) for rank in found] == list(enumerate("aabb"))
 
 
 def test_more_spans_than_memory_holds_in_any_order(tmp_path):
@@ -133,6 +144,36 @@ def test_arrows_run_from_each_send_to_its_arrival(tmp_path):
     assert (tracks[0].uuid, tracks[0].process_ordering) == (0, tracks[0].PROCESS_ORDERING_EXPLICIT)
     order = {track.sibling_order_rank: track.process.process_name for track in tracks if track.process.pid}
     assert order == {rank: f"rank {rank}: app" for rank in range(3)}
+
+
+def test_a_receive_of_unknown_size_has_its_arrow_once_it_is_waited_for(tmp_path):
+    job = Job("aa")
+    for number in range(2):
+        job.call(
+            0,
+            MS + number * US,
+            MS + number * US,
+            "MPI_Isendrecv",
+            "send",
+            peer=1,
+            tag=0,
+            sequence=number,
+            bytes=8,
+        )
+        job.call(
+            1,
+            number * US,
+            number * US,
+            "MPI_Isendrecv",
+            "receive",
+            peer=0,
+            tag=0,
+            sequence=number,
+            correlation=number,
+        )
+    job.call(1, 2 * MS, 3 * MS, "MPI_Wait", "wait", peer=0, tag=0, correlation=0)
+    [arrows] = in_perfetto(job.write(tmp_path / "trace"), ARROWS)
+    assert arrows == [("MPI_Isendrecv", START + MS, START + 3 * MS, 1, 0)]
 
 
 def test_a_job_without_ranks_has_none_of_this(tmp_path):

@@ -18,7 +18,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use wakeline_settings::{OutputName, Settings};
-use wakeline_spool::{Channel, SPOOL_VARIABLE, rank_from};
+use wakeline_spool::{Channel, RANK_VARIABLES, SPOOL_VARIABLE, rank_from};
 use wakeline_trace::manifest::{HostState, Manifest};
 use wakeline_trace::tables::Origin;
 
@@ -109,7 +109,12 @@ impl Options {
         let output = name.map(expand_output_name).transpose()?;
         if let Some(name) = name {
             let other_rank = name.expand(&host, Some(step.rank ^ 1)).ok();
-            if other_rank != output || name.to_string().replace("%%", "").contains("%pid") {
+            let text = name.to_string().replace("%%", "");
+            let has_own = |variable: &&str| {
+                text.contains(&format!("%env{{{variable}}}"))
+                    && std::env::var(variable) == Ok(step.rank.to_string())
+            };
+            if other_rank != output || text.contains("%pid") || RANK_VARIABLES.iter().any(has_own) {
                 return Ok(None);
             }
             if name.expand("", Some(step.rank)).ok() != output {

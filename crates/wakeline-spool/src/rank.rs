@@ -1,7 +1,7 @@
 //! A process's rank, from the variables of whatever launched it.
 
 /// The innermost launcher first: torchrun may run under mpirun, and either under Slurm.
-const VARIABLES: [&str; 7] = [
+pub const RANK_VARIABLES: [&str; 7] = [
     "RANK",
     "OMPI_COMM_WORLD_RANK",
     "PMIX_RANK",
@@ -21,9 +21,9 @@ pub fn rank_from<T: AsRef<[u8]>>(value_of: impl Fn(&str) -> Option<T>) -> Option
     // A batch script has SLURM_PROCID too.
     let is_outside_step = value_of("SLURM_JOB_NODELIST").is_some()
         && number("SLURM_STEP_ID").is_none_or(|step| step >= FIRST_SPECIAL_STEP);
-    VARIABLES
+    RANK_VARIABLES
         .iter()
-        .take(VARIABLES.len() - usize::from(is_outside_step))
+        .take(RANK_VARIABLES.len() - usize::from(is_outside_step))
         .skip(first)
         .find_map(|name| number(name))
 }

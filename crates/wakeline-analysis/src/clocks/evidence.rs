@@ -278,7 +278,8 @@ fn events(rows: &Rows) -> impl FnMut(usize, Span, &HashSet<i64>) -> Option<(Stra
                 after_ns: Some(start),
                 ..blank(priority, message_id(object, rank, peer, tag, sequence))
             },
-            "receive" if is_finished(row) && bytes.get(row).is_some() => Event {
+            // `MPI_Isendrecv`'s has no size, and only its wait shows that it arrived.
+            "receive" if is_finished(row) && bytes.get(row).or(correlation.get(row)).is_some() => Event {
                 before_ns: correlation.get(row).is_none().then_some(end),
                 request: process.get(row).zip(correlation.get(row)),
                 ..blank(priority, message_id(object, peer, rank, tag, sequence))

@@ -2,16 +2,17 @@
 
 mod matrix;
 mod sorter;
+mod tally;
 mod times;
 
 pub use matrix::{Matrix, Traffic};
 
 use crate::groups::rows_where;
 use crate::merge::Merge;
-use crate::ordered::by_runs;
-use foldhash::HashMap;
+use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
-use times::{Activity, Times};
+use tally::RankTally;
+use times::Activity;
 use wakeline_trace::read::Rows;
 use wakeline_trace::{Result, Table, Trace};
 
@@ -30,6 +31,8 @@ pub struct Rank {
     pub gpu_ns: Option<i64>,
     pub sent: Traffic,
     pub received: Traffic,
+    /// One of its processes has started another rank, as `torchrun` does under `srun`.
+    is_launcher: bool,
 }
 
 impl Rank {
@@ -81,12 +84,21 @@ impl Ranks {
         Some(Spread { least_ns, mean_ns: (sum / known.len() as i128) as i64, most_ns, busiest })
     }
 
+    /// A launcher carries the number that an outer launcher gave it, which another host's rank has too.
+    fn sort_and_drop_launchers(&mut self) {
+        let workers: HashSet<_> =
+            self.all.iter().filter(|rank| !rank.is_launcher).map(|rank| rank.rank).collect();
+        self.all.retain(|rank| !rank.is_launcher || !workers.contains(&rank.rank));
+        self.all.sort();
+    }
+
     fn read(trace: &Trace, is_full: bool) -> Result<Self> {
         let mut tally = RankTally::default();
-        for rows in trace.scan(Table::Processes, &["host", "rank", "start_ns", "end_ns"]) {
+        for rows in trace.scan(Table::Processes, &["host", "rank", "process", "parent", "start_ns", "end_ns"])
+        {
             tally.add_processes(&rows?);
         }
-        if tally.ranks.is_empty() || !(is_full || has_mpi(trace)?) {
+        if tally.is_empty() || !(is_full || has_mpi(trace)?) {
             return Ok(Self::default());
         }
         let columns: &[&str] = if is_full { &["api", "op", "object", "peer", "bytes"] } else { &["api"] };
@@ -111,16 +123,29 @@ impl Ranks {
                 tally.add_spans(&rows, rows.indices(), Activity::Gpu)?;
             }
         }
-        tally.finish()
+        let mut ranks = tally.finish()?;
+        ranks.all.retain(|rank| is_chosen(trace, rank.rank));
+        Ok(ranks)
     }
 }
 
 impl Merge for Ranks {
     fn merge(&mut self, other: Self) {
         self.all.extend(other.all);
-        self.all.sort();
+        self.sort_and_drop_launchers();
         self.matrix.merge(other.matrix);
     }
+}
+
+/// A rank that `--ranks` left out still has its processes, and would seem to have only computed.
+fn is_chosen(trace: &Trace, rank: i64) -> bool {
+    let holds = |range: &str| {
+        let (first, last) = range.split_once("..").unwrap_or((range, range));
+        (first.parse().unwrap_or(0)..=last.parse().unwrap_or(i64::MAX)).contains(&rank)
+    };
+    let ranges = trace.manifest.settings.get("ranks").and_then(|ranges| ranges.as_array());
+    ranges
+        .is_none_or(|ranges| ranges.is_empty() || ranges.iter().any(|range| range.as_str().is_none_or(holds)))
 }
 
 /// Reads one column, and only as far as the first call.
@@ -139,103 +164,4 @@ pub(crate) fn has_row(trace: &Trace, table: Table, column: &'static str, text: &
 
 pub(crate) fn mpi_rows(rows: &Rows) -> impl Iterator<Item = usize> {
     rows_where(rows, "api", |api| api == Some("mpi"))
-}
-
-#[derive(Default)]
-struct RankTally {
-    places: HashMap<(Option<String>, i64), usize>,
-    /// Each with the first and last time at which it was seen.
-    ranks: Vec<(Rank, (i64, i64))>,
-    times: Times,
-    matrix: Matrix,
-}
-
-impl RankTally {
-    /// The `chosen` rows that have a rank, each with that rank's place.
-    fn place(&mut self, rows: &Rows, chosen: impl Iterator<Item = usize>) -> Vec<(usize, usize)> {
-        let (host, rank) = (rows.texts("host"), rows.integers("rank"));
-        let (group, mut known) = (|row| (host.key(row), rank.get(row)), HashMap::default());
-        let mut place = by_runs(group, |row| {
-            *known.entry(group(row)).or_insert_with(|| {
-                let (host, rank) = (host.get(row).map(String::from), rank.get(row)?);
-                Some(*self.places.entry((host.clone(), rank)).or_insert_with(|| {
-                    self.ranks.push((Rank { rank, host, ..Rank::default() }, (i64::MAX, i64::MIN)));
-                    self.ranks.len() - 1
-                }))
-            })
-        });
-        chosen.filter_map(|row| Some((row, place(row)?))).collect()
-    }
-
-    fn cover(&mut self, place: usize, start: i64, end: i64) {
-        let seen = &mut self.ranks[place].1;
-        *seen = (seen.0.min(start), seen.1.max(end));
-    }
-
-    fn add_processes(&mut self, rows: &Rows) {
-        let (start, end) = (rows.integers("start_ns"), rows.integers("end_ns"));
-        for (row, place) in self.place(rows, rows.indices()) {
-            if let Some(start) = start.get(row) {
-                self.cover(place, start, end.get(row).unwrap_or(start));
-            }
-        }
-    }
-
-    fn add_spans(
-        &mut self,
-        rows: &Rows,
-        chosen: impl Iterator<Item = usize>,
-        activity: Activity,
-    ) -> Result<Vec<(usize, usize)>> {
-        let [start, duration, count] = ["start_ns", "dur_ns", "count"].map(|name| rows.integers(name));
-        let placed = self.place(rows, chosen);
-        for &(row, place) in &placed {
-            match activity {
-                Activity::Mpi => self.ranks[place].0.mpi_ns = Some(0),
-                Activity::Gpu => self.ranks[place].0.gpu_ns = Some(0),
-                Activity::Io => {}
-            }
-            if let (Some(start), Some(dur_ns @ 1..)) = (start.get(row), duration.get(row)) {
-                self.cover(place, start, start.saturating_add(dur_ns));
-                self.times.add(place, activity, start, dur_ns, count.get(row).unwrap_or(1))?;
-            }
-        }
-        Ok(placed)
-    }
-
-    fn add_messages(&mut self, rows: &Rows, placed: &[(usize, usize)]) {
-        let (op, object) = (rows.texts("op"), rows.texts("object"));
-        let [peer, bytes, count] = ["peer", "bytes", "count"].map(|name| rows.integers(name));
-        for &(row, place) in placed {
-            let (Some(peer @ 0..), rank) = (peer.get(row), &mut self.ranks[place].0) else { continue };
-            let traffic = Traffic { bytes: bytes.get(row).unwrap_or(0), count: count.get(row).unwrap_or(1) };
-            match op.get(row) {
-                Some("send") => {
-                    rank.sent.add(traffic);
-                    self.matrix.add(rank.rank, peer, traffic);
-                }
-                Some("receive") if bytes.get(row).is_some() => {
-                    rank.received.add(traffic);
-                    // A one-sided read has no row at the rank that the data comes from.
-                    if object.get(row).is_some_and(|object| object.starts_with("win:")) {
-                        self.matrix.add(peer, rank.rank, traffic);
-                    }
-                }
-                _ => {}
-            }
-        }
-    }
-
-    fn finish(mut self) -> Result<Ranks> {
-        let mut all = Vec::new();
-        for (place, (rank, (first, last))) in self.ranks.into_iter().enumerate() {
-            let wall_ns = last.saturating_sub(first).max(0);
-            let [mpi_ns, io_ns, gpu_ns] = self.times.take(place)?.map(|ns| ns.clamp(0, wall_ns));
-            let io_ns = io_ns.min(wall_ns - mpi_ns);
-            let (mpi_ns, gpu_ns) = (rank.mpi_ns.and(Some(mpi_ns)), rank.gpu_ns.and(Some(gpu_ns)));
-            all.push(Rank { wall_ns, mpi_ns, io_ns, gpu_ns, ..rank });
-        }
-        all.sort();
-        Ok(Ranks { all, matrix: self.matrix })
-    }
 }

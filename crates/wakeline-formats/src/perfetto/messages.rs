@@ -36,7 +36,7 @@ impl Exporter<'_> {
             "select start_ns + iif(op = 'receive' and correlation is not null, 0, ifnull(dur_ns, 0)), 0, op = 'wait',
                 {source}, host, pid, process, tid, rank, null, null, correlation, null, null, {}{}, 2
             from calls where api = 'mpi' and finished and start_ns <= {}
-                and (op = 'receive' and sequence is not null and bytes is not null
+                and (op = 'receive' and sequence is not null and coalesce(bytes, correlation) is not null
                     or op = 'wait' and correlation is not null)",
             ARRIVAL.join(", "),
             ", null".repeat(widest - ARRIVAL.len()),
