@@ -4,8 +4,10 @@ use crate::clocks::Evidence;
 use crate::counters::{CounterTally, Counters};
 use crate::devices::{Device, devices};
 use crate::diagnostics::{Diagnostic, DiagnosticTally};
+use crate::findings::Findings;
 use crate::gpu_counters::Gpu;
 use crate::gpu_lines::{GpuLineTally, GpuLines};
+use crate::graph::{Graph, Timelines};
 use crate::groups::{File, Kernel, LaunchRegion, Region};
 use crate::job::{Job, JobTally};
 use crate::locks::{LockTally, Locks};
@@ -22,7 +24,7 @@ use wakeline_trace::{Result, Table, Trace};
 
 pub struct Overview {
     pub job: Job,
-    pub findings: crate::Findings,
+    pub findings: Findings,
     pub profile: Profile,
     pub trigger: Option<Trigger>,
     pub locks: Locks,
@@ -58,6 +60,7 @@ impl Overview {
             diagnostics: DiagnosticTally::of(trace)?,
             ranks,
             clocks: Evidence::of(trace)?,
+            timelines: Timelines::of_all(trace)?,
         };
         let regions = trace.scan(Table::Regions, &["source", "name", "dur_ns"]);
         Ok(tally.finish(Profile::quick(trace)?, Tally::of(regions, Tally::add_marked_regions)?.finish()))
@@ -76,8 +79,20 @@ pub(crate) struct OverviewTally {
     pub diagnostics: DiagnosticTally,
     pub ranks: Ranks,
     pub clocks: Evidence,
+    pub timelines: Timelines,
 }
-merge_fields!(OverviewTally { job, trigger, locks, files, gpu, counters, diagnostics, ranks, clocks });
+merge_fields!(OverviewTally {
+    job,
+    trigger,
+    locks,
+    files,
+    gpu,
+    counters,
+    diagnostics,
+    ranks,
+    clocks,
+    timelines
+});
 
 impl OverviewTally {
     pub fn finish(self, profile: Profile, regions: Ranking<Region>) -> Overview {
@@ -88,7 +103,7 @@ impl OverviewTally {
         let clocks = self.clocks.finish();
         Overview {
             job: self.job.finish(&counters, &clocks),
-            findings: Default::default(),
+            findings: Findings::of(&Graph::new(self.timelines, &clocks)),
             profile,
             trigger: self.trigger.and_then(|trigger| trigger.finish(&diagnostics)),
             locks: self.locks.finish(),

@@ -5,6 +5,7 @@ use crate::counters::CounterTally;
 use crate::diagnostics::DiagnosticTally;
 use crate::ending::Ending;
 use crate::gpu_counters::{GpuCounterTally, GpuCounters};
+use crate::graph::{Timelines, Windows};
 use crate::groups::{Call, Site, Wait};
 use crate::job::JobTally;
 use crate::locks::LockTally;
@@ -43,6 +44,7 @@ pub struct Summary {
 impl Summary {
     pub fn of(trace: &Trace) -> Result<Self> {
         let hosts = trace.by_host();
+        let windows = Windows::of(trace, hosts.len())?;
         let cores = thread::available_parallelism().map_or(1, usize::from);
         let count = cores.min(MOST_THREADS).min(hosts.len());
         thread::scope(|scope| {
@@ -50,13 +52,13 @@ impl Summary {
             let helper = |first: usize| {
                 let (sender, receiver) = mpsc::sync_channel(0);
                 let mut own = hosts[first..].iter().step_by(count);
-                let work = move || own.try_for_each(|host| sender.send(SummaryTally::of(host)).ok());
+                let work = move || own.try_for_each(|host| sender.send(SummaryTally::of(host, windows)).ok());
                 (count > 1 && thread::Builder::new().spawn_scoped(scope, work).is_ok()).then_some(receiver)
             };
             let helpers: Vec<_> = (0..count).map(helper).collect();
             Self::merging(hosts.iter().zip(helpers.iter().cycle()).map(|(host, helper)| match helper {
                 Some(tallies) => tallies.recv().expect("a thread sends a tally for each of its hosts"),
-                None => SummaryTally::of(host),
+                None => SummaryTally::of(host, windows),
             }))
         })
     }
@@ -73,7 +75,7 @@ impl Summary {
     }
 }
 
-/// All that a [`Summary`] needs of some hosts. Its size does not grow with their rows.
+/// All that a [`Summary`] needs of some hosts. Its size is bounded, however many rows they have.
 #[derive(Serialize, Deserialize)]
 pub struct SummaryTally {
     overview: OverviewTally,
@@ -100,7 +102,7 @@ merge_fields!(SummaryTally {
 
 impl SummaryTally {
     /// Of one of [`Trace::by_host`].
-    pub fn of(trace: &Trace) -> Result<Self> {
+    pub fn of(trace: &Trace, windows: Windows) -> Result<Self> {
         const SHARED: &[&str] = &["count", "dur_ns", "bytes", "name", "site", "site_file", "site_line"];
 
         let ranks = Ranks::of(trace)?;
@@ -132,6 +134,7 @@ impl SummaryTally {
                 diagnostics: DiagnosticTally::of(trace)?,
                 ranks,
                 clocks: Evidence::of(trace)?,
+                timelines: Timelines::of(trace, windows)?,
             },
             ending: Ending::of(trace)?,
             calls,

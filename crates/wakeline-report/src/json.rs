@@ -1,7 +1,7 @@
 //! The report for programs. Its keys are public surface: add to them sparingly, and never rename one.
 
 use crate::names::steers_terminal;
-use crate::{messages, ranks};
+use crate::{findings, messages, ranks};
 use serde::Serialize;
 use serde_json::{Value, json};
 use wakeline_analysis::{Figure, Figures, GpuLines, Kind, Ranking, Sheet, Summary, Totals, Trigger};
@@ -44,7 +44,10 @@ pub fn json(trace: &Trace, summary: &Summary) -> String {
         "processes": overview.job.processes,
         "threads": overview.job.threads,
         "events": overview.job.events,
-        "findings": [],
+        "findings": findings::json(&overview.findings.notable),
+        "harmless": findings::json(&overview.findings.harmless),
+        "overhead_s": seconds(overview.findings.overhead_ns),
+        "steps": overview.findings.steps.as_ref().map(findings::steps_json),
         "files": ranking(&overview.files, transferred),
         "calls": ranking(&summary.calls, called),
         "sites": ranking(&summary.sites, called),

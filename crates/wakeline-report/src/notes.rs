@@ -74,8 +74,14 @@ pub fn headline(trace: &Trace, overview: &Overview) -> String {
         _ if losses.contains(&None) => format!("Over {} lost.", counted(known, "event", "events")),
         _ => format!("{} lost.", counted(known, "event", "events")),
     };
+    let cost = match share(overview.findings.overhead_ns, job.wall_ns) {
+        _ if trace.hosts().iter().all(|host| host.cpus.is_none()) => String::new(),
+        ..0.001 => " Tracing cost under 0.1%.".into(),
+        cost @ ..0.0995 => format!(" Tracing cost about {:.1}%.", cost * 100.0),
+        cost => format!(" Tracing cost about {}.", percent(cost.min(0.99))),
+    };
     format!(
-        "{}, {}, {}, {}. {lost}\n",
+        "{}, {}, {}, {}.{cost} {lost}\n",
         time(job.wall_ns),
         counted(job.processes, "process", "processes"),
         counted(job.threads, "thread", "threads"),

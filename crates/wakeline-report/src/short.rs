@@ -3,7 +3,7 @@
 use crate::text::site;
 use crate::threads::{LEAST_SAMPLED_NS, share};
 use crate::units::{bytes, count, counted, percent, time};
-use crate::{counters, gpu, names, notes, ranks};
+use crate::{counters, findings, gpu, names, notes, ranks};
 use std::path::Path;
 use wakeline_analysis::{Overview, Trigger};
 use wakeline_trace::stack::{State, UNKNOWN};
@@ -25,6 +25,7 @@ fn describe(path: &Path) -> Result<String> {
     let overview = Overview::quick(&trace)?;
     overview.clocks.record(&trace);
     let mut text = notes::headline(&trace, &overview);
+    text.extend(findings::in_short(&overview.findings));
     text.extend(
         [states, sampled_on, cpu, ranks::in_short, locks, io, regions, gpu::in_short]
             .into_iter()

@@ -2,7 +2,7 @@
 
 use crate::grid::grid;
 use crate::units::{bytes, count, time};
-use crate::{counters, gpu, messages, names, notes, ranks, threads};
+use crate::{counters, findings, gpu, messages, names, notes, ranks, threads};
 use wakeline_analysis::{Call, Kernel, Ranking, Site, Summary, Totals};
 use wakeline_trace::Trace;
 
@@ -29,6 +29,7 @@ pub fn text(trace: &Trace, summary: &Summary) -> String {
     let sections = [
         Some(heading(trace) + &notes::headline(trace, overview) + &notes::ending(trace, &summary.ending)),
         notes::incomplete_note(trace),
+        Some(findings::text(&overview.findings)),
         ranks::times(&overview.ranks),
         messages::text(&overview.ranks),
         ranks::clocks(&overview.clocks),

@@ -7,7 +7,7 @@ use std::ffi::OsStr;
 use std::io::{self, BufWriter, Read, Write};
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
-use wakeline_analysis::{Summary, SummaryTally};
+use wakeline_analysis::{Summary, SummaryTally, Windows};
 use wakeline_trace::Trace;
 
 pub const WORKER_COMMAND: &str = "tally-host";
@@ -17,9 +17,10 @@ const OTHER_BUILD: &str = "hint: give the workers the same wakeline executable a
 
 pub fn summarise(trace: &Trace, scheduler: &OsStr) -> Result<Summary> {
     let hosts = trace.by_host();
+    let windows = Windows::of(trace, hosts.len())?;
     let mut client = Client::start(trace, scheduler)?;
     // If Python has ended already, reading says why.
-    let _ = client.ask(&hosts);
+    let _ = client.ask(&hosts, windows);
     Summary::merging(hosts.iter().map(|_| client.next_tally()))
 }
 
@@ -43,10 +44,10 @@ impl Client {
         })
     }
 
-    fn ask(&mut self, hosts: &[Trace]) -> io::Result<()> {
+    fn ask(&mut self, hosts: &[Trace], windows: Windows) -> io::Result<()> {
         let mut request = BufWriter::new(self.0.stdin.as_mut().expect("it is piped"));
         for host in hosts {
-            serde_json::to_writer(&mut request, &host.listing())?;
+            serde_json::to_writer(&mut request, &(host.listing(), windows))?;
             request.write_all(b"\n")?;
         }
         request.write_all(b"\n")?;
@@ -91,9 +92,9 @@ pub struct TallyHost {
 
 impl TallyHost {
     pub fn execute(self) -> Result<()> {
-        let listing = serde_json::from_reader(io::stdin().lock())
+        let (listing, windows) = serde_json::from_reader(io::stdin().lock())
             .map_err(|error| anyhow!("the list of parts cannot be read: {error}\n{OTHER_BUILD}"))?;
-        let tally = SummaryTally::of(&Trace::open_listed(&self.trace, listing)?)?;
+        let tally = SummaryTally::of(&Trace::open_listed(&self.trace, listing)?, windows)?;
         // Unlike JSON, MessagePack keeps every bit of a float, and takes any value as a map's key.
         let tally = rmp_serde::to_vec_named(&tally)?;
         print(|out| Ok(out.write_all(&tally)?))

@@ -1,0 +1,80 @@
+//! From time by site to the one function to change.
+
+use super::{Activity, Inquiry};
+use crate::graph::{Profile, SiteId};
+use crate::groups::Site;
+use std::collections::BTreeMap;
+
+#[derive(Default)]
+pub(super) struct Blame<'a> {
+    pub function: Option<&'a str>,
+    /// Its heaviest line.
+    pub site: Site,
+    pub activity: Option<Activity>,
+    pub ns: f64,
+}
+
+/// A Python function's comprehensions and lambdas are part of it.
+pub(super) fn whole_function(name: &str) -> &str {
+    let mut name = name;
+    while let Some((outer, inner)) = name.rsplit_once(".<locals>.")
+        && inner.starts_with('<')
+    {
+        name = outer;
+    }
+    name
+}
+
+/// The key with the largest sum. Of equals, the last.
+pub(super) fn heaviest<K: Ord>(weights: impl IntoIterator<Item = (K, f64)>) -> Option<(K, f64)> {
+    let mut sums = BTreeMap::new();
+    weights.into_iter().for_each(|(key, weight)| *sums.entry(key).or_insert(0.0) += weight);
+    sums.into_iter().max_by(|one, other| one.1.total_cmp(&other.1))
+}
+
+pub(super) fn median(mut values: Vec<i64>) -> i64 {
+    let middle = values.len() / 2;
+    if values.is_empty() { 0 } else { *values.select_nth_unstable(middle).1 }
+}
+
+impl<'a> Inquiry<'a> {
+    pub(super) fn function(&self, site: SiteId) -> Option<&'a str> {
+        self.graph.function(site).map(whole_function)
+    }
+
+    /// Time without a CPU is nobody's fault, and time with no site is nobody's.
+    pub(super) fn blame(&self, profile: &Profile) -> Blame<'a> {
+        let work =
+            || profile.0.iter().filter(|((site, activity), _)| *site != 0 && *activity != Activity::Runnable);
+        let Some((function, ns)) = heaviest(work().map(|((site, _), ns)| (self.function(*site), *ns))) else {
+            return Blame::default();
+        };
+        let own = || work().filter(|((site, _), _)| self.function(*site) == function);
+        let line = heaviest(own().map(|((site, _), ns)| (*site, *ns))).map_or(0, |line| line.0);
+        Blame {
+            function,
+            site: Site { function: function.map(String::from), ..self.site(line) },
+            activity: heaviest(own().map(|((_, activity), ns)| (*activity, *ns))).map(|most| most.0),
+            ns,
+        }
+    }
+
+    /// The same for rows that have their own sites.
+    pub(super) fn blame_sites(&self, sites: impl IntoIterator<Item = (SiteId, i64)>) -> Blame<'a> {
+        let mut profile = Profile::default();
+        for (site, ns) in sites {
+            *profile.0.entry((site, Activity::Blocked)).or_default() += ns as f64;
+        }
+        self.blame(&profile)
+    }
+}
+
+impl Profile {
+    pub(super) fn ns_of(&self, is_wanted: impl Fn(SiteId, Activity) -> bool) -> f64 {
+        self.0.iter().filter(|((site, activity), _)| is_wanted(*site, *activity)).map(|(_, ns)| ns).sum()
+    }
+
+    pub(super) fn work_ns(&self) -> f64 {
+        self.ns_of(|_, activity| activity != Activity::Runnable)
+    }
+}

@@ -1,0 +1,140 @@
+//! A device stands idle because its host has not given it the next work.
+
+use super::blame::heaviest;
+use super::{Activity, Cause, Finding, FindingKind, Inquiry};
+use crate::graph::{ActorId, Graph, Need, Profile};
+use std::collections::BTreeMap;
+
+const LEAST_REPEATS: usize = 5;
+/// A gap that is longer than this many of its usual length has another cause, such as loading code.
+const USUAL_GAPS: i64 = 4;
+
+pub(super) fn is_launcher(graph: &Graph, actor: ActorId) -> bool {
+    let devices = graph.kernels.chunk_by(|one, next| one.actor == next.actor).map(|kernels| kernels[0].actor);
+    let own = devices.filter(|&device| graph.actor(device).party.process == graph.actor(actor).party.process);
+    let kernels =
+        own.flat_map(|device| graph.pauses_of(device)).filter(|pause| pause.wait.need == Need::Launch);
+    let (all, launched) = kernels.fold((0, 0), |(all, launched), pause| {
+        (all + 1, launched + usize::from(graph.sources_of(pause).iter().any(|source| source.actor == actor)))
+    });
+    // One that only copies its batches to the device is a producer like any other.
+    launched * 5 > all
+}
+
+fn is_sync(graph: &Graph, place: usize) -> bool {
+    let pause = &graph.pauses[place];
+    matches!(pause.wait.need, Need::Device | Need::Copy) && graph.release(pause).is_some()
+}
+
+pub(super) fn needless_syncs(inquiry: &Inquiry) -> Vec<Finding> {
+    let graph = inquiry.graph;
+    let mut sites = BTreeMap::<_, Vec<usize>>::new();
+    for place in (0..graph.pauses.len()).filter(|&place| is_sync(graph, place)) {
+        sites.entry(inquiry.function(graph.pauses[place].wait.site)).or_default().push(place);
+    }
+    let recurring = sites.into_values().filter(|places| places.len() >= LEAST_REPEATS);
+    let examine = |places: Vec<usize>| {
+        let wait = |place: &usize| &graph.pauses[*place].wait;
+        // Each thread must still wait for the last of its work.
+        let saving_ns = inquiry.saving(|fix| {
+            places
+                .windows(2)
+                .filter(|pair| wait(&pair[0]).actor == wait(&pair[1]).actor)
+                .for_each(|pair| fix.cut(pair[0]));
+        });
+        let call = heaviest(places.iter().map(|place| (wait(place).call, wait(place).length() as f64)));
+        Finding {
+            kind: FindingKind::NeedlessSync,
+            saving_ns,
+            culprit: inquiry
+                .blame_sites(places.iter().map(|place| (wait(place).site, wait(place).length())))
+                .site,
+            cause: Cause::Sync {
+                call: call.and_then(|call| inquiry.text(call.0)),
+                syncs: inquiry.whole(places.len() as i64),
+            },
+            examples: inquiry.examples_of_pauses(&places),
+        }
+    };
+    inquiry.candidates(recurring, |places| inquiry.waited_ns(places)).into_iter().map(examine).collect()
+}
+
+pub(super) fn host_bound(inquiry: &Inquiry) -> Vec<Finding> {
+    let graph = inquiry.graph;
+    let wait = |place: &usize| &graph.pauses[*place].wait;
+    let mut kinds = BTreeMap::<_, Vec<usize>>::new();
+    for (place, pause) in graph.pauses.iter().enumerate().filter(|(_, pause)| pause.wait.need == Need::Launch)
+    {
+        kinds.entry((pause.wait.site, pause.wait.call)).or_default().push(place);
+    }
+    let (mut gaps, mut legs) = (Vec::new(), Vec::new());
+    for places in kinds.into_values().filter(|places| places.len() >= LEAST_REPEATS) {
+        let starved: Vec<_> =
+            places.into_iter().filter(|&place| graph.release(&graph.pauses[place]).is_some()).collect();
+        // One kernel may follow gaps of several lengths, so what is usual is judged by the longer ones.
+        let mut lengths: Vec<_> = starved.iter().map(|place| wait(place).length()).collect();
+        lengths.sort_unstable_by(|one, other| other.cmp(one));
+        let usual = lengths.get((lengths.len() / 50).max(LEAST_REPEATS - 1)).copied().unwrap_or(0);
+        for place in starved.into_iter().filter(|place| wait(place).length() <= USUAL_GAPS * usual) {
+            let (mut own, mut has_other_cause) = (Vec::new(), false);
+            graph.follow(wait(&place).actor, wait(&place).span(), |leg| match leg.pause {
+                // After a sync that outlasts it, the gap is the sync's doing.
+                Some(pause) if is_sync(graph, pause) => {
+                    has_other_cause = wait(&pause).length() > wait(&place).length()
+                }
+                Some(_) => {}
+                None => own.push(leg),
+            });
+            if !has_other_cause {
+                gaps.push(place);
+                legs.append(&mut own);
+            }
+        }
+    }
+    let mut launchers = BTreeMap::new();
+    legs.retain(|leg| *launchers.entry(leg.actor).or_insert_with(|| is_launcher(graph, leg.actor)));
+    if !inquiry.may_matter(legs.iter().map(|leg| leg.length()).sum()) {
+        return Vec::new();
+    }
+    let mut profile = Profile::default();
+    legs.iter().for_each(|leg| graph.profile(leg.actor, leg.span.clone(), 1.0, &mut profile));
+    let elsewhere = profile.ns_of(|_, activity| activity == Activity::Io);
+    let host_ns: i64 = legs.iter().map(|leg| leg.length()).sum();
+    let share = 1.0 - (elsewhere / host_ns as f64).min(1.0);
+    profile.0.retain(|(_, activity), _| *activity != Activity::Io);
+    let saving_ns = inquiry.saving(|fix| {
+        legs.iter()
+            .for_each(|leg| fix.shorten(leg.actor, leg.span.clone(), (leg.length() as f64 * share) as i64));
+        gaps.iter().for_each(|&place| fix.remove_lag(place));
+    });
+
+    let Some((device, idle_ns)) =
+        heaviest(gaps.iter().map(|place| (wait(place).actor, wait(place).length() as f64)))
+    else {
+        return Vec::new();
+    };
+    let own_gaps: Vec<_> =
+        gaps.iter().filter(|place| wait(place).actor == device).map(|place| wait(place).length()).collect();
+    let kernels: Vec<_> = graph.kernels.iter().filter(|kernel| kernel.actor == device).collect();
+    let busy_ns = graph.own_ns(device, graph.extent_of(device));
+    let cause = Cause::HostBound {
+        device: inquiry.party(device),
+        idle_share: idle_ns / (idle_ns + busy_ns as f64),
+        launches: inquiry.whole(kernels.len() as i64),
+        mean_kernel_ns: busy_ns / kernels.len().max(1) as i64,
+        mean_gap_ns: idle_ns as i64 / own_gaps.len().max(1) as i64,
+    };
+    let overhead_ns = inquiry.whole(own_gaps.len() as i64) * crate::graph::LAUNCH_COST_NS;
+    let blame = Some(inquiry.blame(&profile)).filter(|blame| blame.function.is_some());
+    let blame = blame.unwrap_or_else(|| {
+        inquiry.blame_sites(gaps.iter().map(|place| (wait(place).site, wait(place).length())))
+    });
+    let examples = inquiry.examples_of_pauses(&gaps);
+    vec![Finding {
+        kind: FindingKind::HostBoundGpu,
+        saving_ns: saving_ns - overhead_ns,
+        culprit: blame.site,
+        cause,
+        examples,
+    }]
+}

@@ -1,0 +1,47 @@
+//! Launchers, heartbeats and spare workers last as long as the rest of the job, however long that is.
+
+use crate::graph::timeline::{Need, Timeline};
+use crate::graph::{Pause, Source};
+use foldhash::HashSet;
+
+/// An actor with this many exchanges with others takes part in the work, though it sleeps.
+const LEAST_EXCHANGES: u32 = 4;
+
+#[derive(Clone, Default)]
+struct Habits {
+    slept_ns: i64,
+    /// In waits that nothing in the job is seen to end, or that a child's end does.
+    listened_ns: i64,
+    exchanges: u32,
+    is_working: bool,
+}
+
+pub(super) fn find(timeline: &Timeline, pauses: &[Pause], sources: &[Source]) -> Vec<bool> {
+    let mut habits = vec![Habits::default(); timeline.actors.len()];
+    for Pause { wait, sources: places } in pauses {
+        let own = &mut habits[wait.actor as usize];
+        own.is_working |= wait.need.is_communication() || matches!(wait.need, Need::Launch | Need::Device);
+        match (wait.need, places.clone().last()) {
+            (Need::Sleep, _) => own.slept_ns += wait.length(),
+            (Need::Runtime, _) => {}
+            (Need::Thread | Need::Child, _) | (_, None) => own.listened_ns += wait.length(),
+            (Need::Gil, _) => {}
+            (_, Some(last)) => {
+                own.exchanges += 1;
+                habits[sources[last as usize].actor as usize].exchanges += 1;
+            }
+        }
+    }
+    let parents: HashSet<_> = timeline.actors.iter().filter_map(|actor| actor.parent).collect();
+    let is_idle = |(actor, habits): (&crate::graph::Actor, Habits)| {
+        let supervises = actor.party.process.is_some_and(|process| parents.contains(&process));
+        // A job of one process that waits for the outside world is not idle: that wait is its work.
+        let has_company = supervises || !actor.is_main_thread();
+        let listens = has_company && habits.listened_ns * 2 > actor.life();
+        let dozes = (has_company || actor.parent.is_some())
+            && habits.exchanges < LEAST_EXCHANGES
+            && (habits.slept_ns + habits.listened_ns) as f64 > 0.95 * actor.life() as f64;
+        !habits.is_working && (listens || dozes)
+    };
+    timeline.actors.iter().zip(habits).map(is_idle).collect()
+}
