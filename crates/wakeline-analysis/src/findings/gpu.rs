@@ -86,6 +86,8 @@ pub(super) fn host_bound(inquiry: &Inquiry) -> Vec<Finding> {
                 None => own.push(leg),
             });
             if !has_other_cause {
+                // The launch itself is the host's time too.
+                own.iter_mut().take(1).for_each(|last| last.span.end = wait(&place).end);
                 gaps.push(place);
                 legs.append(&mut own);
             }
