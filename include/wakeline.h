@@ -1,4 +1,4 @@
-/* Markers for Wakeline. C99 or C++, with nothing to link. MIT licence.
+/* Markers for Wakeline. C99 or C++11, with nothing to link. MIT licence.
  *
  * In a program that is not being recorded, each call is a load and a branch. All of them may be
  * called from any thread and from signal handlers, and leave errno alone. Names are copied, so a
@@ -73,6 +73,25 @@ static inline void wakeline_stop(void) { WAKELINE_CALL_(stop()); }
 #undef WAKELINE_NULL_
 
 #ifdef __cplusplus
+}
+
+extern "C++" {
+namespace wakeline {
+
+/* A region that ends with its scope, however that is left: `wakeline::region solving("solve");` */
+class region {
+public:
+/* An unnamed one would end at once. */
+#if __cplusplus >= 202002L
+    [[nodiscard]]
+#endif
+    explicit region(const char *name) noexcept { wakeline_begin(name); }
+    ~region() { wakeline_end(); }
+    region(const region &) = delete;
+    region &operator=(const region &) = delete;
+};
+
+}
 }
 #endif
 

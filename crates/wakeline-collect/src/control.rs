@@ -25,7 +25,10 @@ impl Now for Clock {
 }
 
 pub(crate) fn is_enabled(settings: &Settings, channel: Channel) -> bool {
-    !settings.disable.iter().any(|source| source.0 == channel.name())
+    match channel {
+        Channel::TorchOps => settings.torch_ops.0,
+        _ => !settings.disable.iter().any(|source| source.0 == channel.name()),
+    }
 }
 
 pub(crate) fn gate_of(settings: &Settings) -> Result<Gate> {

@@ -66,6 +66,8 @@ diagnostics! {
         "Those calls are not recorded; load the library with a plain dlopen to see them."
     RuntimeUnseen "runtime_unseen" warning
         "Run without the other tool, or if a function is named, with LD_BIND_NOW=1."
+    TorchUnseen "torch_ops_unseen" warning
+        "There are no regions for its operators. --torch-ops needs PyTorch 2, as a shared library."
     MpiUnrecorded "mpi_unrecorded" warning
         "Those calls have no rows. Use Open MPI, or MPICH or a library with its ABI, and start it with MPI_Init."
     MpiUnmatched "mpi_unmatched" warning
@@ -158,6 +160,7 @@ impl From<Trouble> for Diagnostic {
             Trouble::MpiUnrecorded => Self::MpiUnrecorded,
             Trouble::MpiUnmatched => Self::MpiUnmatched,
             Trouble::RuntimeUnseen => Self::RuntimeUnseen,
+            Trouble::TorchUnseen => Self::TorchUnseen,
         }
     }
 }

@@ -4,7 +4,7 @@ use crate::arch::PAGE;
 use crate::record::{self, Path};
 use crate::spool::Spool;
 use crate::sys::{self, syscall};
-use crate::{counters, descriptors, environment, gate, gpu, hooks, thread};
+use crate::{counters, descriptors, environment, gate, hooks, open_ranges, thread};
 use core::cell::UnsafeCell;
 use core::ffi::{CStr, c_int, c_void};
 use core::mem::MaybeUninit;
@@ -76,7 +76,7 @@ pub fn identify() -> Option<Arrival> {
             }
             descriptors::share_all();
             gate::disown();
-            gpu::roctx::forget_ranges();
+            open_ranges::forget_ranges();
             counters::close_inherited();
             hooks::waits::forget_other_threads();
             (spool.next_image(), NUMBER_BEFORE_FORK.load(Relaxed))

@@ -1,8 +1,9 @@
-//! The seven verbs of `<wakeline.h>`.
+//! The seven verbs, for `<wakeline.h>` and the other languages' bindings.
 
 use crate::gate;
 use crate::thread::{self, Thread};
 use core::ffi::{CStr, c_char};
+use core::slice;
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 use wakeline_spool::record::{Counter, Mark, Step};
@@ -22,10 +23,25 @@ pub struct Markers {
     step: extern "C" fn(),
     start: extern "C" fn(),
     stop: extern "C" fn(),
+    // For Rust and Fortran, whose strings have a length. See `name_in`.
+    begin_text: unsafe extern "C" fn(*const u8, usize),
+    mark_text: unsafe extern "C" fn(*const u8, usize),
+    counter_text: unsafe extern "C" fn(*const u8, usize, f64),
 }
 
-pub static MARKERS: Markers =
-    Markers { size: size_of::<Markers>(), begin, end, mark, counter, step, start, stop };
+pub static MARKERS: Markers = Markers {
+    size: size_of::<Markers>(),
+    begin,
+    end,
+    mark,
+    counter,
+    step,
+    start,
+    stop,
+    begin_text,
+    mark_text,
+    counter_text,
+};
 
 #[inline(always)]
 fn recording() -> Option<&'static Thread> {
@@ -40,34 +56,76 @@ pub unsafe fn bytes_of<'a>(name: *const c_char) -> &'a [u8] {
     if name.is_null() { &[] } else { unsafe { CStr::from_ptr(name) }.to_bytes() }
 }
 
-unsafe extern "C" fn begin(name: *const c_char) {
-    let Some(thread) = thread::current() else { return };
-    // SAFETY: the header's contract.
-    let name = || unsafe { bytes_of(name) };
-    thread.markers.begin(thread, Source::Wakeline, name, |record| thread.append_event(record, name()));
+/// `text` is a name, and optionally a zero and JSON arguments.
+pub fn name_in(text: &[u8]) -> &[u8] {
+    text.split(|byte| *byte == 0).next().unwrap_or_default()
 }
 
-extern "C" fn end() {
+/// # Safety
+/// There are `length` bytes at `text`, which may be null if there are none.
+unsafe fn slice_of<'a>(text: *const u8, length: usize) -> &'a [u8] {
+    // SAFETY: the caller's promise.
+    if length == 0 { &[] } else { unsafe { slice::from_raw_parts(text, length) } }
+}
+
+#[inline(always)]
+fn begin_with<'a>(text: impl Fn() -> &'a [u8]) {
+    let Some(thread) = thread::current() else { return };
+    let name = || name_in(text());
+    thread.markers.begin(thread, Source::Wakeline, name, |record| thread.append_event(record, text()));
+}
+
+#[inline(always)]
+fn mark_with<'a>(text: impl Fn() -> &'a [u8]) {
+    if let Some(thread) = recording() {
+        thread.append_event(&Mark { source: Source::Wakeline, at: thread.now() }, text());
+    }
+}
+
+#[inline(always)]
+fn counter_with<'a>(text: impl Fn() -> &'a [u8], value: f64) {
+    if let Some(thread) = recording() {
+        thread.append_event(&Counter { value, at: thread.now() }, text());
+    }
+}
+
+unsafe extern "C" fn begin(name: *const c_char) {
+    // SAFETY: the header's contract.
+    begin_with(|| unsafe { bytes_of(name) });
+}
+
+pub unsafe extern "C" fn begin_text(text: *const u8, length: usize) {
+    // SAFETY: the bindings pass one of their strings.
+    begin_with(|| unsafe { slice_of(text, length) });
+}
+
+pub extern "C" fn end() {
     if let Some(thread) = thread::current() {
         thread.markers.end(thread, Source::Wakeline);
     }
 }
 
 unsafe extern "C" fn mark(name: *const c_char) {
-    if let Some(thread) = recording() {
-        // SAFETY: the header's contract.
-        thread.append_event(&Mark { source: Source::Wakeline, at: thread.now() }, unsafe { bytes_of(name) });
-    }
+    // SAFETY: the header's contract.
+    mark_with(|| unsafe { bytes_of(name) });
+}
+
+pub unsafe extern "C" fn mark_text(text: *const u8, length: usize) {
+    // SAFETY: the bindings pass one of their strings.
+    mark_with(|| unsafe { slice_of(text, length) });
 }
 
 unsafe extern "C" fn counter(name: *const c_char, value: f64) {
-    if let Some(thread) = recording() {
-        // SAFETY: the header's contract.
-        thread.append_event(&Counter { value, at: thread.now() }, unsafe { bytes_of(name) });
-    }
+    // SAFETY: the header's contract.
+    counter_with(|| unsafe { bytes_of(name) }, value);
 }
 
-extern "C" fn step() {
+pub unsafe extern "C" fn counter_text(text: *const u8, length: usize, value: f64) {
+    // SAFETY: the bindings pass one of their strings.
+    counter_with(|| unsafe { slice_of(text, length) }, value);
+}
+
+pub extern "C" fn step() {
     static STEPS: AtomicU64 = AtomicU64::new(0);
     let Some(thread) = thread::current() else { return };
     let number = STEPS.fetch_add(1, Relaxed) + 1;

@@ -77,6 +77,7 @@ settings! {
     exclude_path: PathGlobs = "", "GLOB", "Leave out the I/O on paths that match";
     kernels: Option<Pattern> = "", "REGEX", "Keep only the GPU kernels whose demangled name has a match";
     ranks: Vec<Span> = "", "LIST", "Record only these ranks, such as 0,8..15";
+    torch_ops: Switch = "off", "on|off", "Record PyTorch's operators as regions, in the backward pass too";
 
     sample_rate: Rate = "200", "HZ", "Stack samples a second for each thread, up to 10000. 0 takes none";
 

@@ -91,6 +91,9 @@ pub struct Header {
 }
 
 impl Header {
+    /// A bit of `conditions_met`: under `--torch-ops`, some process has loaded PyTorch.
+    pub const TORCH_MET: u32 = 1 << 30;
+
     /// Must follow each start and stop, and each change to the holders of a condition.
     pub fn gate_has_moved(&self, now: &impl Now) {
         self.journal.note(now.exact(), self.gate.is_open(now));

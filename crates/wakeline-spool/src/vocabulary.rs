@@ -74,9 +74,10 @@ vocabulary! {
         Function = "function",
         Kokkos = "kokkos",
         Roctx = "roctx",
+        Torch = "torch",
     }
 
-    /// A kind of event that can be left out, by its name in `--disable`.
+    /// A kind of event that can be left out, by its name in `--disable` or in its own setting.
     Channel {
         Io = "io",
         Regions = "regions",
@@ -89,6 +90,7 @@ vocabulary! {
         Joins = "joins",
         Telemetry = "telemetry",
         Mpi = "mpi",
+        TorchOps = "torch-ops",
     }
 
     /// What must hold in at least one process for the gate to be open, by its setting's name.
@@ -131,6 +133,7 @@ vocabulary! {
         PcSamplingUnavailable = "gpu_pc_sampling_unavailable",
         DeepBinding = "deep_binding_unseen",
         RuntimeUnseen = "runtime_unseen",
+        TorchUnseen = "torch_ops_unseen",
         PcSamplesLost = "gpu_samples_lost",
         RocmPath = "rocm_path",
         RocmUnavailable = "rocm_unavailable",

@@ -89,5 +89,8 @@ impl Collector {
         if let Some(cause) = causes.into_iter().flatten().next() {
             self.diagnose(Diagnostic::NeverOpened, format!("Nothing was recorded: {cause}"));
         }
+        if self.job.settings.torch_ops.0 && met & wakeline_spool::Header::TORCH_MET == 0 {
+            self.diagnose(Diagnostic::TorchUnseen, "No recorded process on this host loaded PyTorch".into());
+        }
     }
 }

@@ -1,5 +1,8 @@
 //! All that depends on the processor.
 
+#[macro_use]
+mod cxx;
+
 #[cfg(target_arch = "x86_64")]
 #[macro_use]
 mod x86_64;

@@ -2,7 +2,7 @@
 
 use super::{Binding, LIBRARIES, Library, StandIn};
 use crate::elf::{Import, Object};
-use crate::runtimes::notice_unseen;
+use crate::runtimes::{notice_unseen, torch};
 use crate::thread::Thread;
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicUsize};
@@ -44,6 +44,7 @@ pub fn look_for_libraries(thread: &Thread, object: &Object) {
 }
 
 pub fn hook(thread: &Thread, object: &Object, load: Option<Load>) {
+    torch::observe(thread, object);
     for (library, _) in LIBRARIES.iter().zip(&IS_PRESENT).filter(|(_, is_present)| is_present.load(Relaxed)) {
         for import in object.slots() {
             if let Some(stand_in) = library.stand_in(import.name.to_bytes())

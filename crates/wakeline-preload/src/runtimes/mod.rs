@@ -4,6 +4,7 @@ pub mod functions;
 pub mod kokkos;
 pub mod openmp;
 pub mod stack;
+pub mod torch;
 
 use crate::nest::Nest;
 use crate::thread::Thread;
@@ -15,6 +16,7 @@ pub struct State {
     functions: Stack<functions::Frame, { functions::MAX_DEPTH }>,
     openmp: openmp::State,
     kokkos: Nest,
+    torch: torch::State,
     pub roctx: Nest,
     pub mpi: crate::mpi::ThreadState,
 }
@@ -24,6 +26,7 @@ impl State {
     pub fn release(&self, thread: &Thread) {
         self.kokkos.abandon(thread);
         self.roctx.abandon(thread);
+        self.torch.release(thread);
         self.functions.release();
         self.openmp.release();
         self.mpi.release(thread);

@@ -12,6 +12,7 @@ mod reading;
 mod recording;
 mod report;
 mod run;
+mod sdk;
 mod settings;
 
 /// The status of `run` when Wakeline itself fails.
@@ -28,6 +29,7 @@ pub enum Command {
     Collect(collect::Collect),
     List(list::List),
     Doctor(doctor::Doctor),
+    Sdk(sdk::Sdk),
     #[command(name = wakeline_collect::SERVER_COMMAND, hide = true)]
     ServeGpuCounters,
     #[command(name = dask::WORKER_COMMAND, hide = true)]
@@ -46,6 +48,7 @@ impl Command {
             Self::Ctl(command) => command.execute(),
             Self::List(command) => command.execute(),
             Self::Doctor(command) => command.execute(),
+            Self::Sdk(command) => command.execute(),
             Self::TallyHost(command) => command.execute(),
             Self::ServeGpuCounters => wakeline_collect::serve_gpu_counters(),
         }

@@ -2,14 +2,10 @@
 //!
 //! They work the gate, so they are hooked whatever is disabled.
 
-mod ranges;
-
-pub use ranges::forget_ranges;
-
 use crate::foreign::{Call, Library, StandIn, Then, from_outside};
-use crate::gate;
 use crate::markers::bytes_of;
 use crate::thread::Thread;
+use crate::{gate, open_ranges};
 use wakeline_spool::record::{Mark, ThreadName};
 use wakeline_spool::{Channel, Source};
 
@@ -74,11 +70,11 @@ fn pop(thread: &Thread, _: &mut Call) -> Then {
 }
 
 fn started(thread: &Thread, call: &mut Call) {
-    ranges::start(thread, call.binding.real, call.result as u64, message(call));
+    open_ranges::start(thread, Source::Roctx, call.binding.real, call.result as u64, message(call));
 }
 
 fn stop(thread: &Thread, call: &mut Call) -> Then {
-    ranges::stop(thread, call.binding.real, call.argument(0) as u64);
+    open_ranges::stop(thread, Source::Roctx, call.binding.real, call.argument(0) as u64);
     Then::Jump
 }
 

@@ -1,10 +1,11 @@
 //! The ranges that have been started, and that any thread may stop.
 //!
-//! The program keeps the library's id, which need not be unique: each copy of the library counts from 1, and
+//! The program keeps an id, which need not be unique: each copy of roctx counts from 1, and
 //! one with no tool attached may always give 0. So a range has a number of ours too.
 
 use crate::elf::Object;
 use crate::gate;
+use crate::markers::name_in;
 use crate::thread::Thread;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
@@ -17,8 +18,6 @@ const PLACES_FOR_ONE_ID: usize = 64;
 
 const FREE: u64 = 0;
 const TAKEN: u64 = 1;
-/// Far from the numbers of other sources.
-const FIRST_NUMBER: u64 = (Source::Roctx as u64) << 56;
 
 struct Range {
     /// [`FREE`], [`TAKEN`], or the range's number once the rest is written.
@@ -35,13 +34,20 @@ struct Range {
 static RANGES: [Range; PLACES] = unsafe { core::mem::zeroed() };
 static STARTED: AtomicU64 = AtomicU64::new(0);
 
+/// Far from the numbers of other sources.
+fn numbers_of(source: Source) -> core::ops::Range<u64> {
+    let first = (source as u64) << 56 | 1 << 55;
+    first..first + (1 << 55)
+}
+
 fn places(id: u64) -> impl Iterator<Item = &'static Range> {
     let first = id.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - PLACES.ilog2());
     (first as usize..).take(PLACES_FOR_ONE_ID).map(|place| &RANGES[place % PLACES])
 }
 
-pub fn start(thread: &Thread, starter: usize, id: u64, name: &[u8]) {
-    let number = FIRST_NUMBER + STARTED.fetch_add(1, Relaxed);
+/// `text` is a name, and optionally a zero and JSON arguments.
+pub fn start(thread: &Thread, source: Source, starter: usize, id: u64, text: &[u8]) {
+    let number = numbers_of(source).start + STARTED.fetch_add(1, Relaxed);
     let take = |range: &&Range| range.number.compare_exchange(FREE, TAKEN, Acquire, Relaxed).is_ok();
     let Some(range) = places(id).find(take) else {
         if thread.spool().records(Channel::Regions) {
@@ -49,9 +55,9 @@ pub fn start(thread: &Thread, starter: usize, id: u64, name: &[u8]) {
         }
         return;
     };
-    range.holds_gate.store(gate::region_begins(thread, name), Relaxed);
+    range.holds_gate.store(gate::region_begins(thread, name_in(text)), Relaxed);
     let is_recorded = thread.spool().records(Channel::Regions)
-        && thread.append_event(&RangeBegin { source: Source::Roctx, id: number, at: thread.now() }, name);
+        && thread.append_event(&RangeBegin { source, id: number, at: thread.now() }, text);
     range.is_recorded.store(is_recorded, Relaxed);
     range.id.store(id, Relaxed);
     range.starter.store(starter, Relaxed);
@@ -59,15 +65,15 @@ pub fn start(thread: &Thread, starter: usize, id: u64, name: &[u8]) {
     range.number.store(number, Release);
 }
 
-pub fn stop(thread: &Thread, stopper: usize, id: u64) {
-    while let Some((range, number)) = likeliest(thread, stopper, id) {
+pub fn stop(thread: &Thread, source: Source, stopper: usize, id: u64) {
+    while let Some((range, number)) = likeliest(thread, source, stopper, id) {
         let (is_recorded, holds_gate) = (range.is_recorded.load(Relaxed), range.holds_gate.load(Relaxed));
         // Another thread may have chosen the same one.
         if range.number.compare_exchange(number, FREE, Release, Relaxed).is_err() {
             continue;
         }
         if is_recorded {
-            thread.append_detail(&RangeEnd { source: Source::Roctx, id: number, at: thread.now() }, &[]);
+            thread.append_detail(&RangeEnd { source, id: number, at: thread.now() }, &[]);
         }
         if holds_gate {
             gate::region_ends(thread);
@@ -77,7 +83,7 @@ pub fn stop(thread: &Thread, stopper: usize, id: u64) {
 }
 
 /// Among several with this id: one of the same library, then one of this thread, then the latest.
-fn likeliest(thread: &Thread, stopper: usize, id: u64) -> Option<(&'static Range, u64)> {
+fn likeliest(thread: &Thread, source: Source, stopper: usize, id: u64) -> Option<(&'static Range, u64)> {
     let library = |function| Object::containing(function).map(|(object, _)| object.handle());
     let likelihood = |(range, number): &(&Range, u64)| {
         let is_of_library = library(range.starter.load(Relaxed)) == library(stopper);
@@ -85,7 +91,7 @@ fn likeliest(thread: &Thread, stopper: usize, id: u64) -> Option<(&'static Range
     };
     places(id)
         .map(|range| (range, range.number.load(Acquire)))
-        .filter(|(range, number)| *number >= FIRST_NUMBER && range.id.load(Relaxed) == id)
+        .filter(|(range, number)| numbers_of(source).contains(number) && range.id.load(Relaxed) == id)
         .max_by(|one, other| likelihood(one).cmp(&likelihood(other)))
 }
 
