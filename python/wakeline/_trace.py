@@ -60,9 +60,10 @@ class Trace:
 
     def dask(self, table: str, columns: Sequence[str] | None = None) -> Any:
         """A `dask.dataframe.DataFrame`, which reads nothing until it is computed."""
-        frame = need("dask.dataframe", "'dask[dataframe]'").read_parquet(
-            self._parts(table), filesystem="arrow", dtype_backend="numpy_nullable"
-        )
+        dask = need("dask.dataframe", "'dask[dataframe]'")
+        # Dask's own reader would take the trace's path for a pattern.
+        read = need("pandas", "pandas").read_parquet
+        frame = dask.from_map(read, self._parts(table), dtype_backend="numpy_nullable")
         return frame if columns is None else frame[checked(columns, table, list(frame.columns))]
 
     def duckdb(self) -> Any:

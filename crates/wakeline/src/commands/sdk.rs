@@ -12,6 +12,7 @@ macro_rules! included {
 const FILES: &[(&str, &str)] = &[
     included!("wakeline.h"),
     included!("wakeline.f90"),
+    included!("wakeline/tool.h"),
     ("lib/cmake/wakeline/wakeline-config.cmake", include_str!("sdk/wakeline-config.cmake")),
     ("lib/cmake/wakeline/wakeline-config-version.cmake", include_str!("sdk/wakeline-config-version.cmake")),
     ("lib/pkgconfig/wakeline.pc", include_str!("sdk/wakeline.pc")),
