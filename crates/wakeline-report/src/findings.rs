@@ -148,7 +148,7 @@ pub fn summary(finding: &Finding) -> String {
             )
         }
         Cause::Late { waiter, call: name, late, share, activity, .. } => {
-            let late = if *share < 0.6 { "one after another".into() } else { who_besides(late, waiter) };
+            let late = if *share < 0.6 { "whichever is last".into() } else { who_besides(late, waiter) };
             format!(
                 "{} waits in {} for {late}, which {}{inside}",
                 who(waiter),

@@ -70,8 +70,11 @@ fn periodic(inquiry: &Inquiry, actor: ActorId) -> Option<(StepSource, ActorId, S
         .filter(|wait| !matches!(wait.need, Need::Gil | Need::Lock));
     // A wait's end is steadier than its start.
     waits.for_each(|wait| series.entry((wait.site, wait.call)).or_default().push((wait.end, wait.end)));
-    for doing in graph.doings_of(actor).iter().filter(|doing| doing.is_exact) {
-        series.entry((doing.site, 0)).or_default().push((doing.start, doing.end));
+    for doing in graph.doings_of(actor).iter().filter(|doing| doing.is_call) {
+        series
+            .entry((doing.site, 0))
+            .or_default()
+            .push((doing.start, if doing.activity == Activity::Io { doing.end } else { doing.start }));
     }
     let candidates =
         series.into_iter().filter(|((site, _), _)| *site != 0).filter_map(|((site, _), mut times)| {

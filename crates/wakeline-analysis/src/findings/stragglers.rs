@@ -37,7 +37,11 @@ pub(super) fn find(inquiry: &Inquiry) -> Vec<Finding> {
         let wait = &graph.pauses[round.place].wait;
         let is_of_threads =
             graph.actor(wait.actor).party.process == graph.actor(round.last().0).party.process;
-        groups.entry(is_of_threads).or_default().push(round);
+        // Threads that have nothing to do until one is through with a serial part are merely idle.
+        let have_work = round.waiters.iter().any(|(_, span)| 20 * (span.end - span.start) >= round.last().2);
+        if have_work || !is_of_threads {
+            groups.entry(is_of_threads).or_default().push(round);
+        }
     }
     let groups =
         inquiry.candidates(groups.into_values(), |rounds| rounds.iter().map(|round| round.last().2).sum());

@@ -21,8 +21,8 @@ pub(crate) struct Doing {
     pub ns: i64,
     pub site: SiteId,
     pub activity: Activity,
-    /// It comes from calls that were recorded, and not from a sample.
-    pub is_exact: bool,
+    /// It begins with a call that was recorded, and is no sample.
+    pub is_call: bool,
 }
 
 impl Doing {
@@ -115,8 +115,13 @@ impl Graph {
             let pieces =
                 (doing.end - doing.start).max(1).unsigned_abs().div_ceil(LONGEST_NS as u64).min(1000) as i64;
             let edge = |piece| doing.start + (doing.end - doing.start) / pieces * piece;
-            let piece =
-                |piece| Doing { start: edge(piece), end: edge(piece + 1), ns: doing.ns / pieces, ..doing };
+            let piece = |piece| Doing {
+                start: edge(piece),
+                end: edge(piece + 1),
+                ns: doing.ns / pieces,
+                is_call: doing.is_call && piece == 0,
+                ..doing
+            };
             doings.extend((0..pieces).map(piece));
         };
         for wait in unlinked.iter().filter(|wait| wait.site != 0 && wait.need != Need::Runtime) {
@@ -128,7 +133,7 @@ impl Graph {
                 ns: wait.length(),
                 site: wait.site,
                 activity,
-                is_exact: true,
+                is_call: true,
             });
         }
         for run in &self.io {
@@ -139,7 +144,7 @@ impl Graph {
                 ns: run.busy_ns,
                 site: run.site,
                 activity: Activity::Io,
-                is_exact: true,
+                is_call: true,
             });
         }
         for kernel in &self.kernels {
@@ -151,7 +156,7 @@ impl Graph {
                 ns,
                 site: kernel.site,
                 activity: Activity::Computing,
-                is_exact: true,
+                is_call: true,
             });
         }
         for sample in samples {
@@ -165,7 +170,7 @@ impl Graph {
                 Seen::Kernel => Activity::Computing,
                 Seen::Blocked | Seen::BlockedOnCondition => Activity::Blocked,
             };
-            add(Doing { actor, start: at, end: sample.end(), ns, site, activity, is_exact: false });
+            add(Doing { actor, start: at, end: sample.end(), ns, site, activity, is_call: false });
         }
         doings.sort_by_key(|doing| (doing.actor, doing.end));
         self.first_doings = firsts(&doings, self.actors.len(), |doing| doing.actor);

@@ -2,14 +2,15 @@
 //! something. Where it only waits for others to finish, one of those does.
 
 use super::timeline::{ActorId, Need};
-use super::{Graph, Leg};
+use super::{Graph, Leg, Pause};
 use foldhash::HashSet;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
 /// Fewer waits than this are a hand-over, and no supply.
 pub(crate) const LEAST_FEEDS: usize = 4;
-const LEAST_OWN_SHARE: f64 = 0.02;
+/// An actor with less of its time to itself does nothing but wait.
+pub(super) const LEAST_OWN_SHARE: f64 = 0.02;
 
 impl Graph {
     /// The actor's waits for what other threads hand it, with their places.
@@ -20,25 +21,25 @@ impl Graph {
         })
     }
 
-    /// The share of its life that an actor has to itself, leaving out its start and its end.
-    pub fn own_share(&self, id: ActorId) -> f64 {
-        let (actor, edge) = (self.actor(id), self.actor(id).life() / 8);
-        self.own_ns(id, actor.start + edge..actor.end - edge) as f64 / (actor.life() - 2 * edge).max(1) as f64
+    fn does_something(&self, id: ActorId) -> bool {
+        let (actor, midlife) = (self.actor(id), self.actor(id).midlife());
+        let works =
+            self.own_ns(id, midlife.clone()) as f64 >= LEAST_OWN_SHARE * (midlife.end - midlife.start) as f64;
+        let is_rank = || self.pauses_of(id).iter().any(|pause| pause.wait.need.is_communication());
+        !actor.is_device() && ((works && !self.is_idle(id)) || is_rank() || self.lives_on_feeds(id))
     }
 
-    fn does_something(&self, id: ActorId) -> bool {
+    /// A launcher that copies its children's output is fed too, but by other programs.
+    fn lives_on_feeds(&self, id: ActorId) -> bool {
         let actor = self.actor(id);
-        // A launcher that copies its children's output is fed too, but by other programs.
-        let is_from_kin = |&place: &usize| {
-            self.release(&self.pauses[place])
-                .is_some_and(|source| self.actor(source.actor).program == actor.program)
+        let is_from_kin = |pause: &&Pause| {
+            self.release(pause).is_some_and(|source| self.actor(source.actor).program == actor.program)
         };
-        let is_fed =
-            || actor.is_main_thread() && self.feeds_of(id).filter(is_from_kin).count() >= LEAST_FEEDS;
-        let is_rank = || self.pauses_of(id).iter().any(|pause| pause.wait.need.is_communication());
-        !actor.is_device()
-            && !self.is_idle(id)
-            && (self.own_share(id) >= LEAST_OWN_SHARE || is_fed() || is_rank())
+        let feeds = self.feeds_of(id).map(|place| &self.pauses[place]).filter(is_from_kin);
+        let mut lengths: Vec<_> = feeds.map(|pause| pause.wait.length()).collect();
+        lengths.sort_unstable();
+        let but_the_longest = &lengths[..lengths.len().saturating_sub(LEAST_FEEDS - 1)];
+        actor.is_main_thread() && 5 * but_the_longest.iter().sum::<i64>() > actor.life()
     }
 
     /// Stretches that do not overlap, in order of time.

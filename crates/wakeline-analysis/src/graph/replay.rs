@@ -118,7 +118,7 @@ impl Graph {
             };
             let ready = wait.start.max(last.at);
             leads[place] = match released {
-                None => arrival,
+                None => Lead { is_loose: self.is_idle(wait.actor), ..arrival },
                 // It may have been slow to notice, but no slower than it would be again.
                 Some(released) if arrival.is_loose => Lead { ns: last.at - released, is_loose: false },
                 Some(released) => Lead { ns: ready - released.max(wait.start - arrival.ns), is_loose: false },

@@ -36,6 +36,11 @@ impl Actor {
         self.party.device.is_some()
     }
 
+    /// Without starting up and ending, which keep even a launcher busy.
+    pub fn midlife(&self) -> std::ops::Range<i64> {
+        self.start + self.life() / 8..self.end - self.life() / 8
+    }
+
     pub fn life(&self) -> i64 {
         self.end - self.start
     }

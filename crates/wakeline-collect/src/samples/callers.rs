@@ -55,7 +55,7 @@ pub fn own_function(
 
 /// One that the user calls and cannot change, wherever a cluster has installed it.
 fn is_system_library(path: &[u8], name: &[u8]) -> bool {
-    const NAMES: &str = "libm.so libm-2. libmvec libgcc_s libmpi libopen- libpmix mca_ libuc libfabric libgomp libomp \
+    const NAMES: &str = "libm.so libm-2. libmvec libgcc_s libmpi libopen- libpmix libevent mca_ libuc libfabric libgomp libomp \
         libiomp libopenblas libblas liblapack libmkl libfftw libhdf5 libnetcdf libz.so [vdso]";
     let is_shared = name.windows(3).any(|part| part == b".so");
     (is_shared && (path.starts_with(b"/usr/lib") || path.starts_with(b"/lib")))
