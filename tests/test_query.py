@@ -104,7 +104,7 @@ def test_text_is_faithful_for_programs_and_harmless_on_a_terminal(tmp_path):
     assert text.endswith(',"",\n')
     assert list(csv.reader(io.StringIO(text.replace("\0", ""))))[1][0] == AWKWARD.replace("\0", "")
 
-    for form in ["table", "csv", "json"]:
+    for form in ["table", "csv", "spreadsheet", "json"]:
         screen, terminal = pty.openpty()
         run(WAKELINE, *arguments, form, capture_output=False, stdout=terminal, check=True)
         os.close(terminal)
@@ -117,6 +117,24 @@ def test_csv_warns_of_formulas_and_keeps_them(trace):
     result = wakeline("query", trace.path, "select '=1+1' as a, -1 as b", "--format", "csv")
     assert result.stdout == '"a","b"\n"=1+1",-1\n'
     assert "1 text starts with" in result.stderr and "spreadsheet" in result.stderr
+
+
+def test_no_text_is_a_formula_in_csv_for_spreadsheets(tmp_path):
+    cells = {
+        "=1+1": "'=1+1",
+        " +A1": "' +A1",
+        "-2": "'-2",
+        "@SUM(A1)": "'@SUM(A1)",
+        "＝1": "'＝1",
+        "\t=1": "\\t=1",
+        "a\r\n=1": "a\\r\\n=1",
+        "a;=1": "a;'=1",
+        'é, "b" - c': 'é, "b" - c',
+    }
+    trace = write_trace(tmp_path, io=[span(0, 1, path=path) for path in cells])
+    result = wakeline("query", trace.path, "select path, -1, -0.5 as x from io", "--format", "spreadsheet")
+    assert result.stdout.startswith('\ufeff"path","\'-1","x"\n"\'=1+1",-1,-0.5\n') and result.stderr == ""
+    assert [row[0] for row in csv.reader(io.StringIO(result.stdout))][1:] == list(cells.values())
 
 
 def test_json_holds_every_kind_of_value(trace):

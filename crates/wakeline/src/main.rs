@@ -6,6 +6,7 @@
 #![cfg_attr(not(test), no_main)]
 
 mod commands;
+mod progress;
 
 use clap::Parser;
 use std::ffi::c_int;
@@ -32,7 +33,9 @@ extern "C" fn main() -> c_int {
         // SAFETY: installs no handler.
         unsafe { libc::signal(libc::SIGPIPE, libc::SIG_IGN) };
     }
-    let status = match Cli::try_parse().map(|cli| cli.command.execute()) {
+    let outcome = Cli::try_parse().map(|cli| cli.command.execute());
+    progress::stop();
+    let status = match outcome {
         Ok(Ok(())) => 0,
         Ok(Err(error)) => {
             let _ = writeln!(std::io::stderr(), "error: {error:#}");

@@ -1,29 +1,43 @@
 use super::RowWriter;
 use crate::names::printable;
 use crate::units::counted;
+use std::borrow::Cow;
 use std::io::{self, Write};
 use wakeline_trace::read::Value;
+
+/// Who the text is for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum CsvReader {
+    /// Gets every text exactly.
+    Program,
+    Terminal,
+    Spreadsheet,
+}
 
 /// Quotes all text and nothing else, so that NULL differs from an empty text and 7 from "7". The
 /// `csv` crate cannot tell either pair apart.
 pub struct CsvWriter {
     /// Until it is written, which is once the query has shown that it runs.
     header: Option<Vec<String>>,
-    to_terminal: bool,
+    reader: CsvReader,
     formulas: i64,
 }
 
 impl CsvWriter {
-    pub fn new(columns: &[String], to_terminal: bool) -> Self {
-        Self { header: Some(columns.into()), to_terminal, formulas: 0 }
+    pub fn new(columns: &[String], reader: CsvReader) -> Self {
+        Self { header: Some(columns.into()), reader, formulas: 0 }
     }
 
     fn header(&mut self, out: &mut dyn Write) -> io::Result<()> {
         let Some(names) = self.header.take() else { return Ok(()) };
+        if self.reader == CsvReader::Spreadsheet {
+            // Without this mark Excel does not take the file for UTF-8.
+            out.write_all("\u{feff}".as_bytes())?;
+        }
         self.line(&names.iter().map(|name| Value::Text(name)).collect::<Vec<_>>(), out)
     }
 
-    fn line(&self, values: &[Value], out: &mut dyn Write) -> io::Result<()> {
+    fn line(&mut self, values: &[Value], out: &mut dyn Write) -> io::Result<()> {
         for (column, value) in values.iter().enumerate() {
             if column > 0 {
                 out.write_all(b",")?;
@@ -33,7 +47,12 @@ impl CsvWriter {
                 Value::Integer(value) => write!(out, "{value}")?,
                 Value::Double(value) => write!(out, "{value:?}")?,
                 Value::Text(text) => {
-                    let text = if self.to_terminal { printable(text) } else { text.into() };
+                    let text = match self.reader {
+                        CsvReader::Program => text.into(),
+                        CsvReader::Terminal => printable(text),
+                        CsvReader::Spreadsheet => inert(&printable(text)),
+                    };
+                    self.formulas += i64::from(is_formula(&text));
                     write!(out, "\"{}\"", text.replace('"', "\"\""))?;
                 }
             }
@@ -42,11 +61,19 @@ impl CsvWriter {
     }
 }
 
+/// East Asian editions of Excel take the full-width signs too.
+fn is_formula(text: &str) -> bool {
+    text.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠'])
+}
+
+/// Where the comma is the decimal sign, a spreadsheet starts a cell at each semicolon, quoted or not.
+fn inert(text: &str) -> Cow<'static, str> {
+    let cells = text.split_inclusive(';');
+    cells.flat_map(|cell| [if is_formula(cell.trim_start_matches('"')) { "'" } else { "" }, cell]).collect()
+}
+
 impl RowWriter for CsvWriter {
     fn row(&mut self, values: &[Value], out: &mut dyn Write) -> io::Result<()> {
-        let texts = values.iter().filter_map(|value| value.text());
-        self.formulas +=
-            texts.filter(|text| text.trim_start().starts_with(['=', '+', '-', '@'])).count() as i64;
         self.header(out)?;
         self.line(values, out)
     }
@@ -60,7 +87,7 @@ impl RowWriter for CsvWriter {
         (self.formulas > 0).then(|| {
             format!(
                 "note: {} with =, +, - or @, which a spreadsheet may run as a formula\n\
-                 hint: import the file with those columns as text; do not just open it\n",
+                 hint: for a file to open in one, use --format spreadsheet\n",
                 counted(self.formulas, "text starts", "texts start")
             )
         })

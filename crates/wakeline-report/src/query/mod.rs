@@ -4,7 +4,7 @@ mod csv;
 mod json;
 mod table;
 
-pub use csv::CsvWriter;
+pub use csv::{CsvReader, CsvWriter};
 pub use json::JsonWriter;
 pub use table::TableWriter;
 

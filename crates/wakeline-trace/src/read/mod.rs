@@ -11,7 +11,7 @@ mod scan;
 
 pub use listing::Listing;
 pub use rows::{Numbers, Rows, Texts, Value};
-pub use scan::Scan;
+pub use scan::{Scan, rows_scanned};
 
 use crate::clocks::Clocks;
 use crate::manifest::{HostState, Manifest};

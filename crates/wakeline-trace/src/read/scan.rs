@@ -7,6 +7,14 @@ use crate::write::parse_part_name;
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+static ROWS_SCANNED: AtomicUsize = AtomicUsize::new(0);
+
+/// By all of this process's scans. A row counts again in each pass over it.
+pub fn rows_scanned() -> usize {
+    ROWS_SCANNED.load(Relaxed)
+}
 
 /// One pass over a table. It ends at the first error.
 pub struct Scan {
@@ -38,6 +46,7 @@ impl Scan {
                 && let Some(mut rows) = part.next_rows(starts)?
             {
                 self.clock.iter().for_each(|clock| rows.align(clock));
+                ROWS_SCANNED.fetch_add(rows.indices().len(), Relaxed);
                 return Ok(Some(rows));
             }
             self.part = None;

@@ -31,6 +31,7 @@ impl Collect {
                 "A collector is still recording this job, and will complete the trace.".into()
             }
         };
+        crate::progress::start();
         remark(Some(format!("{}{outcome}\n", short_form(&self.trace))));
         Ok(())
     }

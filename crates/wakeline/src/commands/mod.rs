@@ -3,6 +3,7 @@
 mod collect;
 mod ctl;
 mod dask;
+mod diff;
 mod doctor;
 mod env;
 mod export;
@@ -23,6 +24,7 @@ pub enum Command {
     Report(report::Report),
     Query(query::Query),
     Export(export::Export),
+    Diff(diff::Diff),
     Ctl(ctl::Ctl),
     Env(env::Env),
     Collect(collect::Collect),
@@ -41,6 +43,7 @@ impl Command {
             Self::Report(command) => command.execute(),
             Self::Query(command) => command.execute(),
             Self::Export(command) => command.execute(),
+            Self::Diff(command) => command.execute(),
             Self::Env(command) => command.execute(),
             Self::Collect(command) => command.execute(),
             Self::Ctl(command) => command.execute(),

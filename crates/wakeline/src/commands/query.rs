@@ -1,7 +1,7 @@
 use super::reading::{open, print, remark};
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
-use wakeline_report::{CsvWriter, JsonWriter, RowWriter, TableWriter, incomplete_note};
+use wakeline_report::{CsvReader, CsvWriter, JsonWriter, RowWriter, TableWriter, incomplete_note};
 use wakeline_trace::sql::Database;
 
 /// Runs SQL over a trace's tables
@@ -20,8 +20,13 @@ pub struct Query {
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Format {
+    /// Aligned columns
     Table,
+    /// For programs: every text exactly as it is
     Csv,
+    /// CSV in which no text can run as a formula
+    Spreadsheet,
+    /// One array of objects
     Json,
 }
 
@@ -33,7 +38,11 @@ impl Query {
         let columns = query.column_names();
         let mut writer: Box<dyn RowWriter> = match self.format {
             Format::Table => Box::new(TableWriter::new(&columns)),
-            Format::Csv => Box::new(CsvWriter::new(&columns, io::stdout().is_terminal())),
+            Format::Csv if io::stdout().is_terminal() => {
+                Box::new(CsvWriter::new(&columns, CsvReader::Terminal))
+            }
+            Format::Csv => Box::new(CsvWriter::new(&columns, CsvReader::Program)),
+            Format::Spreadsheet => Box::new(CsvWriter::new(&columns, CsvReader::Spreadsheet)),
             Format::Json => Box::new(JsonWriter::new(&columns)),
         };
         print(|out| {

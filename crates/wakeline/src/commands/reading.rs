@@ -1,5 +1,6 @@
 //! What the commands that read a trace share: its argument, and their output.
 
+use crate::progress;
 use anyhow::{Result, anyhow};
 use std::fs;
 use std::io::{self, BufWriter, ErrorKind, Write};
@@ -22,8 +23,10 @@ impl TraceArgument {
     }
 }
 
-/// If the job is still running here, its collector first seals what it has.
+/// If the job is still running here, its collector first seals what it has. Progress is shown from
+/// now until the first output.
 pub fn open(path: &Path) -> Result<Trace> {
+    progress::start();
     wakeline_collect::refresh(path);
     Ok(Trace::open(path)?)
 }
@@ -47,7 +50,7 @@ fn created_unix_ns(folder: &Path) -> Option<i64> {
 
 /// A reader that leaves early, such as `head`, is not an error.
 pub fn print(write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
-    let mut out = BufWriter::with_capacity(64 << 10, io::stdout().lock());
+    let mut out = BufWriter::with_capacity(64 << 10, progress::Stdout::lock());
     write(&mut out).and_then(|()| Ok(out.flush()?)).or_else(|error| match error.downcast_ref::<io::Error>() {
         Some(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
         Some(error) => {
@@ -59,5 +62,6 @@ pub fn print(write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
 
 /// `eprint!` would panic if stderr is a closed pipe.
 pub fn remark(lines: Option<String>) {
+    progress::stop();
     let _ = io::stderr().write_all(lines.unwrap_or_default().as_bytes());
 }

@@ -26,7 +26,10 @@ impl Run {
             "there is no command to record\nhint: write it at the end, as in `wakeline run -- ./app input`"
         );
         let ended = launch::run(&self.recording.options()?, &self.command, &LIBRARIES)?;
-        remark((!self.quiet && ended.speaks_for_job).then(|| wakeline_report::short_form(&ended.trace)));
+        if !self.quiet && ended.speaks_for_job {
+            crate::progress::start();
+            remark(Some(wakeline_report::short_form(&ended.trace)));
+        }
         if !self.quiet && ended.is_still_recording() {
             remark(Some("Processes of the job are still running. They are recorded in the background until they end.\n".into()));
         }
