@@ -237,6 +237,14 @@ def test_things_change_appear_and_vanish_under_their_own_names(trace):
     }
 
 
+def test_waiting_is_listed_only_if_it_explains_the_verdict(trace):
+    def run(wall_ms, idle_ms):
+        return trace(wall_ms, samples=[sample(0, idle_ms * MS, "blocked", "idle")])
+
+    assert notable(compare(run(1000, 100), run(1000, 900))) == {}
+    assert list(notable(compare(run(1000, 100), run(1800, 900)))) == ["idle"]
+
+
 def test_a_region_inside_itself_counts_once(trace):
     def run(depths):
         return trace(regions=[span(at, 500 * MS - 2 * at, name="walk", depth=at) for at in range(depths)])

@@ -31,6 +31,22 @@ impl Item {
     pub fn is_notable(&self) -> bool {
         self.has_other_volume || self.is_large && self.time.noise != Noise::Within
     }
+
+    /// `trend` is the sign of the whole job's change. More is asked of a change that is not known to be
+    /// real, and most if it explains nothing.
+    pub(super) fn weigh(&mut self, wall_ns: i64, trend: i64) {
+        let Change { before_ns, change_ns, noise, .. } = self.time;
+        let explains = change_ns.signum() == trend;
+        let least_ns = match noise {
+            Noise::Beyond => wall_ns / 100,
+            _ if explains => (wall_ns / 50).max(before_ns / 20),
+            _ => (wall_ns / 10).max(before_ns / 4),
+        };
+        // Idle threads wait for as long as the others let them, wherever they happen to be.
+        let is_wait = self.subject == Subject::Wait
+            || self.subject == Subject::File && ["pipe:[*]", "socket:[*]"].contains(&self.name.as_str());
+        self.is_large = (explains || !is_wait) && change_ns.saturating_abs() >= least_ns.max(LEAST_CHANGE_NS);
+    }
 }
 
 /// The largest change first.
@@ -81,13 +97,9 @@ pub(super) fn compare(runs: &[Run; 2], pace: Option<&Pace>, subject: Subject) ->
         }
     }
 
-    let wall_ns = runs[0].summary.overview.job.wall_ns;
     let mut items: Vec<_> = items.into_iter().map(|(item, _)| item).collect();
-    for item in &mut items {
-        if subject == Subject::Function {
-            item.time = item.time.with_noise_of(sampling_noise_ns(runs, &item.time));
-        }
-        item.is_large = is_large(&item.time, wall_ns);
+    for item in items.iter_mut().filter(|item| item.subject == Subject::Function) {
+        item.time = item.time.with_noise_of(sampling_noise_ns(runs, &item.time));
     }
     items.sort_by_key(|item| Reverse(item.time.change_ns.saturating_abs()));
     Ok(items)
@@ -120,13 +132,4 @@ fn sampling_noise_ns(runs: &[Run; 2], time: &Change) -> i64 {
         rate.filter(|&rate| rate > 0.0).map_or(0.0, |rate| time_ns as f64 * 1e9 / rate)
     };
     (ERRORS * (variance(&runs[0], time.before_ns) + variance(&runs[1], time.after_ns)).sqrt()) as i64
-}
-
-/// More is asked of a change that is not known to be real.
-fn is_large(time: &Change, wall_ns: i64) -> bool {
-    let least_ns = match time.noise {
-        Noise::Beyond => wall_ns / 100,
-        Noise::Within | Noise::Unknown => (wall_ns / 50).max(time.before_ns / 20),
-    };
-    time.change_ns.saturating_abs() >= least_ns.max(LEAST_CHANGE_NS)
 }

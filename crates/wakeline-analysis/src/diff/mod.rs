@@ -87,7 +87,7 @@ impl<'a> Diff<'a> {
         {
             items.extend(items::compare(&runs, pace.as_ref().ok(), subject)?);
         }
-        Ok(Self {
+        let mut diff = Self {
             flaws: [flaws::flaws(&runs[0], &runs[1])?, flaws::flaws(&runs[1], &runs[0])?],
             findings: findings::compare(overviews.map(|overview| &overview.findings), rescaling),
             runs,
@@ -96,7 +96,10 @@ impl<'a> Diff<'a> {
             items,
             is_sampled,
             limit,
-        })
+        };
+        let trend = diff.leading().map_or(0, |(_, change)| change.change_ns.signum());
+        diff.items.iter_mut().for_each(|item| item.weigh(walls[0], trend));
+        Ok(diff)
     }
 
     /// The changes of the whole job that are not known to be noise, as shares.

@@ -70,6 +70,16 @@ fn split(path: &str) -> (&str, &str) {
     path.split_at(path.rfind('/').map_or(0, |at| at + 1))
 }
 
+/// `pattern`, with those parts of a path put back that all the `names` share.
+fn narrowed<'a>(pattern: &str, names: impl Iterator<Item = &'a str> + Clone) -> String {
+    let parts = pattern.rsplit('/').enumerate().map(|(height, part)| {
+        let mut own = names.clone().map(|name| name.rsplit('/').nth(height));
+        let first = own.next().flatten().filter(|first| !first.is_empty());
+        first.filter(|&first| own.all(|other| other == Some(first))).unwrap_or(part)
+    });
+    parts.collect::<Vec<_>>().into_iter().rev().collect::<Vec<_>>().join("/")
+}
+
 struct Pairing<'a> {
     sums: &'a [Sums; 2],
     left: [Vec<usize>; 2],
@@ -79,16 +89,18 @@ struct Pairing<'a> {
 impl Pairing<'_> {
     /// Groups the names that are left, and keeps the groups whose sizes in the two runs are wanted.
     fn take(&mut self, rule: Rule, is_wanted: impl Fn([usize; 2]) -> bool) {
-        let name = |run: usize, place: usize| self.sums[run].entries[place].0.as_str();
+        let sums = self.sums;
+        let name = move |run: usize, place: usize| sums[run].entries[place].0.as_str();
         let mut groups: BTreeMap<String, [Vec<usize>; 2]> = BTreeMap::new();
         for run in 0..2 {
             for place in self.left[run].drain(..) {
                 groups.entry(rule(run, name(run, place))).or_default()[run].push(place);
             }
         }
-        for (label, members) in groups {
+        for (pattern, members) in groups {
             if is_wanted(members.each_ref().map(Vec::len)) {
-                self.pairs.push(Pair { label, members });
+                let names = (0..2).flat_map(|run| members[run].iter().map(move |&place| name(run, place)));
+                self.pairs.push(Pair { label: narrowed(&pattern, names), members });
             } else {
                 self.left.iter_mut().zip(members).for_each(|(left, places)| left.extend(places));
             }
