@@ -91,9 +91,12 @@ impl Slots {
         let width = steps.len().div_ceil(MOST_SLOTS);
         let mut spans: Vec<_> =
             steps.chunks_exact(width).map(|some| (some[0].0, some[width - 1].1)).collect();
-        // What happens between two steps belongs to the earlier one.
+        // What happens between two steps belongs to the earlier one, unless whole steps are missing there.
         for at in 1..spans.len() {
-            spans[at - 1].1 = spans[at].0;
+            let ((start, end), next) = (spans[at - 1], spans[at].0);
+            if next.saturating_sub(end) < end.saturating_sub(start) {
+                spans[at - 1].1 = next;
+            }
         }
         Self { spans, width }
     }

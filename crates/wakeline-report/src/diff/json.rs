@@ -70,7 +70,7 @@ fn finding(change: &FindingChange) -> Value {
     json!({
         "kind": change.finding.kind,
         "culprit": change.finding.culprit.function,
-        "summary": super::verdict::subject(change.finding),
+        "summary": crate::findings::summary(change.finding),
         "in": presence(change.is_reported),
         "before_saving_s": change.savings_ns[0].map(seconds),
         "after_saving_s": change.savings_ns[1].map(seconds),

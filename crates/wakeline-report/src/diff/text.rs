@@ -40,7 +40,7 @@ fn finding(change: &FindingChange) -> String {
         [_, false] => format!("Finding gone, was ~{before}"),
         _ => format!("Finding, ~{before} → ~{after}"),
     };
-    format!("{opening}: {}\n", super::verdict::subject(change.finding))
+    format!("{opening}: {}\n", crate::findings::summary(change.finding))
 }
 
 fn table(diff: &Diff) -> String {

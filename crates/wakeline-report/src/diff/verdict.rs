@@ -114,12 +114,6 @@ pub fn notes(diff: &Diff) -> Vec<String> {
     notes
 }
 
-/// A finding's kind and culprit.
-pub fn subject(finding: &wakeline_analysis::Finding) -> String {
-    let kind = serde_json::json!(finding.kind).as_str().unwrap_or_default().replace('_', " ");
-    format!("{kind} in {}", crate::text::site(&finding.culprit))
-}
-
 pub fn noise_width(change: &Change) -> String {
     match change.noise_ns.unwrap_or(0) {
         noise_ns if change.before_ns > 0 => {
