@@ -35,7 +35,9 @@ def seconds(command: list[str], folder: Path) -> float:
 
 def findings(wakeline: Path, command: list[str], folder: Path) -> list[dict[str, Any]]:
     seconds([str(wakeline), "run", "-q", "--force", "-o", "trace", "--", *command], folder)
-    report = subprocess.run([wakeline, "report", "--json", "trace"], cwd=folder, check=True, capture_output=True)
+    report = subprocess.run(
+        [wakeline, "report", "--json", "trace"], cwd=folder, check=True, capture_output=True
+    )
     found: list[dict[str, Any]] = json.loads(report.stdout)["findings"]
     return found
 
@@ -49,7 +51,12 @@ def rows(job: Job, wakeline: Path, rounds: int, folder: Path) -> list[str]:
     command = job.build(folder)
     runs = [findings(wakeline, command, folder) for _ in range(rounds)]
     planted = {(cause.kind, cause.culprit) for cause in job.causes}
-    others = {f"{each['kind']} in {each['culprit']}" for run in runs for each in run if (each["kind"], each["culprit"]) not in planted}
+    others = {
+        f"{each['kind']} in {each['culprit']}"
+        for run in runs
+        for each in run
+        if (each["kind"], each["culprit"]) not in planted
+    }
     name = " ".join([job.source.name, *(word for word in job.arguments if word.startswith("--"))])
     variants = [command, *(switched(command, cause) for cause in job.causes)] if job.causes else []
     times: list[list[float]] = [[] for _ in variants]
@@ -59,16 +66,25 @@ def rows(job: Job, wakeline: Path, rounds: int, folder: Path) -> list[str]:
 
     lines = []
     for cause, fixed in zip(job.causes, times[1:], strict=True):
-        savings = [each["saving_s"] for run in runs for each in run if (each["kind"], each["culprit"]) == (cause.kind, cause.culprit)]
+        savings = [
+            each["saving_s"]
+            for run in runs
+            for each in run
+            if (each["kind"], each["culprit"]) == (cause.kind, cause.culprit)
+        ]
         measured = statistics.median(times[0]) - statistics.median(fixed)
         predicted = statistics.median(savings) if savings else 0.0
         error = predicted / measured - 1
-        stays = any(each["kind"] == cause.kind for each in findings(wakeline, switched(command, cause), folder))
+        stays = any(
+            each["kind"] == cause.kind for each in findings(wakeline, switched(command, cause), folder)
+        )
         verdict = "met" if abs(error) <= TOLERANCE and not stays else "**missed**"
         figures = f"{len(savings)} of {rounds} | {predicted:.3f} | {measured:.3f} | {error:+.0%} | {'no' if stays else 'yes'}"
         lines.append(f"| {name} | {cause.kind} | {cause.culprit} | {figures} | {verdict} |")
     if others or not job.causes:
-        lines.append(f"| {name} | {'also ' + ', '.join(sorted(others)) if others else 'none'} | | | | | | | |")
+        lines.append(
+            f"| {name} | {'also ' + ', '.join(sorted(others)) if others else 'none'} | | | | | | | |"
+        )
     return lines
 
 
@@ -84,7 +100,9 @@ def main() -> None:
     for job in GPU_JOBS if options.gpu else JOBS:
         if not options.jobs or job.source.name in options.jobs:
             with tempfile.TemporaryDirectory() as folder:
-                print(*rows(job, options.wakeline.resolve(), options.rounds, Path(folder)), sep="\n", flush=True)
+                print(
+                    *rows(job, options.wakeline.resolve(), options.rounds, Path(folder)), sep="\n", flush=True
+                )
 
 
 if __name__ == "__main__":

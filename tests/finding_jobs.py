@@ -9,7 +9,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 TESTS = Path(__file__).resolve().parent
-MPIRUN = ["mpirun.openmpi", "--allow-run-as-root", "--oversubscribe", *"--mca pml ob1 --mca btl self,vader -n".split()]
+MPIRUN = [
+    "mpirun.openmpi",
+    "--allow-run-as-root",
+    "--oversubscribe",
+    *"--mca pml ob1 --mca btl self,vader -n".split(),
+]
 
 
 @dataclass

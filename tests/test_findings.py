@@ -64,9 +64,13 @@ def test_the_decoy_is_not_reported_and_findings_lead_the_output(tmp_path):
     trace = record(tmp_path, *built(TRAIN, tmp_path))
     found = findings(trace)
     assert not {"small_io", "metadata_storm"} & {finding["kind"] for finding in found}
-    assert [finding["saving_s"] for finding in found] == sorted((each["saving_s"] for each in found), reverse=True)
+    assert [finding["saving_s"] for finding in found] == sorted(
+        (each["saving_s"] for each in found), reverse=True
+    )
     assert set(found[0]) == {"kind", "saving_s", "culprit", "summary", "advice", "evidence"}
     for text in (trace.result.stderr, wakeline("report", trace.path).stdout):
-        headline, first = [line for line in text.splitlines() if line and not line.startswith(str(tmp_path))][:2]
+        headline, first = [line for line in text.splitlines() if line and not line.startswith(str(tmp_path))][
+            :2
+        ]
         assert "Tracing cost" in headline and "No events lost" in headline
         assert first.startswith("1. save ~") and found[0]["summary"] in first

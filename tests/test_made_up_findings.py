@@ -32,27 +32,43 @@ class Rank:
         self.now += length
 
     def work(self, function, length):
-        self.samples.append(sample(self.now + length // 2, length, "running", function, site=function, **self.origin))
+        self.samples.append(
+            sample(self.now + length // 2, length, "running", function, site=function, **self.origin)
+        )
         self.now += length
 
     def launch(self, length, name="kernel", site="forward"):
         correlation, start = len(self.calls), max(self.free, self.now + 5 * US)
-        self.call(5 * US, api="cuda", op="launch", name="cudaLaunchKernel", correlation=correlation, site=site)
-        self.gpu.append(span(start, length, **self.origin, device=0, name=name, correlation=correlation, site=site))
+        self.call(
+            5 * US, api="cuda", op="launch", name="cudaLaunchKernel", correlation=correlation, site=site
+        )
+        self.gpu.append(
+            span(start, length, **self.origin, device=0, name=name, correlation=correlation, site=site)
+        )
         self.free = start + length
 
     def sync(self, site="main"):
-        self.call(max(self.free - self.now, 0) + US, api="cuda", op="wait", name="cudaDeviceSynchronize", site=site)
+        self.call(
+            max(self.free - self.now, 0) + US, api="cuda", op="wait", name="cudaDeviceSynchronize", site=site
+        )
 
 
 def trace_of(folder, *ranks):
     for rank in ranks:
         rank.sync()
     processes = [
-        image(0, rank.now + US, command="app", exit_code=0, **{key: rank.origin[key] for key in ("process", "pid", "rank")})
+        image(
+            0,
+            rank.now + US,
+            command="app",
+            exit_code=0,
+            **{key: rank.origin[key] for key in ("process", "pid", "rank")},
+        )
         for rank in ranks
     ]
-    tables = {name: [row for rank in ranks for row in getattr(rank, name)] for name in ("calls", "gpu", "samples")}
+    tables = {
+        name: [row for rank in ranks for row in getattr(rank, name)] for name in ("calls", "gpu", "samples")
+    }
     return write_trace(folder / "trace", processes=processes, **tables)
 
 
@@ -71,7 +87,9 @@ def test_a_sync_that_keeps_host_and_gpu_from_overlapping(tmp_path):
         host.work("prepare", 2 * MS)
         host.launch(5 * MS)
         host.sync("print_loss")
-    assert savings(trace_of(tmp_path, host)) == {("needless_sync", "print_loss"): pytest.approx(0.2, rel=0.05)}
+    assert savings(trace_of(tmp_path, host)) == {
+        ("needless_sync", "print_loss"): pytest.approx(0.2, rel=0.05)
+    }
 
 
 def test_a_busy_gpu_is_healthy(tmp_path):
@@ -109,7 +127,9 @@ def ranks_that_meet(count, steps, extra_ns):
                 rank.work("refine", extra_ns(number))
         end = max(rank.now for rank in ranks) + US
         for rank in ranks:
-            rank.call(end - rank.now, api="mpi", op="collective", name="MPI_Barrier", object="comm:1", sequence=step)
+            rank.call(
+                end - rank.now, api="mpi", op="collective", name="MPI_Barrier", object="comm:1", sequence=step
+            )
     return ranks
 
 
@@ -119,12 +139,22 @@ def test_a_saving_ends_where_the_next_path_is_longest(tmp_path):
     io = []
     for step in range(100):
         computer.work("solve", 3 * MS)
-        columns = {"layer": "posix", "op": "write", "name": "write", "path": "/log", "site": "log", "count": 100, "bytes": 100}
+        columns = {
+            "layer": "posix",
+            "op": "write",
+            "name": "write",
+            "path": "/log",
+            "site": "log",
+            "count": 100,
+            "bytes": 100,
+        }
         io.append(span(writer.now, 4 * MS, **writer.origin, **columns))
         writer.now += 4 * MS
         end = writer.now + US
         for rank in ranks:
-            rank.call(end - rank.now, api="mpi", op="collective", name="MPI_Barrier", object="comm:1", sequence=step)
+            rank.call(
+                end - rank.now, api="mpi", op="collective", name="MPI_Barrier", object="comm:1", sequence=step
+            )
     trace = trace_of(tmp_path, *ranks)
     write_part(trace.path / "io/a-000000.parquet", io)
     assert savings(trace)["small_io", "log"] == pytest.approx(0.1, rel=0.05)
@@ -138,7 +168,11 @@ def test_a_trace_too_large_to_hold_is_examined_in_windows(tmp_path):
         write_part(trace.path / f"io/idle{host}-000000.parquet", [])
     [finding] = report(trace)["findings"]
     assert "scaled up from 1/" in wakeline("report", trace.path).stdout
-    assert (finding["kind"], finding["culprit"], finding["evidence"]["late"]["rank"]) == ("straggler", "refine", 5)
+    assert (finding["kind"], finding["culprit"], finding["evidence"]["late"]["rank"]) == (
+        "straggler",
+        "refine",
+        5,
+    )
     assert whole[0]["saving_s"] == pytest.approx(0.075, rel=0.02)
     assert finding["saving_s"] == pytest.approx(0.075, rel=0.15)
     assert all(START < example["start_ns"] < example["end_ns"] for example in finding["evidence"]["examples"])

@@ -77,7 +77,9 @@ def live_and_killed(folder, *command, has_culprit=lambda finding: finding["culpr
     with start(WAKELINE, "run", "-q", "-o", trace, "--", *command, cwd=folder) as job:
         pid = int(job.stdout.readline())
         try:
-            live = wait_until(lambda: (finding := stuck(trace)) and has_culprit(finding) and finding, "the hang")
+            live = wait_until(
+                lambda: (finding := stuck(trace)) and has_culprit(finding) and finding, "the hang"
+            )
         finally:
             os.kill(pid, signal.SIGKILL)
     return live, stuck(trace)
@@ -94,7 +96,9 @@ def test_a_deadlock_is_a_cycle(tmp_path):
 def test_a_rank_that_never_comes(mpi, tmp_path):
     (tmp_path / "app.c").write_text(MISSING_RANK)
     run("mpicc.openmpi", "-g", "app.c", "-o", "app", cwd=tmp_path, check=True)
-    for finding in live_and_killed(tmp_path, *mpi.launcher(2), "./app", has_culprit=lambda it: it["culprit"] == "converge"):
+    for finding in live_and_killed(
+        tmp_path, *mpi.launcher(2), "./app", has_culprit=lambda it: it["culprit"] == "converge"
+    ):
         waiter, absent = finding["evidence"]["chain"]
         assert (waiter["party"]["rank"], waiter["call"], absent["party"]["rank"]) == (0, "MPI_Barrier", 1)
         assert finding["culprit"] == "converge"
