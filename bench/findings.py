@@ -79,8 +79,9 @@ def rows(job: Job, wakeline: Path, rounds: int, folder: Path) -> list[str]:
             each["kind"] == cause.kind for each in findings(wakeline, switched(command, cause), folder)
         )
         verdict = "met" if abs(error) <= TOLERANCE and not stays else "**missed**"
-        figures = f"{len(savings)} of {rounds} | {predicted:.3f} | {measured:.3f} | {error:+.0%} | {'no' if stays else 'yes'}"
-        lines.append(f"| {name} | {cause.kind} | {cause.culprit} | {figures} | {verdict} |")
+        figures = f"{len(savings)} of {rounds} | {predicted:.3f} | {measured:.3f} | {error:+.0%}"
+        vanishes = "no" if stays else "yes"
+        lines.append(f"| {name} | {cause.kind} | {cause.culprit} | {figures} | {vanishes} | {verdict} |")
     if others or not job.causes:
         lines.append(
             f"| {name} | {'also ' + ', '.join(sorted(others)) if others else 'none'} | | | | | | | |"

@@ -13,7 +13,7 @@ MPIRUN = [
     "mpirun.openmpi",
     "--allow-run-as-root",
     "--oversubscribe",
-    *"--mca pml ob1 --mca btl self,vader -n".split(),
+    *("--mca", "pml", "ob1", "--mca", "btl", "self,vader", "-n"),
 ]
 
 

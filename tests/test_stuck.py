@@ -114,7 +114,7 @@ def test_a_job_that_is_killed_at_its_work_is_not_stuck(tmp_path):
     source = """
         #include <pthread.h>
         static void *work(void *unused) { for (volatile int never = 0; !never;) {} return unused; }
-        int main(void) { pthread_t thread; pthread_create(&thread, NULL, work, NULL); pthread_join(thread, NULL); }
+        int main(void) { pthread_t id; pthread_create(&id, NULL, work, NULL); pthread_join(id, NULL); }
     """
     trace = record(tmp_path, "timeout", "0.5", program(tmp_path, source, "-pthread"), status=124)
     assert trace.value("select count(*) from calls where name = 'pthread_join' and not finished") == 1
