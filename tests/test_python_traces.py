@@ -89,7 +89,8 @@ def test_a_notebook_shows_the_report_in_a_frame(recorded, tmp_path, monkeypatch)
     parser.feed(wakeline.open(recorded.path)._repr_html_())
     assert list(tags) == ["div", "iframe"] and "allow-same-origin" not in tags["iframe"]["sandbox"]
     assert command("report", "--html", tmp_path / "page.html", recorded.path).returncode == 0
-    assert tags["iframe"]["srcdoc"] == (tmp_path / "page.html").read_text()
+    before, _, after = tags["iframe"]["srcdoc"].partition('<base href="about:srcdoc">')
+    assert before.endswith("<head>") and before + after == (tmp_path / "page.html").read_text()
 
 
 def test_errors_give_the_next_step(recorded, tmp_path, monkeypatch):

@@ -77,7 +77,9 @@ def live_and_killed(folder, *command, has_culprit=lambda finding: finding["culpr
     with start(WAKELINE, "run", "-q", "-o", trace, "--", *command, cwd=folder) as job:
         pid = int(job.stdout.readline())
         try:
-            live = wait_until(lambda: (finding := stuck(trace)) and has_culprit(finding) and finding, "the hang")
+            live = wait_until(
+                lambda: (finding := stuck(trace)) and has_culprit(finding) and finding, "the hang"
+            )
         finally:
             os.kill(pid, signal.SIGKILL)
     return live, stuck(trace)
@@ -94,7 +96,9 @@ def test_a_deadlock_is_a_cycle(tmp_path):
 def test_a_rank_that_never_comes(mpi, tmp_path):
     (tmp_path / "app.c").write_text(MISSING_RANK)
     run("mpicc.openmpi", "-g", "app.c", "-o", "app", cwd=tmp_path, check=True)
-    for finding in live_and_killed(tmp_path, *mpi.launcher(2), "./app", has_culprit=lambda it: it["culprit"] == "converge"):
+    for finding in live_and_killed(
+        tmp_path, *mpi.launcher(2), "./app", has_culprit=lambda it: it["culprit"] == "converge"
+    ):
         waiter, absent = finding["evidence"]["chain"]
         assert (waiter["party"]["rank"], waiter["call"], absent["party"]["rank"]) == (0, "MPI_Barrier", 1)
         assert finding["culprit"] == "converge"
@@ -110,7 +114,7 @@ def test_a_job_that_is_killed_at_its_work_is_not_stuck(tmp_path):
     source = """
         #include <pthread.h>
         static void *work(void *unused) { for (volatile int never = 0; !never;) {} return unused; }
-        int main(void) { pthread_t thread; pthread_create(&thread, NULL, work, NULL); pthread_join(thread, NULL); }
+        int main(void) { pthread_t id; pthread_create(&id, NULL, work, NULL); pthread_join(id, NULL); }
     """
     trace = record(tmp_path, "timeout", "0.5", program(tmp_path, source, "-pthread"), status=124)
     assert trace.value("select count(*) from calls where name = 'pthread_join' and not finished") == 1

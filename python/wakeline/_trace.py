@@ -85,7 +85,9 @@ class Trace:
         with tempfile.TemporaryDirectory() as folder:
             page = Path(folder, "report.html")
             _executable.run("report", "--html", page, self.path)
-            text = html.escape(page.read_text(encoding="utf-8"))
+            text = page.read_text(encoding="utf-8")
+        # Otherwise a link within the page would load the notebook into the frame.
+        text = html.escape(text.replace("<head>", '<head><base href="about:srcdoc">', 1))
         # The frame keeps the page's styles and scripts away from the notebook. IPython warns of a bare one.
         style = "width: 100%; height: 720px; border: 0"
         frame = f'<iframe title="Wakeline report" sandbox="allow-scripts" style="{style}" srcdoc="{text}">'
