@@ -50,7 +50,7 @@ pub(crate) fn gate_of(settings: &Settings) -> Result<Gate> {
     ))
 }
 
-/// All but the numbers of chunks and events.
+/// All but the numbers of chunks, events and tools.
 pub(crate) fn plan_of(settings: &Settings, counts_cycles: bool, has_launcher: bool) -> Result<Plan> {
     let region = settings.region.as_deref().unwrap_or_default().as_bytes();
     ensure!(
@@ -67,6 +67,7 @@ pub(crate) fn plan_of(settings: &Settings, counts_cycles: bool, has_launcher: bo
         chunks: 0,
         counts_cycles: counts_cycles.into(),
         follows_children: settings.children.0.into(),
+        tool_count: 0,
         channels: enabled.map(|channel| channel.bit()).sum(),
         steps: settings.steps.map_or([0, u64::MAX], |Span { first, last }| [first, last]),
         rank_range_count: settings.ranks.len() as u32,

@@ -124,6 +124,10 @@ diagnostics! {
         "The metric is NULL there."
     RanksUnseen "ranks_unseen" warning
         "Put Wakeline inside the launcher, as in `mpirun wakeline run -- app`, with the trace in a folder that all hosts share."
+    ToolFailed "tool_failed" warning
+        "That tool's results are incomplete; the trace is not affected."
+    ToolRecordsLost "tool_records_lost" warning
+        "They are in the trace. Do less in the tool's callback, or ask for fewer tables."
     NoLauncher "no_launcher" info
         "Start the job with `wakeline run` to get them."
 }
@@ -156,6 +160,7 @@ impl From<Trouble> for Diagnostic {
             Trouble::RocmPath => Self::RocmPath,
             Trouble::RocmUnavailable => Self::RocmUnavailable,
             Trouble::MpiUnrecorded => Self::MpiUnrecorded,
+            Trouble::ToolFailed => Self::ToolFailed,
             Trouble::MpiUnmatched => Self::MpiUnmatched,
             Trouble::RuntimeUnseen => Self::RuntimeUnseen,
         }

@@ -9,6 +9,7 @@ use crate::machine::Machine;
 use crate::spool::{SpoolFile, SpoolFolder};
 use crate::step::meeting::Meeting;
 use crate::step::{Step, claim};
+use crate::tool::Tools;
 use crate::{Libraries, trace_folder};
 use anyhow::{Context, Result, anyhow};
 use serde::{Deserialize, Serialize};
@@ -18,7 +19,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use wakeline_settings::{OutputName, Settings};
-use wakeline_spool::{Channel, RANK_VARIABLES, SPOOL_VARIABLE, rank_from};
+use wakeline_spool::{Channel, Plan, RANK_VARIABLES, SPOOL_VARIABLE, rank_from};
 use wakeline_trace::manifest::{HostState, Manifest};
 use wakeline_trace::tables::Origin;
 
@@ -48,6 +49,8 @@ pub struct Job {
     pub manifest: Manifest,
     pub has_launcher: bool,
     pub samples_gpus: bool,
+    /// Those that take records.
+    pub tools: Vec<OsString>,
     /// Keeps the `process` keys of different spools apart.
     pub first_process: u64,
     /// If `wakeline run` stands inside a launcher. It is that of the run that made the spool.
@@ -183,12 +186,14 @@ impl Options {
         Request { formulas, trigger, gpu, gpu_link, notes }: Request,
         mut membership: Option<Membership>,
     ) -> Result<Recording> {
+        let tools = Tools::check(&self.settings.tool)?;
+        let tool_count = tools.offer_to_program(&folder)?;
         let mut clock = Clock::start();
         let spool = SpoolFile::create(
             &folder.spool_path(),
             self.settings.spool_size.0,
             gate_of(&self.settings)?,
-            plan_of(&self.settings, clock.counts_cycles, !command.is_empty())?,
+            Plan { tool_count, ..plan_of(&self.settings, clock.counts_cycles, !command.is_empty())? },
             &formulas.events(),
             &self.own_variables(&folder, libraries),
             &gpu,
@@ -219,6 +224,7 @@ impl Options {
             formulas,
             has_launcher: !command.is_empty(),
             samples_gpus: gpu_link.is_some(),
+            tools: tools.paths_in_collector(),
             first_process: step
                 .as_ref()
                 .and_then(Step::first_process)
@@ -235,6 +241,9 @@ impl Options {
         })?;
         collector.trigger = trigger;
         collector.gpu_link = gpu_link;
+        if !command.is_empty() {
+            collector.start_tools(tools);
+        }
         notes.into_iter().for_each(|(diagnostic, cause)| collector.diagnose(diagnostic, cause));
         for (name, unrecorded) in self.injections().filter(|(name, _)| names_other_tool(name)) {
             collector.diagnose(

@@ -93,7 +93,7 @@ pub fn collect(trace: &Path, keeps_spool: bool) -> Result<Collected> {
         });
     }
     collector.drain();
-    collector.seal();
+    collector.seal_and_leave();
     Ok(Collected::StillRecording(collector.census().running_commands()))
 }
 

@@ -4,7 +4,7 @@ use crate::arch::PAGE;
 use crate::record::{self, Path};
 use crate::spool::Spool;
 use crate::sys::{self, syscall};
-use crate::{counters, descriptors, environment, gate, gpu, hooks, thread};
+use crate::{counters, descriptors, environment, gate, gpu, hooks, thread, tool};
 use core::cell::UnsafeCell;
 use core::ffi::{CStr, c_int, c_void};
 use core::mem::MaybeUninit;
@@ -79,6 +79,7 @@ pub fn identify() -> Option<Arrival> {
             gpu::roctx::forget_ranges();
             counters::close_inherited();
             hooks::waits::forget_other_threads();
+            tool::forget_other_threads();
             (spool.next_image(), NUMBER_BEFORE_FORK.load(Relaxed))
         }
         _ => return None,
@@ -135,6 +136,9 @@ extern "C" fn construct(_: c_int, argv: usize) {
     let errno = *sys::errno();
     // SAFETY: a preloaded library is never unloaded.
     unsafe { on_exit(exiting, core::ptr::null_mut()) };
+    if tool::are_wanted(thread) {
+        tool::load(thread);
+    }
     *sys::errno() = errno;
 }
 

@@ -1,7 +1,7 @@
 //! One thread's nested regions of one source, which have names and may hold the gate.
 
 use crate::thread::Thread;
-use crate::{counters, gate};
+use crate::{counters, gate, tool};
 use core::cell::Cell;
 use wakeline_spool::plugin::Loss;
 use wakeline_spool::record::{Fixed, RegionBegin, RegionEnd};
@@ -28,7 +28,7 @@ impl Nest {
         &self,
         thread: &Thread,
         source: Source,
-        name: impl FnOnce() -> &'a [u8],
+        name: impl Fn() -> &'a [u8],
         append: impl FnOnce(&RegionBegin) -> bool,
     ) {
         let depth = self.depth.replace(self.depth.get().saturating_add(1));
@@ -46,7 +46,9 @@ impl Nest {
         match record.flatten() {
             Some(record) => {
                 self.skipped.set(others);
-                counters::region_has_begun(thread, &record);
+                if thread.spool().observes_regions {
+                    begin_observed(thread, &record, name());
+                }
             }
             None => self.skipped.set(others | skip_bit(depth)),
         }
@@ -78,11 +80,32 @@ impl Nest {
     }
 }
 
+#[inline(never)]
+pub fn begin_observed(thread: &Thread, record: &RegionBegin, name: &[u8]) {
+    if tool::are_wanted(thread) {
+        tool::region_begins(record, name);
+    }
+    counters::region_has_begun(thread, record);
+}
+
+#[inline(never)]
+pub fn end_observed(thread: &Thread, record: RegionEnd) -> bool {
+    if !tool::are_wanted(thread) {
+        return counters::end_region(thread, record);
+    }
+    let is_stored = match thread.spool().plan.counts_regions {
+        0 => thread.append_words(&record.words(), &[], Loss::Detail),
+        _ => counters::end_region(thread, record),
+    };
+    tool::region_ends(&record);
+    is_stored
+}
+
 #[inline(always)]
 pub fn end_region(thread: &Thread, source: Source, depth: u16) {
     let record = RegionEnd { source, domain: 0, depth, at: thread.now() };
-    if thread.spool().plan.counts_regions != 0 {
-        counters::end_region(thread, record);
+    if thread.spool().observes_regions {
+        end_observed(thread, record);
     } else {
         thread.append_words(&record.words(), &[], Loss::Detail);
     }

@@ -3,7 +3,7 @@
 use crate::gpu::cupti::yield_cupti;
 use crate::markers::switch;
 use crate::record::{self, Subject};
-use crate::{counters, gate, sys, thread};
+use crate::{gate, nest, sys, thread, tool};
 use core::slice;
 use wakeline_spool::plugin::{FindRecorder, Function, Loss, MAX_CALLERS, OpenCall, Recorder};
 use wakeline_spool::record::Record;
@@ -22,13 +22,15 @@ static RECORDER: Recorder = Recorder {
     unloads,
     is_readable,
     yield_cupti,
+    tell_tools: None,
 };
+static WITH_TOOLS: Recorder = Recorder { tell_tools: Some(tool::tell_of_gpu_call), ..RECORDER };
 
 const _: FindRecorder = wakeline_internal_recorder;
 
 #[unsafe(no_mangle)]
 extern "C" fn wakeline_internal_recorder() -> Option<&'static Recorder> {
-    thread::current_or_tool().map(|_| &RECORDER)
+    thread::current_or_tool().map(|thread| if tool::are_wanted(thread) { &WITH_TOOLS } else { &RECORDER })
 }
 
 extern "C" fn now() -> Ticks {
@@ -95,13 +97,13 @@ unsafe extern "C" fn append_raw(
     let Some(thread) = thread::current_or_tool() else { return false };
     // SAFETY: any words are bytes.
     let mut bytes = unsafe { slice::from_raw_parts(fixed.as_ptr().cast(), size_of_val(fixed)) };
-    let record = (thread.spool().plan.counts_regions != 0).then(|| Record::take(&mut bytes)).flatten();
+    let record = thread.spool().observes_regions.then(|| Record::take(&mut bytes)).flatten();
     if let Some((Record::RegionEnd(end), _)) = record {
-        return counters::end_region(thread, end);
+        return nest::end_observed(thread, end);
     }
     let is_stored = thread.append_words(fixed, text, loss);
     if let Some((Record::RegionBegin(begin), _)) = record.filter(|_| is_stored) {
-        counters::region_has_begun(thread, &begin);
+        nest::begin_observed(thread, &begin, text);
     }
     is_stored
 }

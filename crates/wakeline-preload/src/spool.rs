@@ -24,6 +24,8 @@ pub struct Spool {
     pub rank: Option<u32>,
     /// As in the plan, or none if this rank is not recorded.
     channels: u32,
+    /// Counters are read or tools are called at their ends.
+    pub observes_regions: bool,
     pub plan: Plan,
 }
 
@@ -48,6 +50,7 @@ impl Spool {
                     (plan.chunks as usize).min(MAX_CHUNKS),
                 );
                 (&raw mut (*fields).channels).write(if plan.records_rank(rank) { plan.channels } else { 0 });
+                (&raw mut (*fields).observes_regions).write(plan.counts_regions | plan.tool_count != 0);
                 (&raw mut (*fields).header).write(header);
                 (&raw mut (*fields).pool).write(Pool(states));
                 (&raw mut (*fields).rank).write(rank);

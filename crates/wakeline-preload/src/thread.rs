@@ -5,7 +5,7 @@ use crate::image::{self, Arrival};
 use crate::nest::Nest;
 use crate::record::Lanes;
 use crate::spool::Spool;
-use crate::{arch, counters, runtimes, sys};
+use crate::{arch, counters, runtimes, sys, tool};
 use core::cell::Cell;
 use core::ffi::c_void;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -18,6 +18,8 @@ use wakeline_spool::{Owner, Ticks};
 pub struct Thread {
     /// The inverse of the image's number while [`current`] need look no further.
     shortcut: Cell<u32>,
+    /// Takes its place in a process that has tools, so that every hook there goes the slow way.
+    detour: Cell<u32>,
     pub owner: Cell<Owner>,
     pub lanes: Lanes,
     /// The regions of `wakeline_begin`.
@@ -27,6 +29,7 @@ pub struct Thread {
     pub load_after: Cell<(usize, bool)>,
     pub waits: waits::ThreadState,
     pub counters: counters::Kept,
+    pub tools: tool::ThreadState,
     /// The address and size of memory that must last until an `exec` has been made.
     scratch: Cell<(usize, usize)>,
     /// A guest is a child that runs in our memory and with a thread's own thread-local storage.
@@ -57,7 +60,15 @@ pub fn current() -> Option<&'static Thread> {
     if thread.shortcut.get() == !image::number().load(Relaxed) { Some(thread) } else { thread.find() }
 }
 
-/// The same, but also a thread that hooks leave alone.
+/// The same, but `None` also where that would have to look further.
+#[inline(always)]
+pub fn by_shortcut() -> Option<&'static Thread> {
+    // SAFETY: as in `current`.
+    let thread = unsafe { &*arch::thread_storage() };
+    (thread.shortcut.get() == !image::number().load(Relaxed)).then_some(thread)
+}
+
+/// As [`current`], but also a thread that hooks leave alone.
 #[inline(always)]
 pub fn current_or_tool() -> Option<&'static Thread> {
     // SAFETY: as in `current`.
@@ -67,7 +78,35 @@ pub fn current_or_tool() -> Option<&'static Thread> {
 impl Thread {
     pub fn become_tool(&self) {
         self.is_tool.set(true);
+        self.forget_way();
+    }
+
+    /// Runs a tool's code in a process that has tools, where the program can tell no more than the time it takes.
+    pub fn as_tool<T>(&self, work: impl FnOnce() -> T) -> T {
+        unsafe extern "C" {
+            safe fn pthread_setcancelstate(state: i32, before: &mut i32) -> i32;
+        }
+        const CANCEL_DISABLE: i32 = 1;
+        sys::without_signals(|| {
+            let (errno, detour, mut cancels) = (*sys::errno(), self.detour.take(), 0);
+            pthread_setcancelstate(CANCEL_DISABLE, &mut cancels);
+            self.is_tool.set(true);
+            let result = work();
+            self.is_tool.set(false);
+            self.detour.set(detour);
+            pthread_setcancelstate(cancels, &mut 0);
+            *sys::errno() = errno;
+            result
+        })
+    }
+
+    fn remember_way(&self, image: u32) {
+        if tool::are_wanted(self) { &self.detour } else { &self.shortcut }.set(!image);
+    }
+
+    fn forget_way(&self) {
         self.shortcut.set(0);
+        self.detour.set(0);
     }
 
     #[inline(always)]
@@ -92,7 +131,7 @@ impl Thread {
         if self.hosting.get() != Hosting::Always {
             self.hosting.set(hosting);
         }
-        self.shortcut.set(0);
+        self.forget_way();
     }
 
     /// Memory that lasts until the next call of this, or until this guest has gone.
@@ -109,6 +148,9 @@ impl Thread {
 
     #[cold]
     fn find(&'static self) -> Option<&'static Self> {
+        if self.detour.get() == !image::number().load(Relaxed) {
+            return Some(self);
+        }
         if image::is_off() || self.is_tool.get() {
             return None;
         }
@@ -135,7 +177,7 @@ impl Thread {
             self.counters.forget();
             self.hosting.set(Hosting::Nobody);
             self.guests.store(core::ptr::null_mut(), Relaxed);
-            self.shortcut.set(!image);
+            self.remember_way(image);
             self.introduce(image, arrival);
             self.waits.start(self.owner.get().tid);
         }
@@ -220,7 +262,7 @@ impl Thread {
             unsafe { sys::release(gone as usize, size_of::<Self>()) };
         }
         self.hosting.set(Hosting::Nobody);
-        self.shortcut.set(!self.owner.get().image);
+        self.remember_way(self.owner.get().image);
     }
 
     /// Has [`exiting`] called when this thread ends, or again if it is ending already.
@@ -247,6 +289,7 @@ extern "C" fn exiting(_: *mut c_void) {
         thread.markers.abandon(thread);
         thread.runtimes.release(thread);
         thread.waits.end();
+        thread.tools.release();
         thread.append_detail(&ThreadEnd { at: thread.now() }, sys::thread_name(&mut [0; 16]));
         sys::without_signals(|| {
             thread.counters.release(thread.owner.get().tid);

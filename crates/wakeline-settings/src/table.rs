@@ -99,6 +99,8 @@ settings! {
     strict_timestamps: Switch = "off", "on|off",
         "End with status 125 if any GPU work had to be moved to fit between its launch and its sync";
 
+    tool: Vec<PathBuf> = "", "LIBRARY", "A tool built on wakeline/tool.h, which gets callbacks and records";
+
     keep_last: Option<Time> = "", "DURATION", "Delete older rows as the job goes on";
     max_size: Option<Size> = "", "SIZE", "Delete the oldest rows to keep the trace within this size";
     fold_under: Option<Time> = "", "DURATION", "Fold shorter calls into one row for each thread, site, name, path and interval";

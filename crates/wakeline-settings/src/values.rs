@@ -196,6 +196,11 @@ impl Item for PathBuf {
     fn to_json(&self) -> Json {
         self.to_string_lossy().into()
     }
+
+    /// A path may have spaces in it.
+    fn split(text: &str) -> Vec<&str> {
+        text.split(',').map(str::trim).filter(|path| !path.is_empty()).collect()
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -41,6 +41,7 @@ pub mod plugin;
 mod pool;
 mod rank;
 pub mod record;
+pub mod tool;
 mod vocabulary;
 
 pub use chunk::*;

@@ -75,6 +75,8 @@ pub struct Recorder {
     pub is_readable: extern "C" fn(usize) -> bool,
     /// Has `step_aside` called before any other object than its own becomes a client of CUPTI.
     pub yield_cupti: extern "C" fn(step_aside: extern "C" fn()),
+    /// Set if the process has tools. Takes both ends of each call that makes a row.
+    pub tell_tools: Option<extern "C" fn(&crate::tool::GpuCall)>,
 }
 
 impl Recorder {

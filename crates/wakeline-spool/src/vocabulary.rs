@@ -137,6 +137,7 @@ vocabulary! {
         ThreadUncounted = "threads_uncounted",
         MpiUnrecorded = "mpi_unrecorded",
         MpiUnmatched = "mpi_unmatched",
+        ToolFailed = "tool_failed",
     }
 }
 

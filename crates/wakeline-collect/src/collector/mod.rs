@@ -10,6 +10,7 @@ mod reporting;
 mod sampling;
 mod sealing;
 mod telemetry;
+mod tools;
 mod watchers;
 
 pub(crate) use watchers::raise_descriptor_limit;
@@ -24,6 +25,7 @@ use crate::output::{Output, Rows, retention};
 use crate::samples::StackNames;
 use crate::spool::{Scanner, SpoolFile, SpoolFolder, Visit};
 use crate::telemetry::{Accounts, Openings};
+use crate::tool::Tools;
 use anyhow::{Context, Result, anyhow};
 use serde::{Deserialize, Serialize};
 use std::fs::{self, File};
@@ -97,6 +99,7 @@ pub struct Collector {
     pub(crate) trigger: Option<Trigger>,
     reader: Option<Reader>,
     pub(crate) gpu_link: Option<Link>,
+    tools: Tools,
     stacks: StackNames,
     telemetry: telemetry::Telemetry,
     rows: Rows,
@@ -147,6 +150,7 @@ impl Collector {
         let mut state = saved.unwrap_or_else(|| State::new(&job, Output::after_existing_parts(&job)));
         state.output.distrust_next_parts(&job);
         let mut collector = Self::with_state(folder, spool, job, lock, state);
+        collector.restart_tools();
         if is_lost {
             collector.diagnose_count(
                 Diagnostic::CheckpointLost,
@@ -175,6 +179,7 @@ impl Collector {
             trigger: None,
             reader: None,
             gpu_link: None,
+            tools: Tools::default(),
             stacks: StackNames::default(),
             telemetry: Default::default(),
             job,
@@ -350,7 +355,8 @@ impl Collector {
     }
 
     pub(crate) fn checkpoint(&mut self) {
-        self.state.output.absorb(&mut self.rows, &self.job, &self.folder);
+        let feed = |table, rows, parquet: &_| self.tools.feed(table, rows, parquet);
+        self.state.output.absorb(&mut self.rows, &self.job, &self.folder, feed);
         let path = self.folder.checkpoint_path();
         let save =
             || replace_file(&path, |file| Ok(file.write_all(&serde_json::to_vec(&self.state)?)?)).is_ok();

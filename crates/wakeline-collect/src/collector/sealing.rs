@@ -109,6 +109,7 @@ impl Collector {
         self.report_ranks_elsewhere();
         self.checkpoint();
         self.write_parts();
+        self.finish_tools();
         // Writing the parts may itself have something to report.
         if self.rows.count() > 0 {
             self.checkpoint();

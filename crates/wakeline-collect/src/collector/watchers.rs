@@ -45,6 +45,7 @@ impl Collector {
         self.take_samples();
         self.take_counts();
         self.take_gpu_counts();
+        self.attend_tools();
     }
 
     pub(super) fn finish_watching(&mut self) {

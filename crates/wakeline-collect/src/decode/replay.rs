@@ -30,6 +30,7 @@ pub fn replay<'a>(
         settings: settings.clone(),
         formulas: Default::default(),
         samples_gpus: false,
+        tools: Vec::new(),
         has_launcher: true,
         first_process: 0,
         membership: None,

@@ -86,7 +86,7 @@ pub(super) fn wait_if_last(folder: &SpoolFolder, job: &Job, membership: &Members
                 if drain_until_over(&mut collector, GRACE) {
                     return collector.finish().map(|()| meeting.tidy());
                 }
-                collector.seal();
+                collector.seal_and_leave();
                 break;
             }
         }

@@ -9,6 +9,8 @@ mod sampling;
 mod signals;
 mod witness;
 
+pub(crate) use child::let_go_of_descriptors;
+
 use crate::collector::{Collector, IDLE};
 use crate::decode::Pid;
 use crate::diagnostics::Diagnostic;
@@ -215,7 +217,7 @@ impl Ended {
                 // Nobody is listening. If it fails, the trace and `doctor` say so.
                 let _ = collector.finish();
             } else {
-                collector.seal();
+                collector.seal_and_leave();
             }
             std::process::exit(0);
         }

@@ -142,7 +142,8 @@ impl Output {
         self.pieces().all(|piece| piece.unsaved.is_none())
     }
 
-    pub fn absorb(&mut self, rows: &mut Rows, job: &Job, folder: &SpoolFolder) {
+    /// `share` is shown each new piece, with its number of rows.
+    pub fn absorb(&mut self, rows: &mut Rows, job: &Job, folder: &SpoolFolder, mut share: impl FnMut(Table, usize, &Bytes)) {
         // Only events count, so that a job which ends quietly keeps the last that it recorded.
         let latest = |table| {
             if retention::is_bounded(&job.settings) && is_event_table(table) {
@@ -160,6 +161,7 @@ impl Output {
         self.latest_ns = of_events.fold(self.latest_ns, i64::max);
         for ((table, output), latest_ns) in Table::ALL.iter().zip(&mut self.tables).zip(latest) {
             let Some((rows, parquet)) = rows.take(*table) else { continue };
+            share(*table, rows, &parquet);
             self.pieces_made += 1;
             let path = folder.piece_path(self.pieces_made);
             // A process's rows must not be deleted before the parts that hold its events.

@@ -14,6 +14,7 @@ use wakeline_gpu::{errno, memory, os, spool};
 use wakeline_nvidia::devices;
 use wakeline_spool::plugin::{OpenCall, Recorder};
 use wakeline_spool::record::UNKNOWN;
+use wakeline_spool::tool::{GpuCall, LAYOUT_CUPTI};
 use wakeline_spool::{Channel, Op};
 
 /// CUPTI cannot be asked for its highest callback id. That of 13.0 is 806.
@@ -116,10 +117,29 @@ unsafe fn trace(recorder: &Recorder, domain: u32, id: u32, details: *const c_voi
     // SAFETY: `details` is that of `api`.
     STACK.with(|stack| unsafe {
         match details.callbackSite {
-            CUPTI_API_ENTER => stack.enter(recorder, api, details),
-            _ => stack.leave(recorder, api, details),
+            CUPTI_API_ENTER => {
+                tell_tools(recorder, api, details);
+                stack.enter(recorder, api, details);
+            }
+            _ => {
+                stack.leave(recorder, api, details);
+                tell_tools(recorder, api, details);
+            }
         }
     });
+}
+
+/// # Safety
+/// `details` is that of `api`.
+unsafe fn tell_tools(recorder: &Recorder, api: &'static Api, details: &CUpti_CallbackData) {
+    let Some(tell) = recorder.tell_tools.filter(|_| api.is_main || spool::request().records_every_call) else {
+        return;
+    };
+    let is_entry = details.callbackSite == CUPTI_API_ENTER;
+    // SAFETY: each of these functions returns a 32-bit status.
+    let status = (!is_entry && api.is_always_needed()).then(|| unsafe { details.functionReturnValue.as_ref() });
+    let (arguments, result) = (details.functionParams.cast(), status.flatten().map(|status| *status as isize));
+    tell(&GpuCall { function: &api.function, is_entry, layout: LAYOUT_CUPTI, arguments, result });
 }
 
 fn on_resource(id: u32, details: &CUpti_ResourceData) {

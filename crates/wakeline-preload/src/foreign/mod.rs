@@ -8,6 +8,7 @@
 mod binding;
 pub mod imports;
 pub mod lookups;
+mod tool;
 
 pub use binding::{BINDINGS, Binding};
 
@@ -101,6 +102,8 @@ pub struct Call {
     leave: Option<Leave>,
     /// For the stand-in's own use until the call returns.
     notes: MaybeUninit<Notes>,
+    /// Set only on the slow way.
+    visit: MaybeUninit<crate::tool::Visit>,
 }
 
 impl Call {
@@ -172,9 +175,8 @@ pub unsafe extern "C" fn enter(call: &mut MaybeUninit<Call>, number: usize, call
         (&raw mut (*fields).leave).write(None);
         call.assume_init_mut()
     };
-    if let Some(Then::Return(leave)) =
-        thread::current().map(|thread| (call.binding.stand_in.enter)(thread, call))
-    {
+    let Some(thread) = thread::by_shortcut() else { return tool::enter(call) };
+    if let Then::Return(leave) = (call.binding.stand_in.enter)(thread, call) {
         call.leave = Some(leave);
     }
     Next { function: call.binding.real, returns: call.leave.is_some() }
@@ -182,7 +184,8 @@ pub unsafe extern "C" fn enter(call: &mut MaybeUninit<Call>, number: usize, call
 
 pub extern "C" fn leave(call: &mut Call, result: usize) -> usize {
     call.result = result;
-    if let Some((thread, leave)) = thread::current().zip(call.leave) {
+    let Some(thread) = thread::by_shortcut() else { return tool::leave(call) };
+    if let Some(leave) = call.leave {
         leave(thread, call);
     }
     call.result

@@ -10,11 +10,13 @@ mod streams;
 mod system_call;
 mod table;
 mod threads;
+mod tool;
 pub mod waits;
 
 pub use hook::Hook;
 pub use streams::settle_open_streams;
 pub use threads::{is_tool_code, thread_started};
+pub use tool::{function_named, wrappable};
 
 use crate::sys;
 use crate::thread::{self, Thread};
@@ -52,6 +54,8 @@ pub struct Frame {
     image: u32,
     /// What a shape's `enter` leaves for its `leave`.
     notes: Notes,
+    /// Set only on the slow way.
+    visit: MaybeUninit<crate::tool::Visit>,
 }
 
 union Notes {
@@ -106,13 +110,18 @@ pub struct Next {
 /// # Safety
 /// Only the trampoline calls it, with the arguments in `frame`.
 pub unsafe extern "C" fn enter(frame: &mut MaybeUninit<Frame>, hook: &'static Hook, caller: usize) -> Next {
-    let real = hook.real();
-    let Some(thread) = thread::current() else { return processes::unrecorded(frame, hook, real) };
-    let frame = start_frame(frame, hook, caller, real, thread.owner.get().image);
+    let Some(thread) = thread::by_shortcut() else { return tool::enter(frame, hook, caller) };
+    let frame = start_frame(frame, hook, caller, hook.real(), thread.owner.get().image);
     if matches!(hook.shape, Shape::SystemCall) {
         system_call::identify(thread, frame);
     }
-    let then = match frame.hook.shape {
+    let then = enter_shape(thread, frame);
+    Next { function: frame.real, then }
+}
+
+#[inline(always)]
+fn enter_shape(thread: &'static Thread, frame: &mut Frame) -> Then {
+    match frame.hook.shape {
         Shape::File(target, effect) => files::enter(thread, frame, target, effect),
         Shape::Copy(copy) => files::enter_copy(thread, frame, copy),
         Shape::Stream(target, effect) => streams::enter(thread, frame, target, effect),
@@ -122,8 +131,7 @@ pub unsafe extern "C" fn enter(frame: &mut MaybeUninit<Frame>, hook: &'static Ho
         Shape::Loader(change) => loader::enter(thread, frame, change),
         Shape::Wait(call) => waits::enter(thread, frame, call),
         Shape::SystemCall => Then::Jump,
-    };
-    Next { function: frame.real, then }
+    }
 }
 
 #[inline(always)]
@@ -156,7 +164,18 @@ pub unsafe extern "C" fn leave(frame: &mut Frame, result: isize) -> isize {
         // For kernels that do not clear it themselves.
         crate::image::number().store(0, Relaxed);
     }
-    let Some(thread) = thread::current() else { return result };
+    // SAFETY: the caller's promise.
+    unsafe {
+        let Some(thread) = thread::by_shortcut() else { return tool::leave(frame, result) };
+        leave_shape(thread, frame, result);
+    }
+    result
+}
+
+/// # Safety
+/// As for [`leave`].
+#[inline(always)]
+unsafe fn leave_shape(thread: &Thread, frame: &Frame, result: isize) {
     // SAFETY: each shape's `enter` has left its own kind of notes.
     unsafe {
         if let Shape::File(_, files::Effect::Transfer(_)) = frame.hook.shape {
@@ -165,7 +184,6 @@ pub unsafe extern "C" fn leave(frame: &mut Frame, result: isize) -> isize {
             leave_other(thread, frame, result);
         }
     }
-    result
 }
 
 /// # Safety

@@ -17,7 +17,14 @@ use wakeline_spool::plugin::Function;
 use wakeline_spool::{Family, Op};
 
 macro_rules! hooks {
-    ($($family:ident { $($op:ident, $shape:expr => $($name:ident $(= $twin:ident($fixed:literal))? $([$list:ident])? $(@ $old:literal $new:literal)?)|+;)* })*) => {$($($(
+    ($($family:ident { $($op:ident, $shape:expr => $($name:ident $(= $twin:ident($fixed:literal))? $([$list:ident])? $(@ $old:literal $new:literal)?)|+;)* })*) => {
+        pub fn named(name: &[u8]) -> Option<&'static Hook> {
+            match core::str::from_utf8(name).ok()? {
+                $($($(stringify!($name) => Some(&$name::HOOK),)+)*)*
+                _ => None,
+            }
+        }
+    $($($(
         pub mod $name {
             use super::*;
             hook!($name, $family, $op, $shape $(, variadic $twin $fixed)? $(, list $list)? $(, versions $old $new)?);

@@ -5,7 +5,7 @@ use crate::sys::syscall;
 use crate::thread::{self, Thread};
 use crate::{arch, record, sys};
 use core::ffi::CStr;
-use core::sync::atomic::AtomicUsize;
+use core::sync::atomic::{AtomicBool, AtomicUsize};
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use wakeline_spool::plugin::TOOL_THREAD;
 use wakeline_spool::record::ThreadName;
@@ -16,11 +16,12 @@ const TOOL_LIBRARIES: [&str; 2] = ["libwakeline-", "libcupti"];
 /// Routines and arguments on their way to new threads. With none free, a thread starts as it
 /// would without us, and is first seen at its first hooked call.
 static STARTS: [Start; 1024] =
-    [const { Start { routine: AtomicUsize::new(0), argument: AtomicUsize::new(0) } }; 1024];
+    [const { Start { routine: AtomicUsize::new(0), argument: AtomicUsize::new(0), is_tool: AtomicBool::new(false) } }; 1024];
 
 pub struct Start {
     routine: AtomicUsize,
     argument: AtomicUsize,
+    is_tool: AtomicBool,
 }
 
 #[derive(Clone, Copy)]
@@ -53,6 +54,7 @@ pub fn enter(frame: &mut Frame, change: Change) -> Then {
             };
             let Some(start) = STARTS.iter().find(is_free) else { return Then::Jump };
             start.argument.store(frame.argument(place + 1), Relaxed);
+            start.is_tool.store(false, Relaxed);
             frame.set_argument(place, arch::thread_entry as *const () as usize);
             frame.set_argument(place + 1, start as *const Start as usize);
             frame.notes.thread = Some(start);
@@ -64,6 +66,15 @@ pub fn enter(frame: &mut Frame, change: Change) -> Then {
             Then::Jump
         }
         Change::Name | Change::Control => Then::Return,
+    }
+}
+
+/// Before a tool starts a thread, whose routine may well be in the C++ library.
+pub fn create_for_tool(frame: &mut Frame) {
+    if let super::Shape::Thread(change) = frame.hook.shape {
+        enter(frame, change);
+        // SAFETY: `enter` has just set it.
+        unsafe { frame.notes.thread }.inspect(|start| start.is_tool.store(true, Relaxed));
     }
 }
 
@@ -107,8 +118,8 @@ pub struct Routine {
 
 pub extern "C" fn thread_started(start: &Start) -> Routine {
     let routine = Routine { function: start.routine.load(Relaxed), argument: start.argument.load(Relaxed) };
+    let is_tool = start.is_tool.load(Relaxed) || is_tool_code(routine.function);
     start.routine.store(0, Release);
-    let is_tool = is_tool_code(routine.function);
     if is_tool {
         // SAFETY: the name is a C string.
         let _ = unsafe { syscall!(SYS_prctl, libc::PR_SET_NAME, TOOL_THREAD.as_ptr()) };

@@ -19,6 +19,9 @@ mod requests;
 mod rows;
 mod sequences;
 mod table;
+mod tool;
+
+pub use tool::{function_named, outermost_function};
 
 use crate::elf::Object;
 use crate::foreign::{Call, Context, Library, StandIn, Then};

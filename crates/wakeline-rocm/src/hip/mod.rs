@@ -16,6 +16,7 @@ use wakeline_gpu::syncs::Backlog;
 use wakeline_gpu::{callers, os, spool};
 use wakeline_spool::plugin::OpenCall;
 use wakeline_spool::record::UNKNOWN;
+use wakeline_spool::tool::{GpuCall, LAYOUT_HIP, LAYOUT_ROCPROFILER};
 use wakeline_spool::{Channel, Op, Ticks};
 
 const STREAM_NON_BLOCKING: u32 = 1;
@@ -61,6 +62,18 @@ pub fn correct_device(ask: impl FnOnce() -> Option<u32>) {
     let was_ours = IS_OURS.replace(true);
     ask().into_iter().for_each(|ordinal| DEVICE.set(ordinal));
     IS_OURS.set(was_ours);
+}
+
+/// Comes before [`enter`], and after [`leave`].
+pub fn tell_tools(api: &'static Api, is_entry: bool, layout: Layout, arguments: *const usize, result: Option<isize>) {
+    let tell = crate::recorder().and_then(|recorder| recorder.tell_tools);
+    if let Some(tell) = tell.filter(|_| api.is_main || spool::request().records_every_call) {
+        let layout = if layout == Layout::Plain { LAYOUT_ROCPROFILER } else { LAYOUT_HIP };
+        // A tool's own calls to HIP are not the program's.
+        let was_ours = IS_OURS.replace(true);
+        tell(&GpuCall { function: &api.function, is_entry, layout, arguments, result });
+        IS_OURS.set(was_ours);
+    }
 }
 
 /// Must be followed by [`leave`], and not be called while [`is_inside`].

@@ -124,9 +124,15 @@ unsafe fn arguments_of(api: &Api, call: *const Call) -> Arguments {
     unsafe { Arguments::read(api, (&raw const (*call).data.args).cast(), Layout::WithCopies) }
 }
 
+fn tell_tools(api: &'static Api, is_entry: bool, call: *const Call) {
+    let arguments = call.wrapping_byte_add(std::mem::offset_of!(Call, data.args)).cast();
+    hip::tell_tools(api, is_entry, Layout::WithCopies, arguments, None);
+}
+
 unsafe extern "C" fn on_entry(id: u32, call: *mut Call) {
     let _errno = errno::Preserved::new();
     let Some(api) = api(id) else { return };
+    tell_tools(api, true, call);
     // SAFETY: HIP passes the call that `on_event` has prepared.
     let (arguments, correlation) = unsafe { (arguments_of(api, call), (*call).data.correlation_id) };
     // We hear neither that `hipSetDevice` has failed, nor of calls while another tracer has the hook. The
@@ -164,6 +170,7 @@ unsafe extern "C" fn on_exit(id: u32, call: *mut Call) {
         }
     }
     hip::leave(has_failed);
+    api(id).inspect(|api| tell_tools(api, false, call));
 }
 
 unsafe fn on_work(op: u32, record: &activity_record_t) {

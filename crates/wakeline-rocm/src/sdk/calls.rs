@@ -51,18 +51,25 @@ pub fn correlation(internal: u64) -> u64 {
 unsafe extern "C" fn on_call(event: rocprofiler_callback_tracing_record_t, _: *mut u64, _: usize) {
     let _errno = errno::Preserved::new();
     let (correlation, words) = (event.correlation_id[0], event.payload.cast::<usize>());
+    let api = || APIS.get()?.get(&event.operation);
     if event.phase == ROCPROFILER_CALLBACK_PHASE_EXIT {
         if OPEN.get() == Some(correlation) {
             OPEN.set(None);
             // SAFETY: see `RESULT_BYTES`. The result matters only for functions that give a `hipError_t`.
-            hip::leave(unsafe { words.byte_add(*words - RESULT_BYTES).cast::<u32>().read() } != 0);
+            let status = unsafe { words.byte_add(*words - RESULT_BYTES).cast::<u32>().read() };
+            hip::leave(status != 0);
+            if let Some(api) = crate::recorder().and_then(|recorder| recorder.tell_tools).and_then(|_| api()) {
+                let result = api.is_main.then_some(status as isize);
+                hip::tell_tools(api, false, Layout::Plain, words.wrapping_add(1), result);
+            }
         }
         return;
     }
-    let Some(api) = APIS.get().and_then(|apis| apis.get(&event.operation)) else { return };
+    let Some(api) = api() else { return };
     if OPEN.get().is_some() || hip::is_inside() || crate::recorder().is_none() {
         return;
     }
+    hip::tell_tools(api, true, Layout::Plain, words.wrapping_add(1), None);
     // SAFETY: the SDK has filled in the arguments of that function.
     let arguments = unsafe { Arguments::read(api, words.add(1).cast(), Layout::Plain) };
     let name = api.function.name;

@@ -25,6 +25,11 @@ impl Scan {
         Self { paths, columns, starts: i64::MIN..=i64::MAX, next_part: 0, part: None, clocks, clock: None }
     }
 
+    /// Every column of one Parquet file that is in no trace.
+    pub fn of_file(path: &Path, table: crate::Table) -> Self {
+        Self::new([path.into()].into(), table.columns(), Arc::default())
+    }
+
     /// Lets the rest of the scan leave out rows whose `start_ns` is not in `starts`. Some still come.
     pub fn narrow(&mut self, starts: RangeInclusive<i64>) {
         self.starts = starts;

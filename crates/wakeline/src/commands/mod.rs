@@ -30,6 +30,8 @@ pub enum Command {
     Doctor(doctor::Doctor),
     #[command(name = wakeline_collect::SERVER_COMMAND, hide = true)]
     ServeGpuCounters,
+    #[command(name = wakeline_collect::TOOL_COMMAND, hide = true)]
+    ServeTool { library: std::path::PathBuf },
     #[command(name = dask::WORKER_COMMAND, hide = true)]
     TallyHost(dask::TallyHost),
 }
@@ -47,6 +49,7 @@ impl Command {
             Self::List(command) => command.execute(),
             Self::Doctor(command) => command.execute(),
             Self::TallyHost(command) => command.execute(),
+            Self::ServeTool { library } => wakeline_collect::serve_tool(&library, list::for_tools),
             Self::ServeGpuCounters => wakeline_collect::serve_gpu_counters(),
         }
     }

@@ -243,6 +243,7 @@ impl Reading<'_> {
                     | Trouble::PcSamplesLost
                     | Trouble::MpiUnrecorded
                     | Trouble::MpiUnmatched
+                    | Trouble::ToolFailed
                     | Trouble::RocmPath
                     | Trouble::RocmUnavailable
                     | Trouble::PcSamplingUnavailable => detail.trim_end_matches('.').into(),

@@ -54,6 +54,14 @@ impl List {
     }
 }
 
+/// The counters include the GPU's own names.
+pub fn for_tools(list: &str) -> Vec<Json> {
+    match list {
+        "devices" => devices::describe().unwrap_or_default(),
+        _ => [counters::describe(), gpu_counters::describe(true)].concat(),
+    }
+}
+
 fn table(rows: &[Json], columns: &[&str]) -> String {
     fn cell(value: &Json) -> String {
         match value {
