@@ -14,6 +14,7 @@ use core::ffi::c_char;
 use core::mem::transmute;
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
+use wakeline_spool::plugin::Loss;
 use wakeline_spool::{Channel, Header, Source, Trouble};
 
 const ADD_CALLBACK: &str = "_ZN2at17addGlobalCallbackENS_22RecordFunctionCallbackE";
@@ -103,7 +104,7 @@ extern "C" fn start(function: usize) {
     }
     let State { nest, open } = &thread.runtimes.torch;
     let Some(entry) = open.entries(thread).and_then(|entries| entries.get(open.depth.get())) else {
-        return thread.spool().count_loss(wakeline_spool::plugin::Loss::Event);
+        return thread.spool().count_loss(Loss::Event);
     };
     entry.set(function);
     open.depth.set(open.depth.get() + 1);

@@ -34,6 +34,10 @@ pub enum Command {
     Sdk(sdk::Sdk),
     #[command(name = wakeline_collect::SERVER_COMMAND, hide = true)]
     ServeGpuCounters,
+    #[command(name = wakeline_collect::TOOL_COMMAND, hide = true)]
+    ServeTool {
+        library: std::path::PathBuf,
+    },
     #[command(name = dask::WORKER_COMMAND, hide = true)]
     TallyHost(dask::TallyHost),
 }
@@ -53,6 +57,7 @@ impl Command {
             Self::Doctor(command) => command.execute(),
             Self::Sdk(command) => command.execute(),
             Self::TallyHost(command) => command.execute(),
+            Self::ServeTool { library } => wakeline_collect::serve_tool(&library, list::for_tools),
             Self::ServeGpuCounters => wakeline_collect::serve_gpu_counters(),
         }
     }

@@ -244,6 +244,7 @@ impl Reading<'_> {
                     | Trouble::MpiUnrecorded
                     | Trouble::MpiUnmatched
                     | Trouble::TorchUnseen
+                    | Trouble::ToolFailed
                     | Trouble::RocmPath
                     | Trouble::RocmUnavailable
                     | Trouble::PcSamplingUnavailable => detail.trim_end_matches('.').into(),
