@@ -14,6 +14,7 @@ from . import machine
 from .commands import ROOT, SOURCES, Failure, Words, compile_c, output
 from .figures import Spread
 from .mpi import row
+from .tracers.base import Tracer
 from .tracers.dftracer import DFTracer
 from .tracers.wakeline import Wakeline
 from .workloads import WORKLOADS
@@ -27,18 +28,19 @@ def python(api: str, form: str, count: int) -> Words:
     return [f"PYTHONPATH={ROOT / 'python'}", sys.executable, SOURCES / "regions.py", api, form, str(count)]
 
 
-def recorded_ns(tracer: Wakeline | DFTracer, form: str, count: int, scratch: Path) -> float:
+def recorded_ns(tracer: Tracer, form: str, count: int, scratch: Path) -> float:
     trace = scratch / "trace"
     shutil.rmtree(trace, ignore_errors=True)
     command = ["env", *tracer.prefix(REGIONS, trace), "env", *python(tracer.name, form, count)]
     ns = float(output(*command, cwd=scratch))
-    if (recorded := tracer.read(REGIONS, trace, scratch).events["work"]) != count:
+    contents = tracer.read(REGIONS, trace, scratch)
+    if (recorded := contents.events["work"] if contents else 0) != count:
         raise Failure(f"{tracer.name} recorded {recorded} of {count} regions")
     return ns
 
 
 def python_row(options: argparse.Namespace, form: str, scratch: Path) -> str:
-    costs: dict[Wakeline | DFTracer, list[float]] = {Wakeline(options.wakeline): [], DFTracer(): []}
+    costs: dict[Tracer, list[float]] = {Wakeline(options.wakeline): [], DFTracer(): []}
     for _ in range(options.rounds):
         for tracer in random.sample(list(costs), len(costs)):
             costs[tracer].append(recorded_ns(tracer, form, options.regions, scratch))
