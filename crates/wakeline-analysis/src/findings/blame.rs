@@ -14,15 +14,25 @@ pub(super) struct Blame<'a> {
     pub ns: f64,
 }
 
-/// A Python function's comprehensions and lambdas are part of it.
+/// A Python function's comprehensions and lambdas are part of it. One of C++ has its parameters only without `-g`.
 pub(super) fn whole_function(name: &str) -> &str {
-    let mut name = name;
+    let mut name = without_parameters(name).unwrap_or(name);
     while let Some((outer, inner)) = name.rsplit_once(".<locals>.")
         && inner.starts_with('<')
     {
         name = outer;
     }
     name
+}
+
+fn without_parameters(name: &str) -> Option<&str> {
+    let inside = name.trim_end_matches(" const").strip_suffix(')')?;
+    let mut depth = 1;
+    let (opening, _) = inside.char_indices().rfind(|(_, character)| {
+        depth += i32::from(*character == ')') - i32::from(*character == '(');
+        depth == 0
+    })?;
+    Some(&name[..opening]).filter(|stem| !stem.is_empty() && !stem.ends_with("operator"))
 }
 
 /// The key with the largest sum. Of equals, the last.

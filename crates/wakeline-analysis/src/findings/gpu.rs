@@ -3,22 +3,24 @@
 use super::blame::heaviest;
 use super::{Activity, Cause, Finding, FindingKind, Inquiry};
 use crate::graph::{ActorId, Graph, Need, Profile};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 const LEAST_REPEATS: usize = 5;
 /// A gap that is longer than this many of its usual length has another cause, such as loading code.
 const USUAL_GAPS: i64 = 4;
 
-pub(super) fn is_launcher(graph: &Graph, actor: ActorId) -> bool {
-    let devices = graph.kernels.chunk_by(|one, next| one.actor == next.actor).map(|kernels| kernels[0].actor);
-    let own = devices.filter(|&device| graph.actor(device).party.process == graph.actor(actor).party.process);
-    let kernels =
-        own.flat_map(|device| graph.pauses_of(device)).filter(|pause| pause.wait.need == Need::Launch);
-    let (all, launched) = kernels.fold((0, 0), |(all, launched), pause| {
-        (all + 1, launched + usize::from(graph.sources_of(pause).iter().any(|source| source.actor == actor)))
-    });
-    // One that only copies its batches to the device is a producer like any other.
-    launched * 5 > all
+/// The threads that launch a fifth of their process's work. One that only copies its batches to the
+/// device is a producer like any other.
+pub(super) fn launchers(graph: &Graph) -> BTreeSet<ActorId> {
+    let (mut of_process, mut of_thread) = (BTreeMap::<_, usize>::new(), BTreeMap::<_, usize>::new());
+    let process = |actor| graph.actor(actor).party.process;
+    for pause in graph.pauses.iter().filter(|pause| pause.wait.need == Need::Launch) {
+        *of_process.entry(process(pause.wait.actor)).or_default() += 1;
+        graph.sources_of(pause).iter().for_each(|source| *of_thread.entry(source.actor).or_default() += 1);
+    }
+    of_thread
+        .retain(|actor, launched| of_process.get(&process(*actor)).is_some_and(|all| *launched * 5 > *all));
+    of_thread.into_keys().collect()
 }
 
 fn is_sync(graph: &Graph, place: usize) -> bool {
@@ -93,8 +95,7 @@ pub(super) fn host_bound(inquiry: &Inquiry) -> Vec<Finding> {
             }
         }
     }
-    let mut launchers = BTreeMap::new();
-    legs.retain(|leg| *launchers.entry(leg.actor).or_insert_with(|| is_launcher(graph, leg.actor)));
+    legs.retain(|leg| inquiry.launchers.contains(&leg.actor));
     if !inquiry.may_matter(legs.iter().map(|leg| leg.length()).sum()) {
         return Vec::new();
     }

@@ -58,6 +58,10 @@ fn examine(inquiry: &Inquiry, places: &[usize]) -> Option<Finding> {
             counted = (actor, end);
         }
     }
+    // A holder that has lost its CPU holds any lock for long.
+    if profile.ns_of(|_, activity| activity == Activity::Runnable) > 2.0 * profile.work_ns() {
+        return None;
+    }
     let blame = Some(inquiry.blame(&profile)).filter(|blame| blame.function.is_some());
     let blame = blame.unwrap_or_else(|| super::blame::Blame {
         activity: None,

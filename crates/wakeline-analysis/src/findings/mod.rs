@@ -11,6 +11,7 @@ mod gpu;
 mod locks;
 mod model;
 mod path;
+mod rounds;
 mod starvation;
 mod steps;
 mod stragglers;
@@ -21,6 +22,7 @@ pub use model::*;
 use crate::graph::{ActorId, Fix, Graph, Leg, SiteId, TextId};
 use crate::groups::Site;
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 /// The share of the wall time from which a finding is reported, and that from which it is listed as harmless.
@@ -36,6 +38,7 @@ const EXAMPLES: usize = 5;
 struct Inquiry<'a> {
     graph: &'a Graph,
     pace_setters: Vec<Leg>,
+    launchers: BTreeSet<ActorId>,
     /// In the graph's time.
     wall_ns: i64,
 }
@@ -43,8 +46,12 @@ struct Inquiry<'a> {
 impl Findings {
     pub(crate) fn of(graph: &Graph) -> Self {
         let extent = graph.extent();
-        let inquiry =
-            Inquiry { graph, pace_setters: graph.pace_setters(), wall_ns: extent.end - extent.start };
+        let inquiry = Inquiry {
+            graph,
+            pace_setters: graph.pace_setters(),
+            launchers: gpu::launchers(graph),
+            wall_ns: extent.end - extent.start,
+        };
         let steps = steps::find(&inquiry);
         let rules = [
             cpu::starvation,
@@ -88,6 +95,8 @@ impl Finding {
             (CpuStarvation, ExposedCommunication) => true,
             (CpuStarvation | Stuck, SlowSteps) => true,
             (_, SlowSteps) => has_same_culprit,
+            // No buffer makes a small file larger.
+            (MetadataStorm, SmallIo) => has_same_culprit && self.saving_ns > other.saving_ns,
             (LockContention, InputStarvation | Straggler) => {
                 has_same_culprit && 2 * self.saving_ns > other.saving_ns
             }

@@ -155,6 +155,8 @@ pub enum Cause {
         chain: Vec<Stall>,
         /// The last waits for the first.
         is_cycle: bool,
+        /// Some threads that wait as the last does, if it is not known for whom.
+        beside: Vec<Stall>,
     },
 }
 
@@ -167,6 +169,8 @@ pub struct Stall {
     pub call: Option<String>,
     pub object: Option<String>,
     pub since_ns: i64,
+    /// It ended, and left the others waiting.
+    pub has_ended: bool,
 }
 
 /// A thread, or one device as a process sees it.

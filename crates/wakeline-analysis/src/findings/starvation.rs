@@ -2,7 +2,7 @@
 
 use super::blame::heaviest;
 use super::{Activity, Cause, Finding, FindingKind, Inquiry};
-use crate::graph::{ActorId, LEAST_FEEDS, Need, Profile};
+use crate::graph::{ActorId, LEAST_FEEDS, Need, Profile, overlap};
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
@@ -10,13 +10,23 @@ use std::ops::Range;
 const COLLECTOR_SHARE: f64 = 0.03;
 const PARALLEL_COLLECTOR_SHARE: f64 = 0.08;
 const COMPUTING_SHARE: f64 = 0.6;
-/// An actor with less of the awaited work only passes things on.
+/// An actor with less of the awaited work, beside the one with the most, only passes things on.
 const PRODUCER_SHARE: f64 = 0.05;
 
 pub(super) fn of_input(inquiry: &Inquiry) -> Vec<Finding> {
     let graph = inquiry.graph;
-    let setters: BTreeSet<_> = inquiry.pace_setters.iter().map(|leg| leg.actor).collect();
-    let fed = setters.into_iter().map(|actor| (actor, graph.feeds_of(actor).collect::<Vec<_>>()));
+    let mut paces = BTreeMap::<ActorId, Vec<&Range<i64>>>::new();
+    inquiry.pace_setters.iter().for_each(|leg| paces.entry(leg.actor).or_default().push(&leg.span));
+    // A producer sets the pace while it makes the first item. Its later waits for room are as they should be.
+    let fed = paces.into_iter().map(|(actor, spans)| {
+        let sets_pace = |place: &usize| {
+            let wait = &graph.pauses[*place].wait;
+            spans
+                .get(spans.partition_point(|span| span.end <= wait.start))
+                .is_some_and(|span| span.start < wait.end)
+        };
+        (actor, graph.feeds_of(actor).filter(sets_pace).collect::<Vec<_>>())
+    });
     let candidates = inquiry.candidates(fed.filter(|(_, feeds)| feeds.len() >= LEAST_FEEDS), |(_, feeds)| {
         inquiry.waited_ns(feeds)
     });
@@ -32,7 +42,8 @@ pub(super) fn of_input(inquiry: &Inquiry) -> Vec<Finding> {
 fn examine(inquiry: &Inquiry, waiter: ActorId, feeds: &[usize]) -> Option<Finding> {
     let graph = inquiry.graph;
     let wait = |place: &usize| &graph.pauses[*place].wait;
-    let span = wait(feeds.first()?).start..wait(feeds.last()?).end;
+    let (feeds, start) = after_start_up(inquiry, feeds)?;
+    let span = start..wait(feeds.last()?).end;
     let waited_ns = inquiry.waited_ns(feeds);
     let (mut profile, mut awaited) = (Profile::default(), BTreeMap::<ActorId, i64>::new());
     let mut locked_ns = 0;
@@ -48,9 +59,9 @@ fn examine(inquiry: &Inquiry, waiter: ActorId, feeds: &[usize]) -> Option<Findin
     }
     let awaited_ns: i64 = awaited.values().sum();
     // Waiting for a thread that launches work, as PyTorch's autograd does, is waiting for the GPU.
-    let launches =
-        |actor: &ActorId| graph.actor(*actor).is_device() || super::gpu::is_launcher(graph, *actor);
-    awaited.retain(|actor, ns| !launches(actor) && *ns as f64 >= PRODUCER_SHARE * awaited_ns as f64);
+    let launches = |actor: &ActorId| graph.actor(*actor).is_device() || inquiry.launchers.contains(actor);
+    let most_ns = awaited.values().copied().max()?;
+    awaited.retain(|actor, ns| !launches(actor) && *ns as f64 >= PRODUCER_SHARE * most_ns as f64);
     if awaited.values().sum::<i64>() * 2 < awaited_ns.max(1) + locked_ns {
         return None;
     }
@@ -64,8 +75,8 @@ fn examine(inquiry: &Inquiry, waiter: ActorId, feeds: &[usize]) -> Option<Findin
             || graph.doings_of(*actor).iter().any(|doing| inquiry.function(doing.site) == blame.function);
         *actor != waiter && !is_rank && blame.function.is_some() && does_it()
     };
-    let like = (0..graph.actors.len() as ActorId).filter(is_like);
-    let producers: BTreeSet<_> = like.chain(awaited.into_keys()).collect();
+    let like: Vec<_> = (0..graph.actors.len() as ActorId).filter(is_like).collect();
+    let producers: BTreeSet<_> = like.iter().copied().chain(awaited.into_keys()).collect();
 
     let computing = profile.ns_of(|_, activity| activity == Activity::Computing);
     if computing >= COMPUTING_SHARE * profile.work_ns()
@@ -79,7 +90,7 @@ fn examine(inquiry: &Inquiry, waiter: ActorId, feeds: &[usize]) -> Option<Findin
         }
     });
     let own = graph.actor(waiter).party.rank;
-    let count = producers.iter().filter(|actor| graph.actor(**actor).party.rank == own).count().max(1);
+    let count = at_once(inquiry, like.iter().filter(|actor| graph.actor(**actor).party.rank == own), &span);
     let own_ns = span.end - span.start - waited_ns;
     let needed =
         (own_ns > 0).then(|| (count as f64 * (span.end - span.start) as f64 / own_ns as f64).ceil() as usize);
@@ -103,6 +114,26 @@ fn examine(inquiry: &Inquiry, waiter: ActorId, feeds: &[usize]) -> Option<Findin
     Some(Finding { kind: FindingKind::InputStarvation, saving_ns, culprit: blame.site, cause, examples })
 }
 
+/// An early wait that dwarfs all later ones is for the producers to start, which no faster work would
+/// mend. Gives the waits after it, and the time at which the work may have begun.
+fn after_start_up<'a>(inquiry: &Inquiry, feeds: &'a [usize]) -> Option<(&'a [usize], i64)> {
+    let wait = |place: &usize| &inquiry.graph.pauses[*place].wait;
+    for early in (0..2 * LEAST_FEEDS).take(feeds.len().saturating_sub(LEAST_FEEDS)).rev() {
+        let (first, later) = (wait(&feeds[early]), &feeds[early + 1..]);
+        let longest = later.iter().map(|place| wait(place).length()).max()?;
+        if first.length() > 3 * longest {
+            return Some((later, first.end - longest));
+        }
+    }
+    Some((feeds, wait(feeds.first()?).start))
+}
+
+/// How many of them there are at a time.
+fn at_once<'a>(inquiry: &Inquiry, actors: impl Iterator<Item = &'a ActorId>, span: &Range<i64>) -> usize {
+    let lives: f64 = actors.map(|actor| overlap(&inquiry.graph.extent_of(*actor), span) as f64).sum();
+    ((lives / (span.end - span.start).max(1) as f64).round() as usize).max(1)
+}
+
 /// Whether the others' computing is the job itself: the waiter only collects it, or hands it out to
 /// a team and waits for all of it.
 fn only_delegates(
@@ -120,15 +151,22 @@ fn only_delegates(
         .filter(|doing| doing.activity == Activity::Runnable && span.contains(&doing.end));
     let own_ns = graph.own_ns(waiter, span.clone()) - runnable.map(|doing| doing.ns).sum::<i64>();
     let working_ns: i64 = producers.iter().map(|&producer| graph.own_ns(producer, span.clone())).sum();
-    let is_team = working_ns as f64 > 1.3 * inquiry.waited_ns(feeds) as f64 && producers.len() > 1;
+    let is_team = working_ns as f64 > 1.3 * inquiry.waited_ns(feeds) as f64
+        && at_once(inquiry, producers.iter(), span) > 1;
     // A team that is handed its work stands still while the waiter does its own.
     let (mut between_ns, mut overlapped_ns) = (0, 0);
     for pair in feeds.windows(2) {
         let between = graph.pauses[pair[0]].wait.end..graph.pauses[pair[1]].wait.start;
         between_ns += between.end - between.start;
+        // Of producers that come and go, only the next is there.
+        let next = graph
+            .release(&graph.pauses[pair[1]])
+            .map(|source| source.actor)
+            .filter(|actor| producers.contains(actor));
         overlapped_ns += producers
             .iter()
             .take(8)
+            .chain(&next)
             .map(|&producer| graph.own_ns(producer, between.clone()))
             .max()
             .unwrap_or(0);

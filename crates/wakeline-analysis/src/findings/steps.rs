@@ -5,7 +5,6 @@ use super::{Activity, Cause, Finding, FindingKind, Inquiry, StepSource, Steps, S
 use crate::graph::{ActorId, Need, Profile, Repeats};
 use std::collections::BTreeMap;
 
-const LEAST_STEPS: usize = 4;
 const LEAST_PERIODS: usize = 8;
 /// How far most periods may lie from their median.
 const UNEVENNESS: f64 = 0.25;
@@ -41,13 +40,14 @@ fn marked(inquiry: &Inquiry, paces: &BTreeMap<ActorId, i64>) -> Option<(StepSour
     let graph = inquiry.graph;
     let name = |repeats: &Repeats| graph.text(repeats.name).unwrap_or_default();
     let merit = |repeats: &&Repeats| {
-        let lower = name(repeats).to_lowercase();
-        let is_named_so = lower.ends_with("step") || lower.starts_with("iter");
-        let covered_ns = lengths(&repeats.spans).into_iter().fold(0, i64::saturating_add);
-        (repeats.is_mark, is_named_so, paces.contains_key(&repeats.actor), covered_ns, repeats.spans.len())
+        (
+            repeats.likeness(name(repeats)),
+            paces.contains_key(&repeats.actor),
+            repeats.covered_ns(),
+            repeats.spans.len(),
+        )
     };
-    let enough = |repeats: &&Repeats| repeats.spans.len() >= if repeats.is_mark { 2 } else { LEAST_STEPS };
-    let repeats = graph.repeats.iter().filter(enough).max_by_key(merit)?;
+    let repeats = graph.repeats.iter().filter(|repeats| repeats.is_enough()).max_by_key(merit)?;
     let mut spans = repeats.spans.clone();
     spans.sort_unstable();
     // One that holds others of its name is the step.

@@ -1,9 +1,11 @@
 //! Ranks or threads wait for one that has more to do since they last met.
 
 use super::blame::heaviest;
+use super::rounds::{Round, rounds};
 use super::{Activity, Cause, Finding, FindingKind, Inquiry};
-use crate::graph::{ActorId, Graph, Need, Profile, Source};
-use foldhash::{HashMap, HashSet};
+use crate::graph::{ActorId, Graph, Need, Profile};
+use foldhash::HashSet;
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
@@ -12,23 +14,8 @@ use std::ops::Range;
 const LEAST_EXCESS: f64 = 0.35;
 const LEAST_STEADY_EXCESS: f64 = 0.2;
 const STEADY_SHARE: f64 = 0.8;
-/// Of a large meeting, so many of the waiters are looked at.
-const MOST_WAITERS: usize = 8;
-
-/// A meeting or a message, and what each party had done since the last.
-struct Round {
-    /// The pause of the one that waited longest.
-    place: usize,
-    waiters: Vec<(ActorId, Range<i64>)>,
-    /// Those that came after the waiters' mean, and by how much. The latest is last.
-    late: Vec<(ActorId, Range<i64>, i64)>,
-}
-
-impl Round {
-    fn last(&self) -> &(ActorId, Range<i64>, i64) {
-        self.late.last().expect("someone is last")
-    }
-}
+/// So many places of waiting are each searched for a culprit of their own.
+const MOST_SITES: usize = 8;
 
 pub(super) fn find(inquiry: &Inquiry) -> Vec<Finding> {
     let graph = inquiry.graph;
@@ -43,71 +30,42 @@ pub(super) fn find(inquiry: &Inquiry) -> Vec<Finding> {
             groups.entry(is_of_threads).or_default().push(round);
         }
     }
-    let groups =
-        inquiry.candidates(groups.into_values(), |rounds| rounds.iter().map(|round| round.last().2).sum());
+    let groups = groups.into_values().flat_map(|rounds| by_culprit(inquiry, rounds));
+    let groups = inquiry.candidates(groups, |rounds| gaps_ns(rounds));
     groups.iter().filter_map(|rounds| examine(inquiry, rounds)).collect()
 }
 
-fn rounds(graph: &Graph) -> Vec<Round> {
-    let is_meeting =
-        |place: &usize| matches!(graph.pauses[*place].wait.need, Need::Collective | Need::Barrier);
-    // Where each actor's work for a pause began: at the end of its last pause for the same thing.
-    let mut began = vec![0; graph.pauses.len()];
-    let mut meetings = BTreeMap::<u64, Vec<usize>>::new();
-    let mut rounds = Vec::new();
-    let mut sent = HashMap::<(ActorId, ActorId), i64>::default();
-    for actor in 0..graph.actors.len() as ActorId {
-        let (born, mut met) = (graph.actor(actor).start, HashMap::default());
-        for place in graph.places_of(actor) {
-            let (pause, wait) = (&graph.pauses[place], &graph.pauses[place].wait);
-            let Some(source) = graph.sources_of(pause).last() else { continue };
-            if is_meeting(&place) {
-                let is_of_ranks = wait.need == Need::Collective || wait.object == 0;
-                began[place] = met.insert((None, is_of_ranks), wait.end).unwrap_or(born);
-                meetings.entry(wait.key).or_default().push(place);
-            } else if matches!(wait.need, Need::Message | Need::Receiver) {
-                let together = met.get(&(None, true)).copied().unwrap_or(born);
-                let since = met.insert((Some(source.actor), true), wait.end).unwrap_or(born).max(together);
-                let last_sent =
-                    sent.insert((source.actor, actor), source.at).unwrap_or(graph.actor(source.actor).start);
-                let late =
-                    (source.actor, last_sent.max(together).min(source.at)..source.at, source.at - wait.start);
-                rounds.push(Round { place, waiters: vec![(actor, since..wait.start)], late: vec![late] });
-            }
+fn gaps_ns<'a>(rounds: impl IntoIterator<Item = &'a Round>) -> i64 {
+    rounds.into_iter().map(|round| round.last().2).sum()
+}
+
+/// Waits at several places are one finding, unless a function clearly accounts for one place alone.
+fn by_culprit(inquiry: &Inquiry, rounds: Vec<Round>) -> Vec<Vec<Round>> {
+    let mut sites = BTreeMap::<_, Vec<Round>>::new();
+    for round in rounds {
+        let wait = &inquiry.graph.pauses[round.place].wait;
+        sites.entry((wait.site, wait.call)).or_default().push(round);
+    }
+    let mut sites: Vec<_> = sites.into_values().collect();
+    sites.sort_by_cached_key(|rounds| Reverse(gaps_ns(rounds)));
+    let mut groups: Vec<(Option<&str>, Vec<Round>)> = Vec::new();
+    for (place, rounds) in sites.into_iter().enumerate() {
+        let gaps_ns = gaps_ns(&rounds);
+        let blame = (place < MOST_SITES && inquiry.may_matter(gaps_ns))
+            .then(|| inquiry.blame(&excess(inquiry.graph, &rounds).0));
+        let function = blame
+            .filter(|blame| place == 0 || 2.0 * blame.ns > gaps_ns as f64)
+            .and_then(|blame| blame.function);
+        match groups.iter_mut().find(|known| function.is_none() || known.0 == function) {
+            Some(known) => known.1.extend(rounds),
+            None => groups.push((function, rounds)),
         }
     }
-    rounds.extend(meetings.into_values().filter_map(|places| meeting(graph, places, &began)));
-    rounds.retain(|round| {
-        let (late, _, gap_ns) = *round.last();
-        let is_apart = graph.actor(late).party.host != graph.actor(round.waiters[0].0).party.host;
-        gap_ns > if is_apart { 2 * graph.clock_error_ns } else { 0 }
-    });
-    rounds
+    groups.into_iter().map(|(_, rounds)| rounds).collect()
 }
 
-fn meeting(graph: &Graph, mut places: Vec<usize>, began: &[i64]) -> Option<Round> {
-    let wait = |place: &usize| &graph.pauses[*place].wait;
-    places.sort_by_key(|place| wait(place).start);
-    let Source { at, actor } =
-        places.iter().filter_map(|place| graph.release(&graph.pauses[*place])).max()?;
-    let waiters: Vec<_> =
-        places.iter().filter(|place| wait(place).start < at && wait(place).end >= at).collect();
-    let &&first = waiters.first()?;
-    let mean = wait(&first).start
-        + waiters.iter().map(|place| wait(place).start - wait(&first).start).sum::<i64>()
-            / waiters.len() as i64;
-    let worked = |place: &usize| (wait(place).actor, began[*place]..wait(place).start);
-    let late = waiters.iter().filter(|place| wait(place).start > mean).map(|place| worked(place));
-    let since =
-        places.iter().find(|place| wait(place).actor == actor).map_or(began[first], |place| began[*place]);
-    let late =
-        late.chain([(actor, since.min(at)..at)]).map(|(actor, span)| (actor, span.clone(), span.end - mean));
-    let some = waiters.iter().step_by(waiters.len().div_ceil(MOST_WAITERS));
-    Some(Round { place: first, waiters: some.map(|place| worked(place)).collect(), late: late.collect() })
-}
-
-fn examine(inquiry: &Inquiry, rounds: &[Round]) -> Option<Finding> {
-    let graph = inquiry.graph;
+/// What the late ones did beyond the waiters, and all that they did.
+fn excess<'a>(graph: &Graph, rounds: impl IntoIterator<Item = &'a Round>) -> (Profile, Profile) {
     // A device that is late may have been waiting for its host.
     let profile = |actor: ActorId, span: &Range<i64>, factor: f64, profile: &mut Profile| match graph
         .actor(actor)
@@ -116,13 +74,8 @@ fn examine(inquiry: &Inquiry, rounds: &[Round]) -> Option<Finding> {
         true => graph.profile_path(actor, span.clone(), factor, profile),
         false => graph.profile(actor, span.clone(), factor, profile),
     };
-    // A round in which nobody waited long would only add the samples' noise.
-    let rounds: Vec<_> = rounds
-        .iter()
-        .filter(|round| 20 * round.last().2 >= round.last().1.end - round.last().1.start)
-        .collect();
     let (mut excess, mut of_late) = (Profile::default(), Profile::default());
-    for round in &rounds {
+    for round in rounds {
         let (late, span, _) = round.last();
         profile(*late, span, 1.0, &mut of_late);
         profile(*late, span, 1.0, &mut excess);
@@ -130,8 +83,19 @@ fn examine(inquiry: &Inquiry, rounds: &[Round]) -> Option<Finding> {
             profile(*waiter, span, -1.0 / round.waiters.len() as f64, &mut excess);
         }
     }
+    (excess, of_late)
+}
+
+fn examine(inquiry: &Inquiry, rounds: &[Round]) -> Option<Finding> {
+    let graph = inquiry.graph;
+    // A round in which nobody waited long would only add the samples' noise.
+    let rounds: Vec<_> = rounds
+        .iter()
+        .filter(|round| 20 * round.last().2 >= round.last().1.end - round.last().1.start)
+        .collect();
+    let (excess, of_late) = excess(graph, rounds.iter().copied());
     let blame = inquiry.blame(&excess);
-    let gaps_ns: i64 = rounds.iter().map(|round| round.last().2).sum();
+    let gaps_ns = gaps_ns(rounds.iter().copied());
     let (late, late_ns) = heaviest(rounds.iter().map(|round| (round.last().0, round.last().2 as f64)))?;
     let share = late_ns / gaps_ns as f64;
     let own_ns = of_late
@@ -139,7 +103,10 @@ fn examine(inquiry: &Inquiry, rounds: &[Round]) -> Option<Finding> {
     let is_sampled = of_late.work_ns() > 0.0;
     let least_excess =
         if share >= STEADY_SHARE && rounds.len() > 4 { LEAST_STEADY_EXCESS } else { LEAST_EXCESS };
-    if (is_sampled && blame.ns < least_excess * own_ns.max(1.0))
+    // With no more work in all, it is chance in which function the samples fell.
+    let is_chance = excess.work_ns() < 0.25 * blame.ns.min(gaps_ns as f64);
+    if (is_sampled && is_chance)
+        || (is_sampled && blame.ns < least_excess * own_ns.max(1.0))
         || (!is_sampled && share < STEADY_SHARE)
         || is_farm(graph, &rounds)
     {
@@ -148,9 +115,18 @@ fn examine(inquiry: &Inquiry, rounds: &[Round]) -> Option<Finding> {
 
     // The rest of the gaps is another's doing: a lock's, the scheduler's, or that of a rank further on.
     let explained = if is_sampled { (excess.work_ns().max(blame.ns) / gaps_ns as f64).min(1.0) } else { 1.0 };
+    let is_shared = blame.ns < 0.95 * own_ns;
     let saving_ns = inquiry.saving(|fix| {
-        for (actor, span, gap_ns) in rounds.iter().flat_map(|round| &round.late) {
-            fix.shorten(*actor, span.clone(), (*gap_ns as f64 * explained) as i64);
+        for round in &rounds {
+            // The excess of an OpenMP loop does not go away, but to the others.
+            let is_loop = is_shared
+                && graph
+                    .text(graph.pauses[round.place].wait.call)
+                    .is_some_and(|call| !call.contains("pthread") && call.ends_with("barrier"));
+            let kept_ns = if is_loop { round.shared_ns } else { 0 };
+            for (actor, span, gap_ns) in &round.late {
+                fix.shorten(*actor, span.clone(), ((gap_ns - kept_ns).max(0) as f64 * explained) as i64);
+            }
         }
     });
     let own = || rounds.iter().filter(|round| round.last().0 == late);

@@ -2,12 +2,14 @@
 
 use super::{Cause, Finding, FindingKind, Inquiry, Stall};
 use crate::graph::{ActorId, Need, Profile, Unfinished};
-use foldhash::HashMap;
+use crate::groups::Site;
+use foldhash::{HashMap, HashSet};
 
 const LEAST_NS: i64 = 100_000_000;
 /// A wait is no hang until it is this many times as long as any of its kind that ended.
 const PATIENCE: i64 = 3;
 const LONGEST_CHAIN: usize = 64;
+const MOST_BESIDE: usize = 3;
 
 struct Chain<'a> {
     waits: Vec<&'a Unfinished>,
@@ -35,13 +37,16 @@ pub(super) fn find(inquiry: &Inquiry) -> Vec<Finding> {
         .filter(|unfinished| end - unfinished.wait.end <= unfinished.wait.length().max(inquiry.wall_ns / 2));
     let waiting: HashMap<_, _> =
         lasting.clone().map(|unfinished| (unfinished.wait.actor, unfinished)).collect();
-    let is_long = |unfinished: &Unfinished| {
+    let outlasts_its_like = |unfinished: &Unfinished| {
         let wait = &unfinished.wait;
         let earlier = graph.pauses_of(wait.actor).iter().map(|pause| &pause.wait);
         let like = earlier.filter(|earlier| earlier.is_finished && earlier.need == wait.need);
         let longest = like.map(|earlier| earlier.length()).max().unwrap_or(0);
         inquiry.whole(wait.length()) >= LEAST_NS && wait.length() > PATIENCE * longest
     };
+    let long: HashSet<_> =
+        lasting.clone().filter(|one| outlasts_its_like(one)).map(|one| one.wait.actor).collect();
+    let is_long = |unfinished: &Unfinished| long.contains(&unfinished.wait.actor);
     let was_active = |id: &ActorId| {
         let actor = graph.actor(*id);
         !graph.is_idle(*id)
@@ -62,7 +67,7 @@ pub(super) fn find(inquiry: &Inquiry) -> Vec<Finding> {
             || (chain.waits.iter().all(|unfinished| is_long(unfinished))
                 && (chain.is_cycle || (is_all_still && is_main && !is_asleep)))
     };
-    let chains = lasting.map(|first| chain(first, &waiting)).filter(is_hang);
+    let chains = lasting.clone().map(|first| chain(first, &waiting)).filter(is_hang);
     let merit = |chain: &Chain| {
         let first = &chain.waits[0].wait;
         let working = chain.waits.iter().filter(|unfinished| {
@@ -70,7 +75,16 @@ pub(super) fn find(inquiry: &Inquiry) -> Vec<Finding> {
         });
         (chain.is_cycle, is_blocking(first.need), working.count(), -first.start)
     };
-    chains.max_by_key(merit).map(|chain| describe(inquiry, &chain)).into_iter().collect()
+    let Some(chain) = chains.max_by_key(merit) else { return Vec::new() };
+    // Who should end the last wait is not known, but it is likely a thread that is held up beside it.
+    let last = chain.waits[chain.waits.len() - 1];
+    let process = |one: &Unfinished| graph.actor(one.wait.actor).party.process;
+    let beside = lasting.filter(|other| {
+        let is_new = chain.waits.iter().all(|known| known.wait.actor != other.wait.actor);
+        let is_alike = process(other) == process(last) && other.wait.need == last.wait.need;
+        last.awaited.is_none() && is_alike && is_new && is_long(other) && other.wait.site != 0
+    });
+    vec![describe(inquiry, &chain, beside.take(MOST_BESIDE).collect())]
 }
 
 fn chain<'a>(first: &'a Unfinished, waiting: &HashMap<ActorId, &'a Unfinished>) -> Chain<'a> {
@@ -87,7 +101,7 @@ fn chain<'a>(first: &'a Unfinished, waiting: &HashMap<ActorId, &'a Unfinished>) 
     Chain { waits, worker: None, is_cycle: false }
 }
 
-fn describe(inquiry: &Inquiry, chain: &Chain) -> Finding {
+fn describe(inquiry: &Inquiry, chain: &Chain, beside: Vec<&Unfinished>) -> Finding {
     let graph = inquiry.graph;
     let waits = || chain.waits.iter().map(|unfinished| &unfinished.wait);
     let stall = |wait: &crate::graph::Wait| Stall {
@@ -96,6 +110,7 @@ fn describe(inquiry: &Inquiry, chain: &Chain) -> Finding {
         call: inquiry.text(wait.call),
         object: inquiry.text(wait.object),
         since_ns: graph.windows.stretch(wait.start),
+        has_ended: false,
     };
     let first = &chain.waits[0].wait;
     let mut stalls: Vec<_> = waits().map(stall).collect();
@@ -103,7 +118,16 @@ fn describe(inquiry: &Inquiry, chain: &Chain) -> Finding {
         let mut profile = Profile::default();
         graph.profile(worker, first.start..first.end, 1.0, &mut profile);
         let site = inquiry.blame(&profile).site;
-        Stall { party: inquiry.party(worker), site, call: None, object: None, since_ns: stalls[0].since_ns }
+        let has_ended = 2 * (graph.actor(worker).end - first.start) < first.length();
+        let site = if has_ended { Site::default() } else { site };
+        Stall {
+            party: inquiry.party(worker),
+            site,
+            call: None,
+            object: None,
+            since_ns: stalls[0].since_ns,
+            has_ended,
+        }
     }));
     let culprit = stalls.iter().rev().map(|stall| &stall.site).find(|site| site.function.is_some());
     Finding {
@@ -111,6 +135,10 @@ fn describe(inquiry: &Inquiry, chain: &Chain) -> Finding {
         saving_ns: inquiry.whole(first.length()),
         culprit: culprit.cloned().unwrap_or_default(),
         examples: waits().take(super::EXAMPLES).map(|wait| inquiry.stint(wait.actor, wait.span())).collect(),
-        cause: Cause::Stuck { chain: stalls, is_cycle: chain.is_cycle },
+        cause: Cause::Stuck {
+            chain: stalls,
+            is_cycle: chain.is_cycle,
+            beside: beside.iter().map(|other| stall(&other.wait)).collect(),
+        },
     }
 }

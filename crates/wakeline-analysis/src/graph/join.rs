@@ -91,6 +91,10 @@ impl Timeline {
         for sample in self.samples.iter_mut().filter(|sample| is_blocked(sample.seen)) {
             sample.weight_ns = length(sample.at, sample.end());
         }
+        // A damaged length must not overflow the sums that follow.
+        let longest = length(i64::MIN, i64::MAX);
+        self.samples.iter_mut().for_each(|sample| sample.weight_ns = sample.weight_ns.min(longest));
+        self.io.iter_mut().for_each(|run| run.busy_ns = run.busy_ns.min(longest));
         self.for_each_time(|_, time| *time = windows.squeeze(*time));
     }
 

@@ -61,6 +61,8 @@ pub(crate) struct Graph {
     /// By actor and then by time. Each actor's begin with its birth and end with its death.
     pub pauses: Vec<Pause>,
     first_pauses: Vec<usize>,
+    /// The sum of the lengths of the pauses before each place.
+    paused_before: Vec<i64>,
     sources: Vec<Source>,
     /// The places of the pauses, by the time of their ends.
     order: Vec<u32>,
@@ -88,7 +90,13 @@ impl Graph {
         let timeline::Timeline {
             windows, hosts, sites, texts, actors, io, samples, kernels, repeats, ..
         } = timeline;
+        let sums = pauses.iter().scan(0, |sum, pause| {
+            let before = *sum;
+            *sum = i64::wrapping_add(before, pause.wait.length());
+            Some(before)
+        });
         let mut graph = Self {
+            paused_before: sums.collect(),
             first_pauses: firsts(&pauses, actors.len(), |pause| pause.wait.actor),
             clock_error_ns: clocks.hosts.iter().filter_map(|clock| clock.error_ns).max().unwrap_or(0),
             windows,
@@ -167,11 +175,13 @@ impl Graph {
 
     /// The time that the actor spent outside its pauses.
     pub fn own_ns(&self, actor: ActorId, during: Range<i64>) -> i64 {
-        let pauses = &self.pauses[self.place_at(actor, during.start)..self.places_of(actor).end];
-        let within = pauses.iter().take_while(|pause| pause.wait.start < during.end);
         let life = self.extent_of(actor);
-        let during = during.start.max(life.start)..during.end.min(life.end);
-        overlap(&during, &during) - within.map(|pause| overlap(&pause.wait.span(), &during)).sum::<i64>()
+        let own_until = |time: i64| {
+            let time = time.min(life.end).max(life.start);
+            let place = self.place_at(actor, time);
+            time.min(self.pauses[place].wait.start).wrapping_sub(self.paused_before[place])
+        };
+        own_until(during.end).wrapping_sub(own_until(during.start)).max(0)
     }
 }
 

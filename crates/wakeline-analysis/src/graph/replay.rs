@@ -108,13 +108,18 @@ impl Graph {
                 leads[place] = Lead { ns: arrival.ns + gained, is_loose: arrival.is_loose || idles };
                 continue;
             };
-            let released = || {
+            let latest = |sources: &[Source]| {
                 let leads = sources.iter().map(|&source| (source.at, self.lead_at(source, fix, &leads)));
                 leads.filter(|(_, lead)| !lead.is_loose).map(|(at, lead)| at - lead.ns).max()
             };
             let released = match sources.len() {
-                ..8 => released(),
-                _ => *meetings.entry(pause.sources.clone()).or_insert_with(released),
+                ..8 => latest(sources),
+                // Those who leave a meeting later have seen the same arrivals, and maybe more.
+                count => {
+                    let (seen, known) = meetings.entry(pause.sources.start).or_insert((0, None));
+                    (*known, *seen) = (latest(&sources[count.min(*seen)..]).max(*known), count.max(*seen));
+                    *known
+                }
             };
             let ready = wait.start.max(last.at);
             leads[place] = match released {

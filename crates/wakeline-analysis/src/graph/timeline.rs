@@ -215,6 +215,15 @@ pub(crate) struct Host {
     pub throttled_ns: i64,
     /// Distinct paths that were opened or looked up, as far as they are counted.
     pub files: i64,
+    pub callers: Vec<Edge>,
+}
+
+/// The time that was sampled in a function of the user's, under one caller.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Edge {
+    pub caller: String,
+    pub callee: String,
+    pub ns: i64,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -1,6 +1,7 @@
 //! Turns waits into pauses, by finding the signals that ended each.
 
 mod devices;
+mod futures;
 mod idle;
 mod locks;
 mod matching;
@@ -44,6 +45,7 @@ pub(super) fn link(timeline: &mut Timeline) -> Linked {
         push(&mut pauses, Pause { wait, sources }, &mut matcher);
     }
     locks::tell_from_semaphores(&mut pauses, &matcher.sources, timeline);
+    futures::tell_from_joins(&mut pauses, &matcher.sources, &timeline.actors);
 
     let is_idle = idle::find(timeline, &pauses, &matcher.sources);
     let is_own = |pause: &mut Pause| pause.sources.is_empty() && !is_idle[pause.wait.actor as usize];

@@ -33,6 +33,9 @@ pub(super) fn find(matcher: &Matcher, waits: &[Wait]) -> Vec<Unfinished> {
     }
     let mut all_ranks: Vec<_> = ranks.iter().map(|(&rank, &actor)| (rank, actor)).collect();
     all_ranks.sort_unstable();
+    let all_ranks: Vec<_> = all_ranks.into_iter().map(|(_, actor)| actor).collect();
+    let mut threads = HashMap::<_, Vec<ActorId>>::default();
+    (0..).zip(actors).for_each(|(id, actor)| threads.entry(actor.party.process).or_default().push(id));
 
     let mut absentees = HashMap::default();
     let mut absentee = |wait: &Wait| {
@@ -41,16 +44,9 @@ pub(super) fn find(matcher: &Matcher, waits: &[Wait]) -> Vec<Unfinished> {
                 matcher.signals_of(wait.key).iter().map(|signal| signal.actor).collect();
             let process = actors[wait.actor as usize].party.process;
             let is_of_ranks = wait.need == Need::Collective || wait.object == 0;
-            let others: Vec<ActorId> = match is_of_ranks {
-                true => all_ranks.iter().map(|rank| rank.1).collect(),
-                false => (0..)
-                    .zip(actors)
-                    .filter(|(_, actor)| actor.party.process == process)
-                    .map(|(id, _)| id)
-                    .collect(),
-            };
+            let others = if is_of_ranks { &all_ranks } else { &threads[&process] };
             let known = members.get(&wait.object).into_iter().flatten().copied();
-            known.chain(others).find(|actor| !arrived.contains(actor))
+            known.chain(others.iter().copied()).find(|actor| !arrived.contains(actor))
         })
     };
     let explained = last.into_iter().map(|mut wait| {

@@ -3,6 +3,7 @@
 mod calls;
 mod io;
 mod others;
+mod regions;
 
 use super::join::{Numbering, Timelines};
 use super::timeline::{Actor, ActorId, Host, SiteId, TextId, Timeline};

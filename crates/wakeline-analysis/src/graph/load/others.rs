@@ -1,16 +1,15 @@
-//! The tables that hold no waits: GPU work, samples, regions and counters.
+//! The tables that hold no waits: GPU work, samples and counters.
 
 use super::{Batch, Loader, Meanings, ORIGIN, SITE, cost};
 use crate::graph::keys;
-use crate::graph::timeline::{Kernel, Repeats, Sample, Seen};
+use crate::graph::timeline::{Edge, Kernel, Sample, Seen};
 use crate::ordered::by_runs;
+use crate::runtime::Owner;
 use foldhash::HashMap;
-use wakeline_trace::stack::State;
+use std::collections::BTreeMap;
+use wakeline_trace::stack::{Frame, State, lines};
 use wakeline_trace::{Result, Table};
 
-/// A range that is shorter, or lies deeper, is not taken for a step.
-const SHORTEST_STEP_NS: i64 = 50_000;
-const DEEPEST_STEP: i64 = 2;
 /// In the stack of a wait that is for something other than a lock: Python's, Rust's and C++'s.
 const CONDITIONS: &[&str] = &[
     "Condition.wait (",
@@ -53,11 +52,13 @@ impl Loader<'_> {
 
     pub(super) fn samples(&mut self) -> Result<()> {
         let columns: &[&str] = &["time_ns", "weight_ns", "state", "stack", "device"];
+        let mut callers = BTreeMap::<_, i64>::new();
         self.read(Table::Samples, &[ORIGIN, SITE, columns], |loader, rows| {
             let (mut batch, mut stacks) = (Batch::new(rows), Meanings::of(rows, "stack"));
             let [times, weights, devices] =
                 ["time_ns", "weight_ns", "device"].map(|name| rows.integers(name));
-            let states = rows.texts("state");
+            let [states, functions, texts] = ["state", "site", "stack"].map(|name| rows.texts(name));
+            let mut weights_by_stack = HashMap::default();
             let names_condition = |stack: &str| CONDITIONS.iter().any(|sign| stack.contains(sign));
             for row in rows.indices() {
                 let (Some(at), Some(weight_ns @ 1..)) = (times.get(row), weights.get(row)) else { continue };
@@ -77,37 +78,21 @@ impl Loader<'_> {
                 if loader.timeline.windows.touches(at, sample.end()) {
                     sample.site = batch.site(loader, row);
                     loader.timeline.samples.push(sample);
+                    let (_, ns) =
+                        weights_by_stack.entry((texts.key(row), functions.key(row))).or_insert((row, 0));
+                    *ns = weight_ns.saturating_add(*ns);
                 }
             }
-        })
-    }
-
-    pub(super) fn regions(&mut self) -> Result<()> {
-        let columns: &[&str] = &["start_ns", "dur_ns", "source", "name", "depth"];
-        let (mut places, mut room) = (HashMap::default(), self.timeline.windows.rows_a_host);
-        self.read(Table::Regions, &[ORIGIN, columns], |loader, rows| {
-            let (mut batch, mut names) = (Batch::new(rows), Meanings::of(rows, "name"));
-            let (texts, depths) = (rows.texts("name"), rows.integers("depth"));
-            for row in rows.indices() {
-                let Some((start, end)) = batch.span(row) else { continue };
-                let actor = batch.thread(loader, row);
-                loader.saw(actor, start, end, cost::REGION);
-                let is_mark = start == end && depths.get(row).is_none() && texts.get(row) == Some("step");
-                let is_range =
-                    end - start >= SHORTEST_STEP_NS && depths.get(row).unwrap_or(0) <= DEEPEST_STEP;
-                if room == 0 || !(is_mark || is_range) {
-                    continue;
-                }
-                room -= 1;
-                let name = names.get(row, |name| loader.text(name.map(without_number)));
-                let repeats = &mut loader.timeline.repeats;
-                let place = *places.entry((actor, name, is_mark)).or_insert_with(|| {
-                    repeats.push(Repeats { actor, name, is_mark, spans: Vec::new() });
-                    repeats.len() - 1
-                });
-                repeats[place].spans.push((start, end));
+            for (row, ns) in weights_by_stack.into_values() {
+                let Some((callee, stack)) = functions.get(row).zip(texts.get(row)) else { continue };
+                let Some(caller) = caller_of(callee, stack) else { continue };
+                let sum = callers.entry((caller.to_owned(), callee.to_owned())).or_default();
+                *sum = sum.saturating_add(ns);
             }
-        })
+        })?;
+        let edges = callers.into_iter().map(|((caller, callee), ns)| Edge { caller, callee, ns });
+        self.timeline.hosts[0].callers = edges.collect();
+        Ok(())
     }
 
     pub(super) fn throttling(&mut self) -> Result<()> {
@@ -121,13 +106,9 @@ impl Loader<'_> {
     }
 }
 
-/// So that `step 1` and `ProfilerStep#2` repeat.
-fn without_number(name: &str) -> &str {
-    match name
-        .trim_end_matches(|character: char| character.is_ascii_digit())
-        .strip_suffix([' ', '#', '_', '-', ':'])
-    {
-        Some(stem) if !stem.is_empty() => stem,
-        _ => name,
-    }
+/// The frame above the innermost of that name, unless it is a runtime's.
+fn caller_of<'a>(function: &str, stack: &'a str) -> Option<&'a str> {
+    let mut frames = lines(stack).rev().map(Frame::parse).skip_while(|frame| frame.name != function);
+    let caller = frames.find(|frame| frame.name != function)?;
+    matches!(Owner::of(&caller), Owner::Native | Owner::PythonProgram).then_some(caller.name)
 }
