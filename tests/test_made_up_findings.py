@@ -185,3 +185,37 @@ def test_names_stay_text(tmp_path):
         host.launch(10 * US)
     text = wakeline("report", trace_of(tmp_path, host).path).stdout
     assert "\x1b" not in text and "waiting for the host in evil\\u{1b}[2J\\nname" in text
+
+
+def test_two_stragglers_each_have_their_culprit(tmp_path):
+    ranks = [Rank(0), Rank(1)]
+    for sequence in range(100):
+        function, length = [("refine", 3 * MS), ("remesh", 2 * MS)][sequence % 2]
+        for rank in ranks:
+            rank.work("solve", MS)
+        ranks[sequence % 2].work(function, length)
+        end = max(rank.now for rank in ranks) + US
+        for rank in ranks:
+            columns = {
+                "api": "mpi",
+                "op": "collective",
+                "name": "MPI_Barrier",
+                "object": "comm:1",
+                "site": "main",
+            }
+            rank.call(end - rank.now, **columns, sequence=sequence, site_line=sequence % 2)
+    expected = {("straggler", "refine"): 0.15, ("straggler", "remesh"): 0.1}
+    assert savings(trace_of(tmp_path, *ranks)) == pytest.approx(expected, rel=0.02)
+
+
+def test_steps_outlast_the_room_for_regions(tmp_path):
+    regions = []
+    for step in range(1000):
+        regions += [span(step * MS + part * 60 * US, 55 * US, name="part", depth=0) for part in range(10)]
+        regions.append(span(step * MS + 900 * US, 0, name="step"))
+    trace = write_trace(tmp_path / "trace", processes=[image(0, 1000 * MS, command="app")], regions=regions)
+    # Each host has its share of that room.
+    for host in range(100):
+        write_part(trace.path / f"io/idle{host}-000000.parquet", [])
+    steps = report(trace)["steps"]
+    assert (steps["source"], steps["count"]) == ("marks", 999)

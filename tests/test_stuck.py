@@ -66,6 +66,22 @@ print(os.getpid(), flush=True)
 collect()
 """
 
+PYTHON_DEADLOCK = """
+import os, threading
+accounts, ledger, both = threading.Lock(), threading.Lock(), threading.Barrier(2)
+def debit():
+    with accounts:
+        both.wait()
+        ledger.acquire()
+def credit():
+    with ledger:
+        both.wait()
+        accounts.acquire()
+threading.Thread(target=debit).start()
+print(os.getpid(), flush=True)
+credit()
+"""
+
 
 def stuck(trace):
     found = json.loads(wakeline("report", "--json", trace).stdout)["findings"]
@@ -119,3 +135,11 @@ def test_a_job_that_is_killed_at_its_work_is_not_stuck(tmp_path):
     trace = record(tmp_path, "timeout", "0.5", program(tmp_path, source, "-pthread"), status=124)
     assert trace.value("select count(*) from calls where name = 'pthread_join' and not finished") == 1
     assert stuck(trace.path) is None
+
+
+def test_both_sides_of_a_deadlock_in_python_are_shown(tmp_path):
+    (tmp_path / "app.py").write_text(PYTHON_DEADLOCK)
+    for finding in live_and_killed(
+        tmp_path, sys.executable, "app.py", has_culprit=lambda it: it["evidence"]["beside"]
+    ):
+        assert "from debit" in finding["summary"] and "from credit" in finding["summary"]

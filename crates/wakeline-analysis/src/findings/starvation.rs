@@ -3,13 +3,16 @@
 use super::blame::heaviest;
 use super::{Activity, Cause, Finding, FindingKind, Inquiry};
 use crate::graph::{ActorId, LEAST_FEEDS, Need, Profile, overlap};
+use crate::runtime::Owner;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
+use wakeline_trace::stack::Frame;
 
 /// A waiter that does less than this between its waits only collects the results.
 const COLLECTOR_SHARE: f64 = 0.03;
 const PARALLEL_COLLECTOR_SHARE: f64 = 0.08;
 const COMPUTING_SHARE: f64 = 0.6;
+const LEAST_RUNTIME_SHARE: f64 = 0.25;
 /// An actor with less of the awaited work, beside the one with the most, only passes things on.
 const PRODUCER_SHARE: f64 = 0.05;
 
@@ -67,6 +70,13 @@ fn examine(inquiry: &Inquiry, waiter: ActorId, feeds: &[usize]) -> Option<Findin
     }
     let producer = *awaited.iter().max_by_key(|(_, ns)| **ns)?.0;
     let blame = inquiry.blame(&profile);
+    let share = blame.ns / profile.work_ns().max(1.0);
+    // Such a wait is the hand-over itself, and there is nothing of the user's to change.
+    let frame =
+        Frame { name: blame.function.unwrap_or_default(), file: blame.site.file.as_deref(), line: None };
+    if share < LEAST_RUNTIME_SHARE && Owner::of(&frame) == Owner::PythonRuntime {
+        return None;
+    }
 
     // Others that do the same work would be mended too, though they may never have been the last.
     let is_like = |actor: &ActorId| {
@@ -107,22 +117,23 @@ fn examine(inquiry: &Inquiry, waiter: ActorId, feeds: &[usize]) -> Option<Findin
         producers: count,
         producers_needed: needed.filter(|needed| *needed <= 64 * count),
         activity: blame.activity,
-        share: blame.ns / profile.work_ns().max(1.0),
+        share,
         is_backed_up: need.is_some_and(|most| most.0),
     };
     let examples = inquiry.examples_of_pauses(feeds);
     Some(Finding { kind: FindingKind::InputStarvation, saving_ns, culprit: blame.site, cause, examples })
 }
 
-/// An early wait that dwarfs all later ones is for the producers to start, which no faster work would
+/// An early wait that dwarfs the later ones is for the producers to start, which no faster work would
 /// mend. Gives the waits after it, and the time at which the work may have begun.
 fn after_start_up<'a>(inquiry: &Inquiry, feeds: &'a [usize]) -> Option<(&'a [usize], i64)> {
     let wait = |place: &usize| &inquiry.graph.pauses[*place].wait;
     for early in (0..2 * LEAST_FEEDS).take(feeds.len().saturating_sub(LEAST_FEEDS)).rev() {
         let (first, later) = (wait(&feeds[early]), &feeds[early + 1..]);
-        let longest = later.iter().map(|place| wait(place).length()).max()?;
-        if first.length() > 3 * longest {
-            return Some((later, first.end - longest));
+        let mut lengths: Vec<_> = later.iter().map(|place| wait(place).length()).collect();
+        let long = *lengths.select_nth_unstable(later.len() * 9 / 10).1;
+        if first.length() > 3 * long {
+            return Some((later, first.end - long));
         }
     }
     Some((feeds, wait(feeds.first()?).start))
