@@ -124,15 +124,28 @@ fn examine(inquiry: &Inquiry, waiter: ActorId, feeds: &[usize]) -> Option<Findin
     Some(Finding { kind: FindingKind::InputStarvation, saving_ns, culprit: blame.site, cause, examples })
 }
 
-/// An early wait that dwarfs the later ones is for the producers to start, which no faster work would
-/// mend. Gives the waits after it, and the time at which the work may have begun.
+/// An early wait that dwarfs the later ones, and is for other work, is for the producers to start.
+/// Gives the waits after it, and the time at which the work may have begun.
 fn after_start_up<'a>(inquiry: &Inquiry, feeds: &'a [usize]) -> Option<(&'a [usize], i64)> {
     let wait = |place: &usize| &inquiry.graph.pauses[*place].wait;
+    let awaited = |places: &[usize]| {
+        let mut profile = Profile::default();
+        places
+            .iter()
+            .map(wait)
+            .for_each(|wait| inquiry.graph.profile_path(wait.actor, wait.span(), 1.0, &mut profile));
+        profile
+    };
     for early in (0..2 * LEAST_FEEDS).take(feeds.len().saturating_sub(LEAST_FEEDS)).rev() {
         let (first, later) = (wait(&feeds[early]), &feeds[early + 1..]);
         let mut lengths: Vec<_> = later.iter().map(|place| wait(place).length()).collect();
         let long = *lengths.select_nth_unstable(later.len() * 9 / 10).1;
-        if first.length() > 3 * long {
+        let is_other_work = || {
+            let usual = inquiry.blame(&awaited(later)).function;
+            2.0 * awaited(&feeds[early..=early]).ns_of(|site, _| inquiry.function(site) == usual)
+                < first.length() as f64
+        };
+        if first.length() > 3 * long && is_other_work() {
             return Some((later, first.end - long));
         }
     }

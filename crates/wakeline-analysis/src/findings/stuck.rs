@@ -118,7 +118,10 @@ fn describe(inquiry: &Inquiry, chain: &Chain, beside: Vec<&Unfinished>) -> Findi
         let mut profile = Profile::default();
         graph.profile(worker, first.start..first.end, 1.0, &mut profile);
         let site = inquiry.blame(&profile).site;
-        let has_ended = 2 * (graph.actor(worker).end - first.start) < first.length();
+        // One that was killed before the others was stuck until then.
+        let actor = graph.actor(worker);
+        let has_ended = (actor.has_succeeded || !actor.is_main_thread())
+            && 2 * (actor.end - first.start) < first.length();
         let site = if has_ended { Site::default() } else { site };
         Stall {
             party: inquiry.party(worker),

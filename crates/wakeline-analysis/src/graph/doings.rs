@@ -1,13 +1,10 @@
 //! What actors did in their own time, from the exact rows where there are any, and else from samples.
 
-use super::timeline::{ActorId, Need, Sample, Seen, SiteId, Timeline, Wait};
+use super::timeline::{ActorId, Need, Sample, Seen, SiteId, Wait};
 use super::{Graph, firsts, overlap};
 use crate::findings::Activity;
-use crate::runtime::Owner;
-use foldhash::{HashMap, HashSet};
 use std::collections::BTreeMap;
 use std::ops::Range;
-use wakeline_trace::stack::Frame;
 
 /// No doing is longer, so that a search by their ends can stop.
 const LONGEST_NS: i64 = 20_000_000;
@@ -32,50 +29,6 @@ impl Doing {
             0 => 0.0,
             length => self.ns as f64 * overlap(&(self.start..self.end), during) as f64 / length as f64,
         }
-    }
-}
-
-/// A runtime's function is no culprit. Such a site is replaced by the user's own, where the thread
-/// was seen in a like call, and is otherwise unknown. Without samples there is nothing better.
-pub(super) fn mend_sites(timeline: &mut Timeline) {
-    let Timeline { sites, actors, texts, samples, waits, io, .. } = timeline;
-    if samples.is_empty() {
-        return;
-    }
-    let sampled: HashSet<_> = samples.iter().map(|sample| &sites[sample.site as usize].function).collect();
-    let is_sampled: Vec<_> =
-        sites.iter().map(|site| site.function.is_some() && sampled.contains(&site.function)).collect();
-    let is_own = |name: &String| Owner::of(&Frame { name, file: None, line: None }) != Owner::NativeRuntime;
-    let is_native: Vec<_> = sites.iter().map(|site| site.function.as_ref().is_some_and(is_own)).collect();
-    let is_script = |sample: &&Sample| {
-        sites[sample.site as usize].file.as_ref().is_some_and(|file| file.ends_with(".py"))
-    };
-    let scripts: HashSet<_> =
-        samples.iter().filter(is_script).map(|sample| actors[sample.actor as usize].program).collect();
-    let is_good = |actor: ActorId, site: SiteId| {
-        let program = actors[actor as usize].program;
-        let is_python = scripts.contains(&program) || texts[program as usize].starts_with("python");
-        is_sampled[site as usize] || (is_native[site as usize] && !is_python)
-    };
-
-    waits.sort_by_key(|wait| (wait.actor, wait.start));
-    inherit(waits.iter_mut().map(|wait| ((wait.actor, wait.call), &mut wait.site)).collect(), is_good);
-    io.sort_by_key(|run| (run.actor, run.start));
-    inherit(io.iter_mut().map(|run| ((run.actor, run.class as u32), &mut run.site)).collect(), is_good);
-}
-
-/// Gives each bad site the nearest good one of its kind: the last before it, or else the next.
-fn inherit(mut rows: Vec<((ActorId, u32), &mut SiteId)>, is_good: impl Fn(ActorId, SiteId) -> bool) {
-    rows.iter_mut().filter(|(kind, site)| !is_good(kind.0, **site)).for_each(|(_, site)| **site = 0);
-    for _ in 0..2 {
-        let mut known = HashMap::default();
-        for (kind, site) in &mut rows {
-            match **site {
-                0 => **site = known.get(kind).copied().unwrap_or(0),
-                good => _ = known.insert(*kind, good),
-            }
-        }
-        rows.reverse();
     }
 }
 

@@ -19,6 +19,7 @@ mod link;
 mod load;
 mod pace;
 mod replay;
+mod sites;
 mod timeline;
 mod windows;
 
@@ -83,7 +84,7 @@ pub(crate) struct Graph {
 impl Graph {
     pub fn new(timelines: Timelines, clocks: &Clocks) -> Self {
         let mut timeline = timelines.join(clocks);
-        doings::mend_sites(&mut timeline);
+        sites::mend(&mut timeline);
         let link::Linked { pauses, sources, unlinked, unfinished, is_idle } = link::link(&mut timeline);
         let mut order: Vec<u32> = (0..pauses.len() as u32).collect();
         order.sort_by_key(|&place| pauses[place as usize].wait.end);

@@ -78,12 +78,12 @@ pub fn summary(finding: &Finding) -> String {
         }
         Cause::Checkpoint { writer, bursts, period_ns, bytes: moved, busy_ns, sync_ns, path: file } => {
             format!(
-                "{} stops {} times{}{inside} to write{}, at {} with {} in fsync",
+                "{} stops {} times{}{inside} to write{},{} with {} in fsync",
                 who(writer),
                 count(*bursts),
                 period_ns.map(|period| format!(", every {},", time(period))).unwrap_or_default(),
                 path("to", file),
-                bandwidth(*moved, *busy_ns),
+                if *moved > 0 { format!(" at {}", bandwidth(*moved, *busy_ns)) } else { String::new() },
                 percent(*sync_ns as f64 / (*busy_ns).max(1) as f64),
             )
         }

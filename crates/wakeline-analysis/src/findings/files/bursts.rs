@@ -76,10 +76,13 @@ impl<'a> Burst<'a> {
             inquiry.blame(&profile).function
         };
         let Some(meanwhile) = function_in(self.span.end..run.start) else {
-            return run.start - self.span.end < LOOK_BACK_NS / 2;
+            return run.start - self.span.end < LOOK_BACK_NS;
         };
-        [open.site, run.site].iter().any(|site| inquiry.function(*site) == Some(meanwhile))
-            && function_in(open.start - LOOK_BACK_NS..open.start) != Some(meanwhile)
+        let is_writer = match [open.site, run.site] {
+            [0, 0] => run.start - self.span.end < LOOK_BACK_NS,
+            sites => sites.iter().any(|site| inquiry.function(*site) == Some(meanwhile)),
+        };
+        is_writer && function_in(open.start - LOOK_BACK_NS..open.start) != Some(meanwhile)
     }
 
     /// Other files may have been opened or logged to meanwhile.

@@ -27,6 +27,11 @@ pub(in crate::findings) fn checkpoints(inquiry: &Inquiry) -> Vec<Finding> {
         let busy_ns = sum(&runs, |run| run.busy_ns);
         // Syncs that come too close together to be told apart still recur.
         (starts.len() >= 2 || commits(&runs) >= 32).then_some(())?;
+        // A job that only turns out one file after another has no work to go back to.
+        let own = || bursts.iter().filter(|burst| burst.actor() == writer).map(|burst| &burst.span);
+        let between_ns: i64 = own().zip(own().skip(1)).map(|(one, next)| next.start - one.end).sum();
+        (commits(&runs) > 0 || 4 * between_ns > own().skip(1).map(|span| span.end - span.start).sum())
+            .then_some(())?;
         let saving_ns = inquiry.saving(|fix| {
             for burst in &bursts {
                 // Between the calls of a lone burst it turns its state into bytes. Those of a steady stream have its work between.
