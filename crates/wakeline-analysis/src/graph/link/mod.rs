@@ -45,9 +45,11 @@ pub(super) fn link(timeline: &mut Timeline) -> Linked {
         push(&mut pauses, Pause { wait, sources }, &mut matcher);
     }
     locks::tell_from_semaphores(&mut pauses, &matcher.sources, timeline);
-    futures::tell_from_joins(&mut pauses, &matcher.sources, &timeline.actors);
+    let suppliers = futures::tell_from_joins(&mut pauses, &matcher.sources, &timeline.actors);
 
-    let is_idle = idle::find(timeline, &pauses, &matcher.sources);
+    let mut is_idle = idle::find(timeline, &pauses, &matcher.sources);
+    // One that sleeps through its short life looks like a heartbeat.
+    suppliers.into_iter().for_each(|supplier| is_idle[supplier as usize] = false);
     let is_own = |pause: &mut Pause| pause.sources.is_empty() && !is_idle[pause.wait.actor as usize];
     let unlinked = pauses.extract_if(.., is_own).map(|pause| pause.wait).collect();
     add_births_and_deaths(&mut pauses, &mut matcher);
