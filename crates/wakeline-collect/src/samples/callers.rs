@@ -18,6 +18,9 @@ pub fn is_runtime_library(path: &[u8]) -> bool {
 /// Whether a function is of C++'s or Rust's standard library, and has been built into the program.
 pub fn is_runtime_function(site: &Site) -> bool {
     let name = site.site.get().unwrap_or_default().trim_start_matches('<');
+    // A C++ template's name begins with its return type, and Rust writes `<Type as Trait>::method`.
+    let head = name.split(['<', '(']).next().and_then(|head| head.split(" as ").next()?.rsplit(' ').next());
+    let name = head.unwrap_or(name);
     ["std::", "core::", "alloc::", "__gthread_"].iter().any(|prefix| name.starts_with(prefix))
         || site
             .site_file
