@@ -16,7 +16,7 @@ pub enum Error {
     NotAFile(PathBuf),
 
     #[error(
-        "cannot write the export: {0}\nhint: check that its folder exists, and its permissions and free space"
+        "cannot write the file: {0}\nhint: check that its folder exists, and its permissions and free space"
     )]
     Unwritable(io::Error),
 

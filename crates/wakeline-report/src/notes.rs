@@ -61,19 +61,23 @@ fn partial_note(trace: &Trace) -> Option<String> {
     ))
 }
 
-pub fn headline(trace: &Trace, overview: &Overview) -> String {
-    let job = &overview.job;
+/// A sentence.
+pub fn lost(trace: &Trace, overview: &Overview) -> String {
     let losses: Vec<_> =
         overview.diagnostics.iter().filter(|kind| kind.is_loss()).map(|kind| kind.count).collect();
     let known = losses.iter().flatten().fold(0, |sum, &count| i64::saturating_add(sum, count));
-    let lost = match known {
+    match known {
         _ if losses.is_empty() && trace.is_complete() => "No events lost.".into(),
         _ if trace.missing_parts() > 0 => "Some of the trace is missing.".into(),
         _ if losses.is_empty() => "No events lost so far.".into(),
         0 => "Some events lost.".into(),
         _ if losses.contains(&None) => format!("Over {} lost.", counted(known, "event", "events")),
         _ => format!("{} lost.", counted(known, "event", "events")),
-    };
+    }
+}
+
+pub fn headline(trace: &Trace, overview: &Overview) -> String {
+    let (job, lost) = (&overview.job, lost(trace, overview));
     format!(
         "{}, {}, {}, {}. {lost}\n",
         time(job.wall_ns),
