@@ -60,6 +60,8 @@ function rowsOf(track, strips, names) {
   const slices = strips.flatMap((strip) => slicesOf(strip, names));
   for (const slice of slices.sort((a, b) => a.start - b.start || b.end - a.end)) {
     const row = rows.find(({ until }) => until <= slice.start) ?? (rows.length < TRACKS[track] ? addRow() : rows.at(-1));
+    // A sample's weight may reach past the next sample.
+    if (track === "samples" && row.until > slice.start) row.slices.at(-1).end = Math.min(row.slices.at(-1).end, slice.start);
     row.slices.push(slice);
     row.until = Math.max(row.until, slice.end);
   }

@@ -33,8 +33,11 @@ function jobHeader() {
   const warnings = [...(report.whole ? [] : [report.lost]), ...report.warnings];
   return element(
     "div.job",
-    element("p.soft.clip", element("bdi", report.name), ` · ${started}`),
-    element(report.command.length > 100 ? "h1.long" : "h1", report.command || report.name),
+    element(
+      "div.title",
+      element("p.soft.clip", element("bdi", report.name), ` · ${started}`),
+      element(report.command.length > 100 ? "h1.long" : "h1", report.command || report.name),
+    ),
     element("dl", figures.filter(Boolean).map(figure)),
     warnings.length > 0 && element("div.warning", warnings.map((line) => element("p", prose(capitalised(line))))),
   );
@@ -63,6 +66,13 @@ function findingsSection(parts) {
   return section("findings", "Findings", caption, element("div.card", list, harmless.length > 0 && rest));
 }
 
+function withCulprit(sentence, culprit) {
+  const isInWord = (at) => /\w/.test(sentence[at] ?? "");
+  let at = culprit ? sentence.indexOf(culprit) : -1;
+  while (at >= 0 && (isInWord(at - 1) || isInWord(at + culprit.length))) at = sentence.indexOf(culprit, at + 1);
+  return at < 0 ? sentence : [sentence.slice(0, at), element("code", culprit), sentence.slice(at + culprit.length)];
+}
+
 function findingItem({ kind, saving, summary, advice, culprit, examples }, { timeline, flame, tables }) {
   const [title, ...likely] = KINDS[kind] ?? [kind];
   const link = (label, onclick) => element("button.link", { onclick }, label);
@@ -74,7 +84,7 @@ function findingItem({ kind, saving, summary, advice, culprit, examples }, { tim
     element("div.saving", element("strong", `~${time(saving)}`), meter(share), element("span", `${percent(share)} of the wall time`)),
     element(
       "div",
-      element("h3", summary),
+      element("h3", withCulprit(summary, culprit)),
       element("p", prose(advice)),
       element(
         "div.evidence",

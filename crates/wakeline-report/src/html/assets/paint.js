@@ -23,19 +23,17 @@ function paintRuler(canvas, { steps, path }, selection) {
     fill(pen, "rule", x, 6, 1, height);
     write(pen, "soft", moment(ns, step, view.to), x + 5, RULER_ROW / 2 + 1);
   }
-  const band = (start, end, top, name, label, ink) => {
+  const band = (start, end, top, name, label) => {
     if (!isInView(start, end)) return;
     const [left, right] = [start, end].map((ns) => pixelOf(ns, width));
-    fill(pen, name, left, top + 3, right - left - (right - left > 3), RULER_ROW - 8);
-    write(pen, ink, label, Math.max(left, 0) + 4, top + RULER_ROW / 2 - 0.5, right - Math.max(left, 0) - 6);
+    fill(pen, name, left, top + 3, right - left - (right - left > 8), RULER_ROW - 8);
+    write(pen, "ink", label, Math.max(left, 0) + 4, top + RULER_ROW / 2 - 0.5, right - Math.max(left, 0) - 6);
   };
   steps?.spans.forEach(([start, end], at) => {
     const name = end - start > steps.median * SLOW_STEP ? "runnable" : "region";
-    band(start, end, RULER_ROW, name, `${at * steps.stride + 1}`, "ink");
+    band(start, end, RULER_ROW, name, `${at * steps.stride + 1}`);
   });
-  for (const { start, end, label, isOdd } of path) {
-    band(start, end, height - RULER_ROW, isOdd ? "path-odd" : "accent", label, "card");
-  }
+  for (const { start, end, label } of path) band(start, end, height - RULER_ROW, "path", label);
   if (selection) {
     const [left, right] = selection.map((ns) => pixelOf(ns, width));
     fill(pen, "link", left, 0, right - left, height, 0.25);
@@ -56,8 +54,8 @@ function paintLanes(canvas, height, scroll, { groups, path, chosen, marked }) {
   paintPath(pen, width, path);
   if (marked && isInView(...marked)) {
     const [left, right] = marked.map((ns) => pixelOf(ns, width));
-    fill(pen, "card", 0, scroll, left, height, 0.45);
-    fill(pen, "card", right, scroll, width - right, height, 0.45);
+    fill(pen, "card", 0, scroll, left, height, 0.3);
+    fill(pen, "card", right, scroll, width - right, height, 0.3);
     for (const x of [left - 1, right]) fill(pen, "ink", Math.round(x), scroll, 1, height, 0.6);
   }
 }

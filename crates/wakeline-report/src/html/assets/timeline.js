@@ -9,10 +9,10 @@ class Timeline {
   constructor(data) {
     this.lanes = readLanes(data);
     this.groups = groupLanes(this.lanes);
-    this.path = data.path.map(([start, end, place], at) => {
+    this.path = data.path.map(([start, end, place]) => {
       const lane = this.lanes[place];
       const label = lane ? `${processLabel(lane)[0]} · ${laneLabel(lane).join(" ")}` : "A lane that is not shown";
-      return { start, end, lane, label, isOdd: at % 2 === 1 };
+      return { start, end, lane, label };
     });
     const lengths = data.steps?.spans.map(([start, end]) => end - start).sort((a, b) => a - b);
     this.steps = lengths?.length ? { ...data.steps, median: lengths[lengths.length >> 1] } : null;
