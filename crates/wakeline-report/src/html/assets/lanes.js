@@ -86,6 +86,8 @@ function groupLanes(lanes) {
     const isQuiet = (lane) => lane.device == null && lane.tid !== lane.pid && lane.busy < (busy(group) / group.lanes.length) * 0.05;
     const quiet = group.lanes.filter(isQuiet);
     group.folded = quiet.length > 1 ? quiet : [];
+    const rows = group.lanes.flatMap((lane) => lane.rows).filter((row) => row.slices.length);
+    group.times = [Math.min(...rows.map((row) => row.slices[0].start)), Math.max(...rows.map((row) => row.until))];
   }
   return groups.sort((a, b) => b.isOpen - a.isOpen);
 }

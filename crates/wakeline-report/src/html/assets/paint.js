@@ -49,7 +49,11 @@ function paintLanes(canvas, height, scroll, { groups, path, chosen, marked }) {
   for (const ns of view.ticks(Math.max(2, width / 130))[0]) {
     fill(pen, "rule", Math.round(pixelOf(ns, width)), scroll, 1, height, 0.6);
   }
-  for (const group of groups) fill(pen, "wash", 0, group.top, width, GROUP_HEIGHT);
+  for (const { top, isOpen, times } of groups) {
+    fill(pen, "wash", 0, top, width, GROUP_HEIGHT);
+    const [left, right] = times.map((ns) => pixelOf(ns, width));
+    if (!isOpen && isInView(...times)) fill(pen, "wait", left, top + GROUP_HEIGHT / 2 - 1, Math.max(2, right - left), 4);
+  }
   for (const lane of lanes) lane.rows.forEach((row) => paintRow(pen, width, lane.top + row.top, row));
   paintPath(pen, width, path);
   if (marked && isInView(...marked)) {
