@@ -32,7 +32,10 @@ function meter(share) {
 
 function legend(entries) {
   const swatch = (name) => element("span.swatch", { style: `background:var(--${name})` });
-  return element("div.legend", entries.map(([name, label]) => element("span", swatch(name), label)));
+  return element(
+    "div.legend",
+    entries.map(([name, label]) => element("span", swatch(name), label)),
+  );
 }
 
 /** Buttons of which one is pressed. */

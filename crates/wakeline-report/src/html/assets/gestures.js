@@ -46,7 +46,8 @@ function zoomByDrag(node, mark) {
     };
     const end = () => {
       mark(null);
-      if (Math.abs(times[1] - times[0]) > view.length / 300) view.show(Math.min(...times), Math.max(...times));
+      if (Math.abs(times[1] - times[0]) > view.length / 300)
+        view.show(Math.min(...times), Math.max(...times));
     };
     return { move, end };
   });
@@ -58,7 +59,8 @@ function steerByWheel(node) {
     const pixels = event.deltaMode ? 30 : 1;
     const [across, down] = [event.deltaX * pixels, event.deltaY * pixels];
     if (event.ctrlKey || event.metaKey) view.zoom(Math.exp(-clamp(down, -40, 40) / 100), shareAcross(event));
-    else if (event.shiftKey || Math.abs(across) > Math.abs(down)) view.pan((across || down) / node.clientWidth);
+    else if (event.shiftKey || Math.abs(across) > Math.abs(down))
+      view.pan((across || down) / node.clientWidth);
     else return;
     event.preventDefault();
   };
@@ -76,6 +78,8 @@ function onKeys(node, actions) {
 }
 
 function onHover(node, describe) {
-  node.addEventListener("pointermove", (event) => showTip(event.clientX, event.clientY, !event.buttons && describe(event)));
+  node.addEventListener("pointermove", (event) =>
+    showTip(event.clientX, event.clientY, !event.buttons && describe(event)),
+  );
   node.addEventListener("pointerleave", hideTip);
 }

@@ -21,7 +21,18 @@ const ACTIVITIES = {
   copy: ["Copy or fill", "work"],
 };
 /** From the top, with the most rows of each. What nests deeper is drawn over the last row. */
-const TRACKS = { range: 2, region0: 2, region1: 2, region2: 1, region3: 1, region4: 2, samples: 1, calls: 2, holds: 1, work: 3 };
+const TRACKS = {
+  range: 2,
+  region0: 2,
+  region1: 2,
+  region2: 1,
+  region3: 1,
+  region4: 2,
+  samples: 1,
+  calls: 2,
+  holds: 1,
+  work: 3,
+};
 
 function readLanes({ lanes, strips, names }) {
   const all = lanes.map((lane, place) => ({ ...lane, place, strips: [] }));
@@ -59,13 +70,18 @@ function rowsOf(track, strips, names) {
   };
   const slices = strips.flatMap((strip) => slicesOf(strip, names));
   for (const slice of slices.sort((a, b) => a.start - b.start || b.end - a.end)) {
-    const row = rows.find(({ until }) => until <= slice.start) ?? (rows.length < TRACKS[track] ? addRow() : rows.at(-1));
+    const row =
+      rows.find(({ until }) => until <= slice.start) ??
+      (rows.length < TRACKS[track] ? addRow() : rows.at(-1));
     // A sample's weight may reach past the next sample.
-    if (track === "samples" && row.until > slice.start) row.slices.at(-1).end = Math.min(row.slices.at(-1).end, slice.start);
+    if (track === "samples" && row.until > slice.start)
+      row.slices.at(-1).end = Math.min(row.slices.at(-1).end, slice.start);
     row.slices.push(slice);
     row.until = Math.max(row.until, slice.end);
   }
-  const densities = strips.filter((strip) => strip.density).map((strip) => [strip.activity, shares(strip.density)]);
+  const densities = strips
+    .filter((strip) => strip.density)
+    .map((strip) => [strip.activity, shares(strip.density)]);
   if (densities.length) (rows[0] ?? addRow()).densities = densities;
   return rows;
 }
@@ -83,11 +99,15 @@ function groupLanes(lanes) {
   for (const group of groups) {
     const isLauncher = report.ranks > 0 && group.lanes[0].rank == null;
     group.isOpen = busy(group) >= most * (isLauncher ? 0.5 : 0.01);
-    const isQuiet = (lane) => lane.device == null && lane.tid !== lane.pid && lane.busy < (busy(group) / group.lanes.length) * 0.05;
+    const isQuiet = (lane) =>
+      lane.device == null && lane.tid !== lane.pid && lane.busy < (busy(group) / group.lanes.length) * 0.05;
     const quiet = group.lanes.filter(isQuiet);
     group.folded = quiet.length > 1 ? quiet : [];
     const rows = group.lanes.flatMap((lane) => lane.rows).filter((row) => row.slices.length);
-    group.times = [Math.min(...rows.map((row) => row.slices[0].start)), Math.max(...rows.map((row) => row.until))];
+    group.times = [
+      Math.min(...rows.map((row) => row.slices[0].start)),
+      Math.max(...rows.map((row) => row.until)),
+    ];
   }
   return groups.sort((a, b) => b.isOpen - a.isOpen);
 }

@@ -15,8 +15,12 @@ const sections = [
 ].filter(Boolean);
 
 document.title = `${report.name} · Wakeline`;
-document.querySelector("main").append(jobHeader(), ...sections, element("footer", `Made by Wakeline ${report.version}`));
-const navigation = sections.map((node) => element("a", { href: `#${node.id}` }, node.querySelector("h2").textContent));
+document
+  .querySelector("main")
+  .append(jobHeader(), ...sections, element("footer", `Made by Wakeline ${report.version}`));
+const navigation = sections.map((node) =>
+  element("a", { href: `#${node.id}` }, node.querySelector("h2").textContent),
+);
 document.querySelector("nav").append(...navigation);
 
 function recolour() {

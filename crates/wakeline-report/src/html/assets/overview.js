@@ -17,7 +17,10 @@ const KINDS = {
 };
 
 function jobHeader() {
-  const started = new Date(report.started).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });
+  const started = new Date(report.started).toLocaleString(undefined, {
+    dateStyle: "medium",
+    timeStyle: "short",
+  });
   const figures = [
     ["Wall time", time(report.wall)],
     report.hosts > 1 && ["Hosts", count(report.hosts)],
@@ -39,7 +42,11 @@ function jobHeader() {
       element(report.command.length > 100 ? "h1.long" : "h1", report.command || report.name),
     ),
     element("dl", figures.filter(Boolean).map(figure)),
-    warnings.length > 0 && element("div.warning", warnings.map((line) => element("p", prose(capitalised(line))))),
+    warnings.length > 0 &&
+      element(
+        "div.warning",
+        warnings.map((line) => element("p", prose(capitalised(line)))),
+      ),
   );
 }
 
@@ -62,26 +69,40 @@ function findingsSection(parts) {
   );
   const scaledUp = examined > 0 && examined < 0.995 ? ` Scaled up from ${percent(examined)} of the job.` : "";
   const caption = notable.length ? `What the job waited for, and what fixing it would save.${scaledUp}` : "";
-  const list = notable.length ? element("ol", notable.map((finding) => findingItem(finding, parts))) : healthy;
+  const list = notable.length
+    ? element(
+        "ol",
+        notable.map((finding) => findingItem(finding, parts)),
+      )
+    : healthy;
   return section("findings", "Findings", caption, element("div.card", list, harmless.length > 0 && rest));
 }
 
 function withCulprit(sentence, culprit) {
   const isInWord = (at) => /\w/.test(sentence[at] ?? "");
   let at = culprit ? sentence.indexOf(culprit) : -1;
-  while (at >= 0 && (isInWord(at - 1) || isInWord(at + culprit.length))) at = sentence.indexOf(culprit, at + 1);
-  return at < 0 ? sentence : [sentence.slice(0, at), element("code", culprit), sentence.slice(at + culprit.length)];
+  while (at >= 0 && (isInWord(at - 1) || isInWord(at + culprit.length)))
+    at = sentence.indexOf(culprit, at + 1);
+  return at < 0
+    ? sentence
+    : [sentence.slice(0, at), element("code", culprit), sentence.slice(at + culprit.length)];
 }
 
 function findingItem({ kind, saving, summary, advice, culprit, examples }, { timeline, flame, tables }) {
   const [title, ...likely] = KINDS[kind] ?? [kind];
   const link = (label, onclick) => element("button.link", { onclick }, label);
-  const example = (stint, at) => link(at ? `Example ${at + 1}` : "Show on the timeline", () => timeline.reveal(stint));
+  const example = (stint, at) =>
+    link(at ? `Example ${at + 1}` : "Show on the timeline", () => timeline.reveal(stint));
   const table = culprit && tables?.holding(culprit, likely);
   const share = saving / (report.wall || 1);
   return element(
     "li.finding",
-    element("div.saving", element("strong", `~${time(saving)}`), meter(share), element("span", `${percent(share)} of the wall time`)),
+    element(
+      "div.saving",
+      element("strong", `~${time(saving)}`),
+      meter(share),
+      element("span", `${percent(share)} of the wall time`),
+    ),
     element(
       "div",
       element("h3", withCulprit(summary, culprit)),
@@ -100,13 +121,19 @@ function findingItem({ kind, saving, summary, advice, culprit, examples }, { tim
 function diagnosticsSection() {
   if (!report.diagnostics.length) return null;
   const item = ({ severity, code, count: total, messages, more }) => {
-    const tally = (total > 1 ? ` ×${count(total)}` : "") + (more > 0 ? `, and ${count(more)} more like it` : "");
+    const tally =
+      (total > 1 ? ` ×${count(total)}` : "") + (more > 0 ? `, and ${count(more)} more like it` : "");
     const lines = messages.map((message) => element("p", prose(message)));
     const tag = element(severity === "loss" ? "span.tag.loss" : "span.tag", severity);
     return element("li", tag, element("div", lines, element("p.soft", element("code", code), tally)));
   };
   const list = element("ul.card.notes", report.diagnostics.map(item));
-  return section("diagnostics", "Diagnostics", `What Wakeline lost, corrected or could not see. ${report.lost}`, list);
+  return section(
+    "diagnostics",
+    "Diagnostics",
+    `What Wakeline lost, corrected or could not see. ${report.lost}`,
+    list,
+  );
 }
 
 function cutsSection() {
@@ -115,7 +142,9 @@ function cutsSection() {
   for (const [, place, text] of report.cuts.map((cut) => cut.match(/(.*?): (.*)/))) {
     places.set(place, [...(places.get(place) ?? []), element("p", prose(capitalised(text)))]);
   }
-  const items = [...places].map(([place, lines]) => element("li", element("span.soft", place), element("div", lines)));
+  const items = [...places].map(([place, lines]) =>
+    element("li", element("span.soft", place), element("div", lines)),
+  );
   const caption = prose("This page is kept small. `wakeline export` and `wakeline query` have every event.");
   return section("summarised", "Summarised", caption, element("ul.card.notes", items));
 }

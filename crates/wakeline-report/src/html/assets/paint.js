@@ -52,7 +52,8 @@ function paintLanes(canvas, height, scroll, { groups, path, chosen, marked }) {
   for (const { top, isOpen, times } of groups) {
     fill(pen, "wash", 0, top, width, GROUP_HEIGHT);
     const [left, right] = times.map((ns) => pixelOf(ns, width));
-    if (!isOpen && isInView(...times)) fill(pen, "wait", left, top + GROUP_HEIGHT / 2 - 1, Math.max(2, right - left), 4);
+    if (!isOpen && isInView(...times))
+      fill(pen, "wait", left, top + GROUP_HEIGHT / 2 - 1, Math.max(2, right - left), 4);
   }
   for (const lane of lanes) lane.rows.forEach((row) => paintRow(pen, width, lane.top + row.top, row));
   paintPath(pen, width, path);
@@ -66,7 +67,8 @@ function paintLanes(canvas, height, scroll, { groups, path, chosen, marked }) {
 
 function paintRow(pen, width, top, { slices, densities, height }) {
   const columns = new Map();
-  const columnsOf = (activity) => columns.get(activity) ?? columns.set(activity, new Float32Array(width)).get(activity);
+  const columnsOf = (activity) =>
+    columns.get(activity) ?? columns.set(activity, new Float32Array(width)).get(activity);
   for (const [activity, density] of densities) {
     const binsInPixel = ((view.length / report.length) * density.length) / width;
     const first = (view.from / report.length) * density.length;

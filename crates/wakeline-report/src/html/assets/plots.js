@@ -11,8 +11,10 @@ function plotsSection(plots) {
     more.remove();
     view.repaint();
   };
-  const more = plots.length > FIRST_PLOTS && element("button", { onclick }, `Show all ${plots.length} counters`);
-  const caption = "Counts are rates, summed over the job. Levels are the mean of their readings, with the range shaded.";
+  const more =
+    plots.length > FIRST_PLOTS && element("button", { onclick }, `Show all ${plots.length} counters`);
+  const caption =
+    "Counts are rates, summed over the job. Levels are the mean of their readings, with the range shaded.";
   return section("counters", "Counters", caption, element("div.plots", figures), more);
 }
 
@@ -21,8 +23,14 @@ function plotFigure({ name, unit, kind, lines }) {
   const show = (value) => quantity(value, unit) + (isRate ? "/s" : "");
   // A level holds until the next reading.
   const held = (points) => points.reduce((all, point) => [...all, point ?? all.at(-1) ?? null], []);
-  const series = lines.map(({ label, values, ranges }) => ({ label, values: held(values), ranges: ranges && held(ranges) }));
-  const known = series.flatMap(({ values, ranges }) => [...values, ...(ranges ?? []).flat()]).filter((value) => value != null);
+  const series = lines.map(({ label, values, ranges }) => ({
+    label,
+    values: held(values),
+    ranges: ranges && held(ranges),
+  }));
+  const known = series
+    .flatMap(({ values, ranges }) => [...values, ...(ranges ?? []).flat()])
+    .filter((value) => value != null);
   const peak = Math.max(...known);
   const [lowest, highest] = [Math.min(0, ...known), Math.max(0, peak)];
   const canvas = element("canvas", { role: "img", "aria-label": `${name} over time, at most ${show(peak)}` });
@@ -32,7 +40,9 @@ function plotFigure({ name, unit, kind, lines }) {
     const [pen, width] = blank(canvas, PLOT_HEIGHT);
     const level = (value) => 1 + ((highest - value) / (highest - lowest)) * (PLOT_HEIGHT - 2);
     fill(pen, "rule", 0, level(0), width, 1);
-    series.forEach((line, at) => paintLine(pen, width, level, `line-${at}`, line, isRate && series.length === 1));
+    series.forEach((line, at) =>
+      paintLine(pen, width, level, `line-${at}`, line, isRate && series.length === 1),
+    );
     view.outline(pen, width, PLOT_HEIGHT);
   });
   onHover(canvas, (event) => {
@@ -42,8 +52,13 @@ function plotFigure({ name, unit, kind, lines }) {
     return [`${name} at ${time(share * report.length)}`, ...readings.map(line)];
   });
 
-  const caption = element("figcaption", element("code.clip", { title: name }, name), element("span.soft", `peak ${show(peak)}`));
-  const key = series.some(({ label }) => label) && legend(series.map(({ label }, at) => [`line-${at}`, label]));
+  const caption = element(
+    "figcaption",
+    element("code.clip", { title: name }, name),
+    element("span.soft", `peak ${show(peak)}`),
+  );
+  const key =
+    series.some(({ label }) => label) && legend(series.map(({ label }, at) => [`line-${at}`, label]));
   const figure = element("figure.card", caption, canvas, wholeScale(), key);
   return figure;
 }

@@ -7,17 +7,27 @@ class Tables {
   constructor(tables) {
     this.tables = tables.map(({ title, columns, rows }) => {
       const used = columns.map(([heading, kind], at) => ({ heading, kind, at }));
-      const kept = used.filter(({ kind, at }) => at === 0 || rows.some((row) => row[at] || (kind === "id" && row[at] === 0)));
+      const kept = used.filter(
+        ({ kind, at }) => at === 0 || rows.some((row) => row[at] || (kind === "id" && row[at] === 0)),
+      );
       return { title, rows, columns: kept, measure: kept.find(({ kind }) => kind === "time") };
     });
-    this.tabs = choices(this.tables.map(({ title }) => title), (at) => {
-      this.table = this.tables[at];
-      [this.order, this.isDescending, this.showsAll, this.chosen] = [this.table.measure, true, false, null];
-      this.filter.value = "";
-      this.draw();
-    });
+    this.tabs = choices(
+      this.tables.map(({ title }) => title),
+      (at) => {
+        this.table = this.tables[at];
+        [this.order, this.isDescending, this.showsAll, this.chosen] = [this.table.measure, true, false, null];
+        this.filter.value = "";
+        this.draw();
+      },
+    );
     const oninput = () => this.draw();
-    this.filter = element("input", { type: "search", placeholder: "Filter rows", "aria-label": "Filter rows", oninput });
+    this.filter = element("input", {
+      type: "search",
+      placeholder: "Filter rows",
+      "aria-label": "Filter rows",
+      oninput,
+    });
     this.body = element("div.rows");
     this.tally = element("span", { role: "status" });
     const onclick = () => {
@@ -28,13 +38,20 @@ class Tables {
     this.tabs.choose(0);
     const tools = element("div.tools", this.tabs.node, element("span.grow"), this.filter);
     const card = element("div.card", tools, this.body, element("div.foot", this.tally, this.more));
-    this.node = section("tables", "Tables", "Times are summed over threads and streams, so they can exceed the wall time.", card);
+    this.node = section(
+      "tables",
+      "Tables",
+      "Times are summed over threads and streams, so they can exceed the wall time.",
+      card,
+    );
   }
 
   sortedRows() {
     const wanted = this.filter.value.trim().toLowerCase();
     const texts = this.table.columns.filter(({ kind }) => !QUANTITIES[kind]);
-    const rows = this.table.rows.filter((row) => texts.some(({ at }) => `${row[at] ?? ""}`.toLowerCase().includes(wanted)));
+    const rows = this.table.rows.filter((row) =>
+      texts.some(({ at }) => `${row[at] ?? ""}`.toLowerCase().includes(wanted)),
+    );
     if (!this.order) return rows;
     const { kind, at } = this.order;
     const { compare } = new Intl.Collator("en", { numeric: true });
@@ -52,10 +69,23 @@ class Tables {
       const text = show ? (value ? show(value) : "–") : `${value ?? ""}`;
       return element(`td.${column.kind}`, text, column === measure && meter(value / longest));
     };
-    const line = (row) => element(row === this.chosen ? "tr.chosen" : "tr", columns.map((column) => cell(row, column)));
-    const head = element("thead", element("tr", columns.map((column) => this.heading(column))));
-    this.body.replaceChildren(element("table", { "aria-label": title }, head, element("tbody", shown.map(line))));
-    this.tally.textContent = (shown.length < rows.length ? `${shown.length} of ` : "") + counted(rows.length, "row");
+    const line = (row) =>
+      element(
+        row === this.chosen ? "tr.chosen" : "tr",
+        columns.map((column) => cell(row, column)),
+      );
+    const head = element(
+      "thead",
+      element(
+        "tr",
+        columns.map((column) => this.heading(column)),
+      ),
+    );
+    this.body.replaceChildren(
+      element("table", { "aria-label": title }, head, element("tbody", shown.map(line))),
+    );
+    this.tally.textContent =
+      (shown.length < rows.length ? `${shown.length} of ` : "") + counted(rows.length, "row");
     this.more.hidden = rows.length <= FIRST_ROWS;
     this.more.textContent = this.showsAll ? "Show fewer" : "Show all";
   }
@@ -69,12 +99,18 @@ class Tables {
     };
     const direction = column === this.order ? (this.isDescending ? "descending" : "ascending") : null;
     const style = column === this.table.measure ? "padding-right:114px" : null;
-    return element(`th.${column.kind}`, { scope: "col", "aria-sort": direction, style }, element("button", { onclick }, column.heading));
+    return element(
+      `th.${column.kind}`,
+      { scope: "col", "aria-sort": direction, style },
+      element("button", { onclick }, column.heading),
+    );
   }
 
   /** The first of the `titles` whose table has a row for the function. */
   holding(name, titles) {
-    return titles.find((title) => this.tables.find((table) => table.title === title)?.rows.some((row) => row[0] === name));
+    return titles.find((title) =>
+      this.tables.find((table) => table.title === title)?.rows.some((row) => row[0] === name),
+    );
   }
 
   reveal(title, name) {

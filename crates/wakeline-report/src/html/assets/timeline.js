@@ -11,7 +11,9 @@ class Timeline {
     this.groups = groupLanes(this.lanes);
     this.path = data.path.map(([start, end, place]) => {
       const lane = this.lanes[place];
-      const label = lane ? `${processLabel(lane)[0]} · ${laneLabel(lane).join(" ")}` : "A lane that is not shown";
+      const label = lane
+        ? `${processLabel(lane)[0]} · ${laneLabel(lane).join(" ")}`
+        : "A lane that is not shown";
       return { start, end, lane, label };
     });
     const lengths = data.steps?.spans.map(([start, end]) => end - start).sort((a, b) => a - b);
@@ -27,11 +29,17 @@ class Timeline {
     this.ruler = element("canvas", { "aria-hidden": true });
     this.canvas = element("canvas", { tabindex: 0, role: "application", "aria-label": `Timeline. ${help}` });
     this.labels = element("div.labels");
-    this.scroller = element("div.lanes", { onscroll: () => view.repaint() }, this.labels, element("div", this.canvas));
+    this.scroller = element(
+      "div.lanes",
+      { onscroll: () => view.repaint() },
+      this.labels,
+      element("div", this.canvas),
+    );
     this.window = element("span.soft", { id: "window" });
     this.status = element("span.grow.clip", { id: "status", role: "status" });
     this.command = element("code.grow.clip", { id: "export" });
-    const button = (text, label, onclick) => element("button", { "aria-label": label, title: label, onclick }, text);
+    const button = (text, label, onclick) =>
+      element("button", { "aria-label": label, title: label, onclick }, text);
     const tools = element(
       "div.tools",
       button("−", "Zoom out", () => view.zoom(0.5)),
@@ -39,14 +47,23 @@ class Timeline {
       button("Whole job", null, () => this.reset()),
       this.window,
       this.status,
-      legend(Object.entries(ACTIVITIES).filter(([key]) => activities.has(key)).map(([key, [name]]) => [key, name])),
+      legend(
+        Object.entries(ACTIVITIES)
+          .filter(([key]) => activities.has(key))
+          .map(([key, [name]]) => [key, name]),
+      ),
     );
     const titles = [
       element("div", "Since the start"),
-      this.steps && element("div.clip", { title: `From ${this.steps.source}` }, counted(this.steps.count, "step")),
+      this.steps &&
+        element("div.clip", { title: `From ${this.steps.source}` }, counted(this.steps.count, "step")),
       this.path.length > 0 && element("div", "Critical path"),
     ];
-    const copy = element("button", { onclick: () => this.copy(copy), onblur: () => (copy.textContent = "Copy") }, "Copy");
+    const copy = element(
+      "button",
+      { onclick: () => this.copy(copy), onblur: () => (copy.textContent = "Copy") },
+      "Copy",
+    );
     const foot = element("div.foot", "Every event of this window:", this.command, copy);
     const ruler = element("div.ruler", element("div.labels", titles), this.ruler);
     this.node = section("timeline", "Timeline", help, element("div.card", tools, ruler, this.scroller, foot));
@@ -90,14 +107,26 @@ class Timeline {
       const attributes = { "aria-expanded": group.isOpen, title: group.lanes[0].command, onclick };
       group.button = element("button.clip", attributes, words(processLabel(group.lanes[0])));
       const label = (lane) =>
-        element(lane === this.chosen ? "div.clip.chosen" : "div.clip", { style: `height:${lane.height}px` }, words(laneLabel(lane)));
+        element(
+          lane === this.chosen ? "div.clip.chosen" : "div.clip",
+          { style: `height:${lane.height}px` },
+          words(laneLabel(lane)),
+        );
       const unfold = () => {
         group.folded = [];
         this.label();
         group.button.focus({ preventScroll: true });
       };
-      const rest = element("button.clip.folded", { onclick: unfold }, counted(group.folded.length, "quiet thread"));
-      return [group.button, ...shownLanes(group).map(label), ...(group.isOpen && group.folded.length ? [rest] : [])];
+      const rest = element(
+        "button.clip.folded",
+        { onclick: unfold },
+        counted(group.folded.length, "quiet thread"),
+      );
+      return [
+        group.button,
+        ...shownLanes(group).map(label),
+        ...(group.isOpen && group.folded.length ? [rest] : []),
+      ];
     });
     this.labels.replaceChildren(...labels);
     view.repaint();
@@ -122,7 +151,15 @@ class Timeline {
       const size = report.length / density.length;
       const bin = Math.floor(ns / size);
       const detail = `They take ${percent(density[bin])} of this stretch`;
-      return density[bin] > 0 && { activity, start: bin * size, end: (bin + 1) * size, name: "Short events, summarised", detail };
+      return (
+        density[bin] > 0 && {
+          activity,
+          start: bin * size,
+          end: (bin + 1) * size,
+          name: "Short events, summarised",
+          detail,
+        }
+      );
     });
     return near(0) ?? near(view.length / this.canvas.clientWidth) ?? summed.find(Boolean);
   }
@@ -140,7 +177,8 @@ class Timeline {
     if (row === 1 && this.steps) {
       const { spans, stride, count: all, median } = this.steps;
       const at = spans.findIndex(([start, end]) => start <= ns && ns < end);
-      const name = stride > 1 ? `Steps ${at * stride + 1} to ${Math.min(all, (at + 1) * stride)}` : `Step ${at + 1}`;
+      const name =
+        stride > 1 ? `Steps ${at * stride + 1} to ${Math.min(all, (at + 1) * stride)}` : `Step ${at + 1}`;
       return at >= 0 && [name, `${time(spans[at][1] - spans[at][0])}; the median is ${time(median)}`];
     }
     const stint = this.path.find(({ start, end }) => start <= ns && ns < end);
@@ -177,7 +215,8 @@ class Timeline {
     const slice = slices[at < 0 ? slices.findIndex(({ start }) => start >= view.from) : at + direction];
     if (!slice) return;
     this.slice = slice;
-    if (slice.start < view.from || slice.start > view.to) view.pan((slice.start - view.from) / view.length - 0.5);
+    if (slice.start < view.from || slice.start > view.to)
+      view.pan((slice.start - view.from) / view.length - 0.5);
     this.choose(this.chosen, [slice.start, slice.end], this.describe(slice).filter(Boolean).join(" · "));
   }
 
@@ -191,6 +230,9 @@ class Timeline {
   /** Where the clipboard is refused, the command is left selected. */
   copy(button) {
     getSelection().selectAllChildren(this.command);
-    navigator.clipboard?.writeText(this.command.textContent).then(() => (button.textContent = "Copied"), () => {});
+    navigator.clipboard?.writeText(this.command.textContent).then(
+      () => (button.textContent = "Copied"),
+      () => {},
+    );
   }
 }

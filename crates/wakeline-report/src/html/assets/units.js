@@ -45,8 +45,16 @@ function quantity(value, unit) {
   if (unit === "ns" || unit === "s") return scaled(unit === "s" ? value * 1e9 : value, 1000, TIME_UNITS);
   if (unit === "bytes" || unit === "B") return bytes(value);
   if (unit === "Hz") return scaled(value, 1000, ["Hz", "kHz", "MHz", "GHz"]);
-  const suffixes = new Map([["percent", "%"], ["celsius", " °C"], ["count", ""], ["events", ""], ["boolean", ""]]);
-  return scaled(value, 1000, ["", "k", "M", "G", "T", "P"]) + (unit ? (suffixes.get(unit) ?? ` ${unit}`) : "");
+  const suffixes = new Map([
+    ["percent", "%"],
+    ["celsius", " °C"],
+    ["count", ""],
+    ["events", ""],
+    ["boolean", ""],
+  ]);
+  return (
+    scaled(value, 1000, ["", "k", "M", "G", "T", "P"]) + (unit ? (suffixes.get(unit) ?? ` ${unit}`) : "")
+  );
 }
 
 /** Shares from 0 to 1, from a digit of base 64 each. */

@@ -48,7 +48,10 @@ const view = {
     const power = 10 ** Math.floor(Math.log10(this.length / most));
     const step = Math.max(1, power * [1, 2, 5, 10].find((factor) => power * factor >= this.length / most));
     const first = Math.ceil(this.from / step);
-    return [Array.from({ length: Math.floor(this.to / step) - first + 1 }, (_, at) => (first + at) * step), step];
+    return [
+      Array.from({ length: Math.floor(this.to / step) - first + 1 }, (_, at) => (first + at) * step),
+      step,
+    ];
   },
 
   /** Marks the view on a chart of the whole job. */
@@ -60,7 +63,11 @@ const view = {
   },
 
   exportCommand() {
-    const [unit, size] = [["s", 1e9], ["ms", 1e6], ["us", 1e3]].find(([, size]) => this.length >= size * 100) ?? ["ns", 1];
+    const [unit, size] = [
+      ["s", 1e9],
+      ["ms", 1e6],
+      ["us", 1e3],
+    ].find(([, size]) => this.length >= size * 100) ?? ["ns", 1];
     const [from, to] = [Math.floor(this.from / size), Math.ceil(this.to / size)];
     const limits = this.length < report.length ? ` --from ${from}${unit} --to ${to}${unit}` : "";
     return `wakeline export ${report.argument} --format perfetto -o window.pftrace${limits}`;
