@@ -29,7 +29,7 @@ function jobHeader() {
     report.threads > 0 && ["Threads", count(report.threads)],
     report.gpus > 0 && ["GPUs", count(report.gpus)],
     ["Events", count(report.events)],
-    report.overhead > 0 && report.wall > 0 && ["Tracing cost", `~${percent(report.overhead / report.wall)}`],
+    report.overhead > 0 && report.wall > 0 && ["Tracing cost", `~${percent(Math.min(0.99, report.overhead / report.wall))}`],
     report.whole && ["Events lost", "None"],
   ];
   const figure = ([name, value]) => element("div", element("dt", name), element("dd", value));
@@ -59,7 +59,7 @@ function findingsSection(parts) {
   const healthy = element(
     "p.healthy.soft",
     element("strong", "No bottleneck found"),
-    "Nothing that this job waited for would save much of its time.",
+    "Nothing that this job waited for would save 5% of its time.",
   );
   const minor = (finding) => element("li", `${time(finding.saving)}: `, finding.summary);
   const rest = element(
@@ -68,7 +68,7 @@ function findingsSection(parts) {
     element("ul", harmless.map(minor)),
   );
   const scaledUp = examined > 0 && examined < 0.995 ? ` Scaled up from ${percent(examined)} of the job.` : "";
-  const caption = notable.length ? `What the job waited for, and what fixing it would save.${scaledUp}` : "";
+  const caption = notable.length ? `What the job waited for, and what each fix alone would save.${scaledUp}` : "";
   const list = notable.length
     ? element(
         "ol",
@@ -99,14 +99,14 @@ function findingItem({ kind, saving, summary, advice, culprit, examples }, { tim
     "li.finding",
     element(
       "div.saving",
-      element("strong", `~${time(saving)}`),
+      element("strong", (kind === "stuck" ? "" : "~") + time(saving)),
       meter(share),
-      element("span", `${percent(share)} of the wall time`),
+      element("span", kind === "stuck" ? "without progress" : `${percent(share)} of the wall time`),
     ),
     element(
       "div",
       element("h3", withCulprit(summary, culprit)),
-      element("p", prose(advice)),
+      element("p", advice),
       element(
         "div.evidence",
         element("span.tag", title),
