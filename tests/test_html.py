@@ -9,6 +9,7 @@ import shutil
 import pyarrow as pa
 import pytest
 from harness import WAKELINE, assert_refused, program, record, run, wait_until, wakeline
+from made_up_mpi import Job, report
 from synthetic import START, event, image, sample, span, write_part, write_trace
 
 sync_api = pytest.importorskip("playwright.sync_api")
@@ -225,6 +226,35 @@ def test_findings_lead_to_their_evidence(show, tmp_path):
     finding.get_by_text("Row in Call sites").click()
     expect(page.locator("tr.chosen")).to_contain_text(re.compile("log_value.*200,000"))
     expect(page.locator("tr.chosen")).to_be_in_viewport()
+
+
+def test_a_straggler_shows_with_its_steps_and_critical_path(show, tmp_path):
+    job = Job(["a", "a"], length=1000 * MS)
+    for start in range(0, 1000 * MS, 50 * MS):
+        late = start + (48 if start == 500 * MS else 40) * MS
+        job.collective("MPI_Allreduce", [(start + 10 * MS, late + MS), (late, late + MS)], site="main")
+        for rank in (0, 1):
+            job.add("regions", rank, start, start, source="wakeline", name="step")
+        for time in range(start + 10 * MS, late, 2 * MS):
+            place = {"tid": 101, "site": "refine", **job.origin(1)}
+            job.rows["samples", "a"].append(sample(time, 2 * MS, "running", "main", "refine", **place))
+    trace = job.write(tmp_path / "trace")
+    [finding] = report(trace)["findings"]
+    example = finding["evidence"]["examples"][0]
+    start, end = ((example[key] - START) / MS for key in ("start_ns", "end_ns"))
+
+    page = show(html(trace))
+    expect(page.locator(".finding h3")).to_have_text(finding["summary"])
+    point(page, ".ruler canvas", 0.125, 36)
+    expect(page.locator("#tip")).to_contain_text("Step 350.0 ms")
+    point(page, ".ruler canvas", 0.125, 60)
+    expect(page.locator("#tip")).to_contain_text("Rank 1 · main 101On the critical path")
+
+    button(page, "Show on the timeline").click()
+    expect(page.locator(".labels .chosen")).to_have_text(f"main{example['tid']}")
+    expect(page.locator("#export")).to_contain_text("--from")
+    first, last = map(float, re.findall(r"[\d.]+", page.locator("#window").inner_text()))
+    assert first < start < end < last < first + 3 * (end - start)
 
 
 @pytest.mark.parametrize("name", ["it's $HOME `x`", "new\nline \u202e'\\n"])
