@@ -21,6 +21,7 @@ function jobHeader() {
     dateStyle: "medium",
     timeStyle: "short",
   });
+  const cost = Math.min(0.99, report.overhead / report.wall);
   const figures = [
     ["Wall time", time(report.wall)],
     report.hosts > 1 && ["Hosts", count(report.hosts)],
@@ -29,7 +30,7 @@ function jobHeader() {
     report.threads > 0 && ["Threads", count(report.threads)],
     report.gpus > 0 && ["GPUs", count(report.gpus)],
     ["Events", count(report.events)],
-    report.overhead > 0 && report.wall > 0 && ["Tracing cost", `~${percent(Math.min(0.99, report.overhead / report.wall))}`],
+    cost > 0 && ["Tracing cost", cost < 0.001 ? "<0.1%" : `~${percent(cost)}`],
     report.whole && ["Events lost", "None"],
   ];
   const figure = ([name, value]) => element("div", element("dt", name), element("dd", value));
