@@ -39,7 +39,7 @@ fn describe(path: &Path) -> Result<String> {
         text += &format!("The report has {}.\n", counted(more as i64, "more warning", "more warnings"));
     }
     text.extend(notes::incomplete_note(&trace));
-    Ok(text + &format!("Trace: {0}   Next: wakeline report {0}\n", names::argument(path)))
+    Ok(text + &format!("Trace: {0}   Next: wakeline report {0} --html report.html\n", names::argument(path)))
 }
 
 fn states(Overview { profile, .. }: &Overview) -> Option<String> {

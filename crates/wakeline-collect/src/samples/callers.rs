@@ -37,7 +37,7 @@ pub fn own_function(
     if let Some(frame) = stack.python.iter().max_by_key(|frame| nearness(frame.function.file())) {
         return Some(python_site(frame));
     }
-    let mut innermost = |in_system_libraries: bool| {
+    let mut innermost = |in_system_libraries: bool, needs_name: bool| {
         stack.native.iter().rev().find_map(|frame| {
             let binary = frame.binary.as_ref()?;
             let (path, name) = (binary.path.as_os_str().as_encoded_bytes(), binary.file_name());
@@ -50,10 +50,12 @@ pub fn own_function(
                     && !is_vendor_function(function)
                     && function.site.get() != Some("_start")
             };
-            functions.iter().rfind(is_own).cloned()
+            let has_name = |function: &&Site| function.site.get().is_some_and(|name| !name.contains("+0x"));
+            functions.iter().rfind(is_own).filter(|function| !needs_name || has_name(function)).cloned()
         })
     };
-    innermost(false).or_else(|| innermost(true))
+    // A stub that the linker made has no name.
+    innermost(false, true).or_else(|| innermost(false, false)).or_else(|| innermost(true, false))
 }
 
 /// One that the user calls and cannot change, wherever a cluster has installed it.
