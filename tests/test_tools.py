@@ -288,7 +288,9 @@ def test_mpi_callbacks_and_wrapper(mpi, spy, tmp_path):
 
 
 def assert_sees_rows(trace, folder, api):
-    names = [name for (name,) in trace.sql(f"select name from calls where api = '{api}' order by start_ns")]
+    # CUPTI's stand-in plays a second thread on one of its own, which is no thread of the program's.
+    rows = trace.sql(f"select name from calls where api = '{api}' and tid = pid order by start_ns")
+    names = [name for (name,) in rows]
     assert [call.name for call in seen(folder, ENTER)] == names == [call.name for call in seen(folder, EXIT)]
 
 

@@ -4,7 +4,7 @@ import os
 import re
 
 import pytest
-from harness import ROOT, assert_refused, record, run, wakeline
+from harness import ROOT, assert_refused, program, record, run, wakeline
 from tool_kit import EXAMPLES, LANGUAGES, QUIET, WARNINGS, compile_tool, in_program, tool
 
 RUST = (ROOT / "crates/wakeline-spool/src/tool.rs").read_text()
@@ -46,8 +46,9 @@ def test_examples_are_tools_in_cpp_too(tmp_path):
     sources = sorted(EXAMPLES.glob("*.c"))
     assert {source.stem for source in sources} == {"calls", "contexts", "devices", "records", "wrap"}
     built = [compile_tool(each, tmp_path / f"{each.stem}.so", compiler=LANGUAGES["c++17"]) for each in sources]
-    trace = record(tmp_path, "ls", settings=[*QUIET, "--tool", ",".join(map(str, built))])
-    assert "io: " in trace.result.stderr and "device cpu 0" in trace.result.stderr
+    app = program(tmp_path, 'int main(void) { append("data", 1); }')
+    trace = record(tmp_path, app, settings=[*QUIET, "--tool", ",".join(map(str, built))])
+    assert "io: 3 calls" in trace.result.stderr and "device cpu 0" in trace.result.stderr
     assert list(tmp_path.glob("records-*.txt")) and not trace.diagnostics()
 
 

@@ -1,6 +1,6 @@
 //! The slow way through a hook, which a thread takes while it has no shortcut. Tools are called here.
 
-use super::{Frame, Hook, Next, Shape, Then, processes, system_call, table, threads};
+use super::{Frame, Hook, Next, Shape, Then, files, processes, system_call, table, threads};
 use crate::thread;
 use crate::tool::{self, Visit};
 use core::mem::MaybeUninit;
@@ -37,7 +37,10 @@ pub fn enter(frame: &mut MaybeUninit<Frame>, hook: &'static Hook, caller: usize)
         system_call::identify(thread, frame);
     }
     let is_watched = tool::are_wanted(thread) && !thread.is_guest();
-    let visit = match is_watched {
+    // That is an allocator at work, and no I/O.
+    let allocates = matches!(frame.hook.shape, Shape::File(_, files::Effect::Map))
+        && frame.int(3) & libc::MAP_ANONYMOUS != 0;
+    let visit = match is_watched && !allocates {
         true => Visit::enter(thread, &frame.hook.function, caller, &frame.arguments[frame.skipped..]),
         false => Visit::NONE,
     };
