@@ -192,9 +192,13 @@ def test_wrappers_form_a_chain(tmp_path):
         char line[32];
         return write(2, line, (size_t)sprintf(line, "%zu %zd;", count, result)) > 0 ? result : -1;
     }
-    static int start(const wakeline_api *api) { return api->wrap("write", (wakeline_function)wrapper, &next); }
+    static int start(const wakeline_api *api) {
+        return api->wrap("write", (wakeline_function)wrapper, &next);
+    }
     """
-    app = program(tmp_path, 'int main(void) { static char b[900]; return write(create("data"), b, 900) != 512; }')
+    app = program(
+        tmp_path, 'int main(void) { static char b[900]; return write(create("data"), b, 900) != 512; }'
+    )
     logs, cuts = tool(tmp_path, source, in_program()), example("wrap", tmp_path)
     for order, expected in (f"{logs},{cuts}", "900 512;"), (f"{cuts},{logs}", "512 512;"):
         trace = record(tmp_path, app, settings=[*QUIET, "-q", "--tool", order])
@@ -247,7 +251,8 @@ def test_misuse_gets_a_status_and_a_failed_start_a_diagnostic(tmp_path):
         IS(ERROR_NAME, wrap("pthread_mutex_lock", abort, &next));
         IS(ERROR_NAME, wrap("fork", abort, &next));
         IS(ERROR_PLACE, on_records(context, NULL, NULL, NULL));
-        for (int turn = 0; turn < 64; turn++) IS(OK, on_calls(context, WAKELINE_DOMAIN_IO, NULL, on_call, NULL));
+        for (int turn = 0; turn < 64; turn++)
+            IS(OK, on_calls(context, WAKELINE_DOMAIN_IO, NULL, on_call, NULL));
         IS(ERROR_FULL, on_calls(context, WAKELINE_DOMAIN_IO, NULL, on_call, NULL));
         return getenv("FAILS") && !api->start_context(context) && !api->wrap("write", abort, &next);
     }
@@ -271,7 +276,9 @@ def test_mpi_callbacks_and_wrapper(mpi, spy, tmp_path):
         fprintf(stderr, "<%d ranks>", size);
         return ((int (*)(MPI_Comm))next)(communicator);
     }
-    static int start(const wakeline_api *api) { return api->wrap("MPI_Barrier", (wakeline_function)barrier, &next); }
+    static int start(const wakeline_api *api) {
+        return api->wrap("MPI_Barrier", (wakeline_function)barrier, &next);
+    }
     """
     wrapper = tool(tmp_path, source, in_program(), compiler=[f"mpicc.{mpi.name}"])
     app = mpi.build(MPI_SOURCES / "small.c", tmp_path, f"-I{ROOT / 'include'}")

@@ -17,7 +17,8 @@ RELEASED = {
     "column": "56 name 8 is_known 16 integers 24 doubles 32 texts 40 type 48",
     "records": "40 table 8 row_count 16 column_count 24 columns 32",
     "api": "64 create_context 8 start_context 16 stop_context 24 on_calls 32 wrap 40 on_records 48 list 56",
-    "tool": "48 version 8 start_in_program 16 finish_in_program 24 start_in_collector 32 finish_in_collector 40",
+    "tool": "48 version 8 start_in_program 16 finish_in_program 24 "
+    "start_in_collector 32 finish_in_collector 40",
 }
 
 
@@ -38,14 +39,18 @@ def test_header_has_the_released_layouts_and_rusts_constants(tmp_path, language)
         facts += [f"offsetof(wakeline_{name}, {field}) == {offset}" for field, offset in offsets]
     checks = "".join(f"typedef char holds{n}[{fact} ? 1 : -1];\n" for n, fact in enumerate(facts))
     (tmp_path / "pins.c").write_text(f"#include <wakeline/tool.h>\n#include <wakeline.h>\n{checks}")
-    result = run(*LANGUAGES[language], *WARNINGS, "-fsyntax-only", f"-I{ROOT / 'include'}", tmp_path / "pins.c")
+    result = run(
+        *LANGUAGES[language], *WARNINGS, "-fsyntax-only", f"-I{ROOT / 'include'}", tmp_path / "pins.c"
+    )
     assert result.returncode == 0, result.stderr
 
 
 def test_examples_are_tools_in_cpp_too(tmp_path):
     sources = sorted(EXAMPLES.glob("*.c"))
     assert {source.stem for source in sources} == {"calls", "contexts", "devices", "records", "wrap"}
-    built = [compile_tool(each, tmp_path / f"{each.stem}.so", compiler=LANGUAGES["c++17"]) for each in sources]
+    built = [
+        compile_tool(each, tmp_path / f"{each.stem}.so", compiler=LANGUAGES["c++17"]) for each in sources
+    ]
     app = program(tmp_path, 'int main(void) { append("data", 1); }')
     trace = record(tmp_path, app, settings=[*QUIET, "--tool", ",".join(map(str, built))])
     assert "io: 3 calls" in trace.result.stderr and "device cpu 0" in trace.result.stderr
@@ -68,7 +73,9 @@ def test_it_is_a_setting_like_any_other(tmp_path):
 
 
 def refuse(folder, library, *words):
-    result = wakeline("run", "--spool-dir", folder, "-o", "trace", "--tool", library, "touch", "ran", cwd=folder)
+    result = wakeline(
+        "run", "--spool-dir", folder, "-o", "trace", "--tool", library, "touch", "ran", cwd=folder
+    )
     assert_refused(result, *words, status=125)
     assert not [path for path in folder.iterdir() if path.suffix not in (".c", ".so")]
 
@@ -79,10 +86,22 @@ def refuse(folder, library, *words):
         (STARTS, "sizeof tool, 2, start, NULL, NULL, NULL", "built for version 2"),
         (STARTS, "8, 1, start, NULL, NULL, NULL", "size of 8 bytes"),
         ("", "sizeof tool, 1, NULL, NULL, NULL, NULL", "no start function"),
-        (f"{STARTS}\n#undef WAKELINE_TOOL_VERSION\n#define WAKELINE_TOOL_VERSION 7", in_program(), "refused version 1"),
-        (f"{STARTS}\n#define wakeline_tool_configure other", in_program(), "not export wakeline_tool_configure"),
+        (
+            f"{STARTS}\n#undef WAKELINE_TOOL_VERSION\n#define WAKELINE_TOOL_VERSION 7",
+            in_program(),
+            "refused version 1",
+        ),
+        (
+            f"{STARTS}\n#define wakeline_tool_configure other",
+            in_program(),
+            "not export wakeline_tool_configure",
+        ),
         ("int start(const wakeline_api *api);", in_program(), "undefined symbol: start"),
-        (f"{STARTS} __attribute__((constructor)) static void die(void) {{ abort(); }}", in_program(), "SIGABRT"),
+        (
+            f"{STARTS} __attribute__((constructor)) static void die(void) {{ abort(); }}",
+            in_program(),
+            "SIGABRT",
+        ),
     ],
     ids=["version", "size", "empty", "refusal", "symbol", "import", "crash"],
 )

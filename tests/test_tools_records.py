@@ -53,7 +53,9 @@ def rows_in(trace, tables=TABLES):
     for table in tables:
         names = [name for name, *_ in trace.sql(f"describe {table}")]
         for row in trace.sql(f"select * from {table}"):
-            cells = (f"{name}={text(value)}" for name, value in zip(names, row, strict=True) if value is not None)
+            cells = (
+                f"{name}={text(value)}" for name, value in zip(names, row, strict=True) if value is not None
+            )
             lines["\t".join([table, *cells])] += 1
     return lines
 
@@ -62,7 +64,8 @@ def test_every_row_of_every_table_comes_once(records, tmp_path):
     source = """
     #include <wakeline.h>
     int main(void) {
-        wakeline_begin("é"), append("data", 7), usleep(50000), wakeline_counter("residual", 0.1), wakeline_end();
+        wakeline_begin("é"), append("data", 7), usleep(50000);
+        wakeline_counter("residual", 0.1), wakeline_end();
         return system("grep -c records.so /proc/$PPID/maps") == 0;
     }
     """
@@ -90,7 +93,9 @@ def test_rows_of_many_checkpoints_and_a_stopped_context(writes, tmp_path):
                api->on_records(all, "io", on_all, NULL) || api->on_records(once, "io", on_first, NULL) ||
                api->start_context(all) || api->start_context(once);
     }
-    static void finish(void) { printf("%ld %ld %d", bytes, batches, api->on_records(all, "io", on_all, NULL)); }
+    static void finish(void) {
+        printf("%ld %ld %d", bytes, batches, api->on_records(all, "io", on_all, NULL));
+    }
     """
     settings = [*QUIET, "-q", "--tool", tool(tmp_path, source, in_collector("finish"))]
     trace = record(tmp_path, writes, 280_000, settings=settings)
@@ -100,7 +105,11 @@ def test_rows_of_many_checkpoints_and_a_stopped_context(writes, tmp_path):
 
 @pytest.mark.parametrize(
     "fault, cause, lost",
-    [("raise(SIGSEGV)", "SIGSEGV", {}), ("exit(3)", "status: 3", {}), ("pause()", "killed", {"tool_records_lost": 102})],
+    [
+        ("raise(SIGSEGV)", "SIGSEGV", {}),
+        ("exit(3)", "status: 3", {}),
+        ("pause()", "killed", {"tool_records_lost": 102}),
+    ],
 )
 def test_a_broken_tool_costs_only_a_diagnostic(records, writes, tmp_path, fault, cause, lost):
     source = f"""
@@ -165,7 +174,9 @@ def test_ranks_inside_the_launcher_share_one_tool(mpi, records, tmp_path):
 
 def test_devices_and_counters_are_those_of_list(tmp_path):
     trace = record(tmp_path, "true", settings=["-q", "--tool", example("devices", tmp_path)])
-    devices, counters = (json.loads(wakeline("list", what, "--json").stdout) for what in ("devices", "counters"))
+    devices, counters = (
+        json.loads(wakeline("list", what, "--json").stdout) for what in ("devices", "counters")
+    )
     expected = [f"device {row['kind']} {row['index']} {row['name'] or ''}" for row in devices]
     expected += [f"counter {row['name']}" for row in counters if row["available"]]
     assert devices and trace.result.stderr.splitlines()[: len(expected)] == expected
