@@ -108,17 +108,22 @@ impl Graph {
                 leads[place] = Lead { ns: arrival.ns + gained, is_loose: arrival.is_loose || idles };
                 continue;
             };
-            let released = || {
+            let latest = |sources: &[Source]| {
                 let leads = sources.iter().map(|&source| (source.at, self.lead_at(source, fix, &leads)));
                 leads.filter(|(_, lead)| !lead.is_loose).map(|(at, lead)| at - lead.ns).max()
             };
             let released = match sources.len() {
-                ..8 => released(),
-                _ => *meetings.entry(pause.sources.clone()).or_insert_with(released),
+                ..8 => latest(sources),
+                // Those who leave a meeting later have seen the same arrivals, and maybe more.
+                count => {
+                    let (seen, known) = meetings.entry(pause.sources.start).or_insert((0, None));
+                    (*known, *seen) = (latest(&sources[count.min(*seen)..]).max(*known), count.max(*seen));
+                    *known
+                }
             };
             let ready = wait.start.max(last.at);
             leads[place] = match released {
-                None => arrival,
+                None => Lead { is_loose: self.is_idle(wait.actor), ..arrival },
                 // It may have been slow to notice, but no slower than it would be again.
                 Some(released) if arrival.is_loose => Lead { ns: last.at - released, is_loose: false },
                 Some(released) => Lead { ns: ready - released.max(wait.start - arrival.ns), is_loose: false },

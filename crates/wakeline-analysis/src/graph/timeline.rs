@@ -36,6 +36,11 @@ impl Actor {
         self.party.device.is_some()
     }
 
+    /// Without starting up and ending, which keep even a launcher busy.
+    pub fn midlife(&self) -> std::ops::Range<i64> {
+        self.start + self.life() / 8..self.end - self.life() / 8
+    }
+
     pub fn life(&self) -> i64 {
         self.end - self.start
     }
@@ -210,6 +215,15 @@ pub(crate) struct Host {
     pub throttled_ns: i64,
     /// Distinct paths that were opened or looked up, as far as they are counted.
     pub files: i64,
+    pub callers: Vec<Edge>,
+}
+
+/// The time that was sampled in a function of the user's, under one caller.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Edge {
+    pub caller: String,
+    pub callee: String,
+    pub ns: i64,
 }
 
 #[derive(Serialize, Deserialize)]
