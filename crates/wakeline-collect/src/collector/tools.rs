@@ -36,6 +36,8 @@ impl Collector {
     }
 
     fn note_tools(&mut self, notes: Vec<Note>) {
-        notes.into_iter().for_each(|(diagnostic, count, cause)| self.diagnose_count(diagnostic, count, &cause));
+        notes
+            .into_iter()
+            .for_each(|(diagnostic, count, cause)| self.diagnose_count(diagnostic, count, &cause));
     }
 }

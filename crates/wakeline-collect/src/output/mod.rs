@@ -143,7 +143,13 @@ impl Output {
     }
 
     /// `share` is shown each new piece, with its number of rows.
-    pub fn absorb(&mut self, rows: &mut Rows, job: &Job, folder: &SpoolFolder, mut share: impl FnMut(Table, usize, &Bytes)) {
+    pub fn absorb(
+        &mut self,
+        rows: &mut Rows,
+        job: &Job,
+        folder: &SpoolFolder,
+        mut share: impl FnMut(Table, usize, &Bytes),
+    ) {
         // Only events count, so that a job which ends quietly keeps the last that it recorded.
         let latest = |table| {
             if retention::is_bounded(&job.settings) && is_event_table(table) {

@@ -101,7 +101,9 @@ impl Link {
     /// A closed socket shows when it is next read.
     fn send(&mut self) {
         while let Some(bytes) = self.backlog.front_mut() {
-            let Ok(sent) = send(&self.socket, bytes, SendFlags::NOSIGNAL | SendFlags::DONTWAIT) else { return };
+            let Ok(sent) = send(&self.socket, bytes, SendFlags::NOSIGNAL | SendFlags::DONTWAIT) else {
+                return;
+            };
             bytes.advance(sent);
             if bytes.is_empty() {
                 self.backlog.pop_front();
@@ -153,7 +155,11 @@ impl Link {
     }
 
     fn failed(&self, cause: &str) -> Note {
-        (Diagnostic::ToolFailed, Some(1), format!("The tool {} {cause} in the collector", self.path.display()))
+        (
+            Diagnostic::ToolFailed,
+            Some(1),
+            format!("The tool {} {cause} in the collector", self.path.display()),
+        )
     }
 
     fn losses(&self) -> Option<Note> {

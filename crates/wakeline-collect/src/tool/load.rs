@@ -43,7 +43,8 @@ pub(super) fn load(library: &Path) -> Result<(Tool, Checked), String> {
             "its wakeline_tool gives a size of {size} bytes, which is too small\nhint: set `.size = sizeof(wakeline_tool)`"
         ),
     })?;
-    let (is_in_program, is_in_collector) = (tool.start_in_program.is_some(), tool.start_in_collector.is_some());
+    let (is_in_program, is_in_collector) =
+        (tool.start_in_program.is_some(), tool.start_in_collector.is_some());
     if !is_in_program && !is_in_collector {
         return Err("it has no start function\nhint: set start_in_program, start_in_collector or both".into());
     }

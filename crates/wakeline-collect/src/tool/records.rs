@@ -39,7 +39,10 @@ enum Values {
     Integers(Vec<i64>),
     Doubles(Vec<f64>),
     /// With what the pointers point at.
-    Texts { pointers: Vec<*const c_char>, _entries: HashMap<i64, CString> },
+    Texts {
+        pointers: Vec<*const c_char>,
+        _entries: HashMap<i64, CString>,
+    },
 }
 
 struct Cells {
@@ -59,8 +62,13 @@ fn c_string(text: &str) -> CString {
 }
 
 impl Cells {
-    fn numbers<T: Default>(name: &str, cells: impl Iterator<Item = Option<T>>, kind: fn(Vec<T>) -> Values) -> Self {
-        let (is_known, values) = cells.map(|cell| (u8::from(cell.is_some()), cell.unwrap_or_default())).unzip();
+    fn numbers<T: Default>(
+        name: &str,
+        cells: impl Iterator<Item = Option<T>>,
+        kind: fn(Vec<T>) -> Values,
+    ) -> Self {
+        let (is_known, values) =
+            cells.map(|cell| (u8::from(cell.is_some()), cell.unwrap_or_default())).unzip();
         Self { name: c_string(name), is_known, values: kind(values) }
     }
 

@@ -68,7 +68,9 @@ pub fn serve(library: &Path, lister: Lister) -> Result<()> {
             return Ok(());
         }
     };
-    let Some(start) = tool.start_in_collector.filter(|_| next_frame(&mut socket).is_some()) else { return Ok(()) };
+    let Some(start) = tool.start_in_collector.filter(|_| next_frame(&mut socket).is_some()) else {
+        return Ok(());
+    };
     ASKED.set(Some(Vec::new()));
     // SAFETY: the header's contract.
     let (status, subscriptions) = (unsafe { start(&API) }, ASKED.take().unwrap_or_default());
@@ -197,14 +199,19 @@ unsafe extern "C" fn on_records(
     let name = unsafe { bytes_of(table) };
     during_start(|asked| {
         let Some(callback) = callback.filter(|_| CONTEXTS.exists(context)) else { return ERROR_ARGUMENT };
-        let tables = Table::ALL.iter().filter(|table| name.is_none_or(|name| name == table.name().as_bytes()));
+        let tables =
+            Table::ALL.iter().filter(|table| name.is_none_or(|name| name == table.name().as_bytes()));
         let before = asked.len();
         asked.extend(tables.map(|&table| Subscription { context, table, callback, data }));
         if asked.len() > before { OK } else { ERROR_NAME }
     })
 }
 
-unsafe extern "C" fn list(what: *const c_char, callback: Option<RecordsCallback>, data: *mut c_void) -> c_int {
+unsafe extern "C" fn list(
+    what: *const c_char,
+    callback: Option<RecordsCallback>,
+    data: *mut c_void,
+) -> c_int {
     // SAFETY: the header's contract.
     let Some((what, callback)) = unsafe { bytes_of(what) }.zip(callback) else { return ERROR_ARGUMENT };
     let found = LISTS.iter().find(|(name, _)| name.as_bytes() == what);

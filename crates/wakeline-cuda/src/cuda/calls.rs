@@ -132,13 +132,16 @@ unsafe fn trace(recorder: &Recorder, domain: u32, id: u32, details: *const c_voi
 /// # Safety
 /// `details` is that of `api`.
 unsafe fn tell_tools(recorder: &Recorder, api: &'static Api, details: &CUpti_CallbackData) {
-    let Some(tell) = recorder.tell_tools.filter(|_| api.is_main || spool::request().records_every_call) else {
+    let Some(tell) = recorder.tell_tools.filter(|_| api.is_main || spool::request().records_every_call)
+    else {
         return;
     };
     let is_entry = details.callbackSite == CUPTI_API_ENTER;
     // SAFETY: each of these functions returns a 32-bit status.
-    let status = (!is_entry && api.is_always_needed()).then(|| unsafe { details.functionReturnValue.as_ref() });
-    let (arguments, result) = (details.functionParams.cast(), status.flatten().map(|status| *status as isize));
+    let status =
+        (!is_entry && api.is_always_needed()).then(|| unsafe { details.functionReturnValue.as_ref() });
+    let (arguments, result) =
+        (details.functionParams.cast(), status.flatten().map(|status| *status as isize));
     tell(&GpuCall { function: &api.function, is_entry, layout: LAYOUT_CUPTI, arguments, result });
 }
 

@@ -5,8 +5,8 @@ use crate::sys::syscall;
 use crate::thread::{self, Thread};
 use crate::{arch, record, sys};
 use core::ffi::CStr;
-use core::sync::atomic::{AtomicBool, AtomicUsize};
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicBool, AtomicUsize};
 use wakeline_spool::plugin::TOOL_THREAD;
 use wakeline_spool::record::ThreadName;
 
@@ -15,8 +15,9 @@ const TOOL_LIBRARIES: [&str; 2] = ["libwakeline-", "libcupti"];
 
 /// Routines and arguments on their way to new threads. With none free, a thread starts as it
 /// would without us, and is first seen at its first hooked call.
-static STARTS: [Start; 1024] =
-    [const { Start { routine: AtomicUsize::new(0), argument: AtomicUsize::new(0), is_tool: AtomicBool::new(false) } }; 1024];
+static STARTS: [Start; 1024] = [const {
+    Start { routine: AtomicUsize::new(0), argument: AtomicUsize::new(0), is_tool: AtomicBool::new(false) }
+}; 1024];
 
 pub struct Start {
     routine: AtomicUsize,

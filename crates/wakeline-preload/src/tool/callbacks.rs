@@ -118,7 +118,9 @@ impl Visit {
     pub fn leave(mut self, thread: &Thread, caller: usize, arguments: &[usize], result: isize) {
         if let Some(function) = self.function {
             let (arguments, result) = (arguments.as_ptr(), Some(result));
-            thread.as_tool(|| self.tell(&Event { caller, arguments, result, ..Event::of(function, PHASE_EXIT) }));
+            thread.as_tool(|| {
+                self.tell(&Event { caller, arguments, result, ..Event::of(function, PHASE_EXIT) })
+            });
         }
     }
 

@@ -42,7 +42,9 @@ pub fn load(thread: &Thread) {
             // SAFETY: that is the array's size.
             let mut text = unsafe { TextBuffer::new(message.as_mut_ptr(), PATH_BYTES) };
             let path = path.map_or(&b"of --tool"[..], CStr::to_bytes);
-            [b"The tool ", path, b" ", cause.as_bytes(), b" in the program"].iter().for_each(|part| text.push(part));
+            [b"The tool ", path, b" ", cause.as_bytes(), b" in the program"]
+                .iter()
+                .for_each(|part| text.push(part));
             thread.notice(Trouble::ToolFailed, text.bytes());
         }
     }
@@ -70,7 +72,8 @@ fn open(path: &CStr) -> Option<Object> {
     let (open, flags) = own.or_else(|| Some((glibc_function(b"dlopen")?, libc::RTLD_NOW)))?;
     // SAFETY: those are the functions' types.
     unsafe {
-        let handle = transmute::<usize, extern "C" fn(*const c_char, c_int) -> usize>(open)(path.as_ptr(), flags);
+        let handle =
+            transmute::<usize, extern "C" fn(*const c_char, c_int) -> usize>(open)(path.as_ptr(), flags);
         if let Some(dlerror) = glibc_function(b"dlerror").filter(|_| handle == 0) {
             // The program must not find our error there.
             transmute::<usize, extern "C" fn() -> usize>(dlerror)();

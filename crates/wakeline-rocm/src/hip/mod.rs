@@ -65,7 +65,13 @@ pub fn correct_device(ask: impl FnOnce() -> Option<u32>) {
 }
 
 /// Comes before [`enter`], and after [`leave`].
-pub fn tell_tools(api: &'static Api, is_entry: bool, layout: Layout, arguments: *const usize, result: Option<isize>) {
+pub fn tell_tools(
+    api: &'static Api,
+    is_entry: bool,
+    layout: Layout,
+    arguments: *const usize,
+    result: Option<isize>,
+) {
     let tell = crate::recorder().and_then(|recorder| recorder.tell_tools);
     if let Some(tell) = tell.filter(|_| api.is_main || spool::request().records_every_call) {
         let layout = if layout == Layout::Plain { LAYOUT_ROCPROFILER } else { LAYOUT_HIP };

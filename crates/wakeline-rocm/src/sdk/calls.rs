@@ -58,7 +58,8 @@ unsafe extern "C" fn on_call(event: rocprofiler_callback_tracing_record_t, _: *m
             // SAFETY: see `RESULT_BYTES`. The result matters only for functions that give a `hipError_t`.
             let status = unsafe { words.byte_add(*words - RESULT_BYTES).cast::<u32>().read() };
             hip::leave(status != 0);
-            if let Some(api) = crate::recorder().and_then(|recorder| recorder.tell_tools).and_then(|_| api()) {
+            if let Some(api) = crate::recorder().and_then(|recorder| recorder.tell_tools).and_then(|_| api())
+            {
                 let result = api.is_main.then_some(status as isize);
                 hip::tell_tools(api, false, Layout::Plain, words.wrapping_add(1), result);
             }

@@ -33,7 +33,9 @@ pub enum Command {
     #[command(name = wakeline_collect::SERVER_COMMAND, hide = true)]
     ServeGpuCounters,
     #[command(name = wakeline_collect::TOOL_COMMAND, hide = true)]
-    ServeTool { library: std::path::PathBuf },
+    ServeTool {
+        library: std::path::PathBuf,
+    },
     #[command(name = dask::WORKER_COMMAND, hide = true)]
     TallyHost(dask::TallyHost),
 }
