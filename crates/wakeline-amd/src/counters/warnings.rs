@@ -31,7 +31,9 @@ impl Warnings {
         // SAFETY: each descriptor is new, and gets one owner.
         unsafe {
             let own = |fd| (fd >= 0).then(|| File::from_raw_fd(fd));
-            let heard = own(libc::memfd_create(c"warnings".as_ptr(), libc::MFD_CLOEXEC))?;
+            // glibc has had a function for it only since 2.27.
+            let heard =
+                own(libc::syscall(libc::SYS_memfd_create, c"warnings".as_ptr(), libc::MFD_CLOEXEC) as _)?;
             let before = own(libc::dup(libc::STDERR_FILENO))?;
             libc::dup2(heard.as_raw_fd(), libc::STDERR_FILENO);
             Some(Self { heard, before })

@@ -1,6 +1,7 @@
 //! What can be read from glibc's locks, as they are since 2.25. Each is an array of 32-bit words,
 //! at an address that the program is passing to glibc. Nothing here writes to one.
 
+use super::old_glibc as old;
 use crate::elf::Object;
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicU32, AtomicUsize};
@@ -8,7 +9,7 @@ use core::sync::atomic::{AtomicU32, AtomicUsize};
 const TID_BITS: u32 = (1 << 22) - 1;
 
 #[inline(always)]
-fn word(address: usize, index: usize) -> u32 {
+pub fn word(address: usize, index: usize) -> u32 {
     // SAFETY: glibc is about to use the object, or the thread holds it.
     unsafe { (address as *const AtomicU32).add(index).as_ref().unwrap_unchecked() }.load(Relaxed)
 }
@@ -75,6 +76,7 @@ impl Lock {
     /// Whether thread `tid` would get it at once.
     pub fn looks_free(self, tid: u32) -> bool {
         match self.kind {
+            kind if old::rwlock::applies(kind) => old::rwlock::looks_free(self.address, kind),
             LockKind::Mutex => {
                 let flags = self.word(mutex::FLAGS);
                 let taken = if flags & mutex::KERNEL_OWNED != 0 { TID_BITS } else { 3 };
@@ -101,6 +103,7 @@ impl Lock {
     #[inline(always)]
     pub fn is_wanted(self) -> bool {
         match self.kind {
+            kind if old::rwlock::applies(kind) => old::rwlock::is_wanted(self.address),
             LockKind::Mutex if self.word(mutex::FLAGS) & mutex::KERNEL_OWNED != 0 => {
                 self.word(mutex::STATE) & libc::FUTEX_WAITERS != 0
             }
@@ -159,11 +162,14 @@ pub struct Barrier(pub usize);
 impl Barrier {
     /// The number of times that it has opened: the threads let through, over those that it needs.
     pub fn round(&self) -> Option<u32> {
+        if old::barrier::applies() {
+            return Some(old::barrier::round(self.0));
+        }
         word(self.0, 1).checked_div(word(self.0, 2))
     }
 
     pub fn is_shared(&self) -> bool {
-        word(self.0, 3) != 0
+        if old::barrier::applies() { old::barrier::is_shared(self.0) } else { word(self.0, 3) != 0 }
     }
 }
 
@@ -171,8 +177,8 @@ impl Barrier {
 pub struct Condition(pub usize);
 
 impl Condition {
-    const SHARED: u32 = 1;
-    const ONE_WAITER: u32 = 8;
+    pub const SHARED: u32 = 1;
+    pub const ONE_WAITER: u32 = 8;
 
     #[inline(always)]
     pub fn is_shared(&self) -> bool {
@@ -191,6 +197,7 @@ impl Condition {
             INDEX_PLUS_ONE.store(Self::find_flags().map_or(NOWHERE, |index| index + 1), Relaxed);
         }
         match INDEX_PLUS_ONE.load(Relaxed) {
+            NOWHERE if old::condition::applies() => old::condition::waiters_and_flags(self.0),
             NOWHERE => 0,
             found => word(self.0, found - 1),
         }

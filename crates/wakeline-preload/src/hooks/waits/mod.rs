@@ -9,6 +9,7 @@ mod epoll;
 mod glibc;
 mod held;
 mod locks;
+mod old_glibc;
 mod polls;
 mod row;
 mod semaphores;
@@ -72,7 +73,11 @@ impl Call {
     pub(super) fn quick_route(self, hook: &Hook) -> Option<usize> {
         let is_quick = self.channel() == Channel::Locks
             || matches!(self, Self::ConditionWake { .. } | Self::SemaphoreWait(_) | Self::SemaphorePost);
-        uncontended::route(self, hook).or(is_quick.then_some(arch::quick_trampoline as *const () as usize))
+        // The shortest way knows only today's marks of a lock that is wanted.
+        let has_old_marks = matches!(self, Self::Unlock(kind) if old_glibc::rwlock::applies(kind));
+        uncontended::route(self, hook)
+            .filter(|_| !has_old_marks)
+            .or(is_quick.then_some(arch::quick_trampoline as *const () as usize))
     }
 }
 
