@@ -7,6 +7,7 @@ mod doctor;
 mod env;
 mod export;
 mod list;
+mod manuals;
 mod query;
 mod reading;
 mod recording;
@@ -32,6 +33,8 @@ pub enum Command {
     ServeGpuCounters,
     #[command(name = dask::WORKER_COMMAND, hide = true)]
     TallyHost(dask::TallyHost),
+    #[command(hide = true)]
+    WriteManuals(manuals::WriteManuals),
 }
 
 impl Command {
@@ -47,6 +50,7 @@ impl Command {
             Self::List(command) => command.execute(),
             Self::Doctor(command) => command.execute(),
             Self::TallyHost(command) => command.execute(),
+            Self::WriteManuals(command) => command.execute(),
             Self::ServeGpuCounters => wakeline_collect::serve_gpu_counters(),
         }
     }

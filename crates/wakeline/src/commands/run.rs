@@ -15,7 +15,7 @@ pub struct Run {
     quiet: bool,
 
     /// The program and its arguments
-    #[arg(trailing_var_arg = true)]
+    #[arg(trailing_var_arg = true, value_hint = clap::ValueHint::CommandWithArguments)]
     command: Vec<OsString>,
 }
 
