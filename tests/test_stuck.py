@@ -66,6 +66,22 @@ print(os.getpid(), flush=True)
 collect()
 """
 
+PYTHON_DEADLOCK = """
+import os, threading
+accounts, ledger, both = threading.Lock(), threading.Lock(), threading.Barrier(2)
+def debit():
+    with accounts:
+        both.wait()
+        ledger.acquire()
+def credit():
+    with ledger:
+        both.wait()
+        accounts.acquire()
+threading.Thread(target=debit).start()
+print(os.getpid(), flush=True)
+credit()
+"""
+
 
 def stuck(trace):
     found = json.loads(wakeline("report", "--json", trace).stdout)["findings"]
@@ -77,7 +93,9 @@ def live_and_killed(folder, *command, has_culprit=lambda finding: finding["culpr
     with start(WAKELINE, "run", "-q", "-o", trace, "--", *command, cwd=folder) as job:
         pid = int(job.stdout.readline())
         try:
-            live = wait_until(lambda: (finding := stuck(trace)) and has_culprit(finding) and finding, "the hang")
+            live = wait_until(
+                lambda: (finding := stuck(trace)) and has_culprit(finding) and finding, "the hang"
+            )
         finally:
             os.kill(pid, signal.SIGKILL)
     return live, stuck(trace)
@@ -94,7 +112,9 @@ def test_a_deadlock_is_a_cycle(tmp_path):
 def test_a_rank_that_never_comes(mpi, tmp_path):
     (tmp_path / "app.c").write_text(MISSING_RANK)
     run("mpicc.openmpi", "-g", "app.c", "-o", "app", cwd=tmp_path, check=True)
-    for finding in live_and_killed(tmp_path, *mpi.launcher(2), "./app", has_culprit=lambda it: it["culprit"] == "converge"):
+    for finding in live_and_killed(
+        tmp_path, *mpi.launcher(2), "./app", has_culprit=lambda it: it["culprit"] == "converge"
+    ):
         waiter, absent = finding["evidence"]["chain"]
         assert (waiter["party"]["rank"], waiter["call"], absent["party"]["rank"]) == (0, "MPI_Barrier", 1)
         assert finding["culprit"] == "converge"
@@ -110,8 +130,16 @@ def test_a_job_that_is_killed_at_its_work_is_not_stuck(tmp_path):
     source = """
         #include <pthread.h>
         static void *work(void *unused) { for (volatile int never = 0; !never;) {} return unused; }
-        int main(void) { pthread_t thread; pthread_create(&thread, NULL, work, NULL); pthread_join(thread, NULL); }
+        int main(void) { pthread_t id; pthread_create(&id, NULL, work, NULL); pthread_join(id, NULL); }
     """
     trace = record(tmp_path, "timeout", "0.5", program(tmp_path, source, "-pthread"), status=124)
     assert trace.value("select count(*) from calls where name = 'pthread_join' and not finished") == 1
     assert stuck(trace.path) is None
+
+
+def test_both_sides_of_a_deadlock_in_python_are_shown(tmp_path):
+    (tmp_path / "app.py").write_text(PYTHON_DEADLOCK)
+    for finding in live_and_killed(
+        tmp_path, sys.executable, "app.py", has_culprit=lambda it: it["evidence"]["beside"]
+    ):
+        assert "from debit" in finding["summary"] and "from credit" in finding["summary"]

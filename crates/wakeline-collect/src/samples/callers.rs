@@ -18,6 +18,9 @@ pub fn is_runtime_library(path: &[u8]) -> bool {
 /// Whether a function is of C++'s or Rust's standard library, and has been built into the program.
 pub fn is_runtime_function(site: &Site) -> bool {
     let name = site.site.get().unwrap_or_default().trim_start_matches('<');
+    // A C++ template's name begins with its return type, and Rust writes `<Type as Trait>::method`.
+    let head = name.split(['<', '(']).next().and_then(|head| head.split(" as ").next()?.rsplit(' ').next());
+    let name = head.unwrap_or(name);
     ["std::", "core::", "alloc::", "__gthread_"].iter().any(|prefix| name.starts_with(prefix))
         || site
             .site_file
@@ -55,7 +58,7 @@ pub fn own_function(
 
 /// One that the user calls and cannot change, wherever a cluster has installed it.
 fn is_system_library(path: &[u8], name: &[u8]) -> bool {
-    const NAMES: &str = "libm.so libm-2. libmvec libgcc_s libmpi libopen- libpmix mca_ libuc libfabric libgomp libomp \
+    const NAMES: &str = "libm.so libm-2. libmvec libgcc_s libmpi libopen- libpmix libevent mca_ libuc libfabric libgomp libomp \
         libiomp libopenblas libblas liblapack libmkl libfftw libhdf5 libnetcdf libz.so [vdso]";
     let is_shared = name.windows(3).any(|part| part == b".so");
     (is_shared && (path.starts_with(b"/usr/lib") || path.starts_with(b"/lib")))
