@@ -93,8 +93,13 @@ fn redirect_imports(thread: &Thread, object: &Object) {
         let (name, bound) = (import.name.to_bytes(), import.value());
         let Some(hook) = ours.function(name, false) else { continue };
         let is_lazy = object.segment_of(libc::PT_LOAD, bound).is_some();
-        let is_replaceable =
-            is_lazy || elf::next_function(name, false).is_some_and(|(_, next)| next == bound);
+        // Before glibc 2.34, libc and libpthread each have their own `write` and its like.
+        let is_in_glibc = || {
+            Object::from_ours_on().any(|part| part.is_glibc() && part.function(name, false) == Some(bound))
+        };
+        let is_replaceable = is_lazy
+            || elf::next_function(name, false)
+                .is_some_and(|(owner, next)| next == bound || (owner.is_glibc() && is_in_glibc()));
         if bound != hook && !(is_replaceable && object.write_slot(import.slot, hook)) {
             thread.notice(Trouble::DeepBinding, name);
         }
