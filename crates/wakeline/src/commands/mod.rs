@@ -8,6 +8,7 @@ mod doctor;
 mod env;
 mod export;
 mod list;
+mod manuals;
 mod query;
 mod reading;
 mod recording;
@@ -40,6 +41,8 @@ pub enum Command {
     },
     #[command(name = dask::WORKER_COMMAND, hide = true)]
     TallyHost(dask::TallyHost),
+    #[command(hide = true)]
+    WriteManuals(manuals::WriteManuals),
 }
 
 impl Command {
@@ -58,6 +61,7 @@ impl Command {
             Self::Sdk(command) => command.execute(),
             Self::TallyHost(command) => command.execute(),
             Self::ServeTool { library } => wakeline_collect::serve_tool(&library, list::for_tools),
+            Self::WriteManuals(command) => command.execute(),
             Self::ServeGpuCounters => wakeline_collect::serve_gpu_counters(),
         }
     }
