@@ -79,7 +79,7 @@ def test_another_preload_still_sees_each_call(tmp_path):
 def test_the_library_needs_and_exports_little(tmp_path):
     path = record(tmp_path, "printenv", "LD_PRELOAD").result.stdout.strip()
     needed = re.findall(r"NEEDED.*\[(.*?)\.so", run("readelf", "-d", path).stdout)
-    assert set(needed) <= {"libc", "libpthread", "ld-linux-x86-64"}
+    assert set(needed) <= {"libc", "libpthread", "ld-linux-x86-64", "ld-linux-aarch64"}
 
     def symbols(file, kind):
         lines = [line.split() for line in run("nm", "-D", f"--{kind}-only", file).stdout.splitlines()]

@@ -135,8 +135,13 @@ SIGNALS = """
     #include <linux/futex.h>
     #include <threads.h>
     int old_wait(pthread_cond_t *, pthread_mutex_t *), old_signal(pthread_cond_t *);
+    #ifdef __x86_64__
     __asm__(".symver old_wait, pthread_cond_wait@GLIBC_2.2.5");
     __asm__(".symver old_signal, pthread_cond_signal@GLIBC_2.2.5");
+    #else
+    #define old_wait pthread_cond_wait
+    #define old_signal pthread_cond_signal
+    #endif
     pthread_mutex_t mutex; pthread_cond_t fresh, old; mtx_t c11_mutex; cnd_t c11; sem_t semaphore; int word;
     pthread_barrier_t barrier;
     #define LOCKED(call) pthread_mutex_lock(&mutex); call; pthread_mutex_unlock(&mutex)

@@ -12,8 +12,10 @@ fn main() {
         PathBuf::from(env::var_os("CARGO_MANIFEST_DIR").expect("cargo sets CARGO_MANIFEST_DIR")).join("..");
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
     let target = env::var("TARGET").expect("cargo sets TARGET");
+    let processor = env::var("CARGO_CFG_TARGET_ARCH").expect("cargo sets CARGO_CFG_TARGET_ARCH");
     let built = out.join(&target).join("injected");
     for name in [
+        "wakeline-arch",
         "wakeline-spool",
         "wakeline-preload",
         "wakeline-demangle",
@@ -67,7 +69,7 @@ fn main() {
         .arg(&preload)
         .arg("-Wl,--undefined=read,--gc-sections,--as-needed,--strip-debug,-Bsymbolic,-z,now,-z,defs,-z,noexecstack")
         .args(["-Xlinker", "--version-script", "-Xlinker"])
-        .arg(crates.join("wakeline-preload/exports.map"))
+        .arg(crates.join(format!("wakeline-arch/src/{processor}/exports.map")))
         .arg(built.join("libwakeline_preload.a"))
         .arg("-lpthread"));
 

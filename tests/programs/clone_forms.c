@@ -10,6 +10,10 @@
 #include <signal.h>
 #include <sys/syscall.h>
 
+#ifndef SYS_fork
+#define SYS_fork SYS_clone, SIGCHLD, 0, 0, 0, 0
+#endif
+
 static char stack[1 << 16] __attribute__((aligned(16)));
 static int parent;
 

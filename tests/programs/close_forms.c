@@ -10,8 +10,14 @@
 #include <sys/syscall.h>
 
 static int open_unseen(const char *path) {
+#ifdef __aarch64__
+    register long number __asm__("x8") = SYS_openat, fd __asm__("x0") = AT_FDCWD, name __asm__("x1") = (long)path,
+        flags __asm__("x2") = O_WRONLY | O_CREAT | O_APPEND, mode __asm__("x3") = 0644;
+    __asm__ volatile("svc 0" : "+r"(fd) : "r"(number), "r"(name), "r"(flags), "r"(mode) : "memory");
+#else
     long fd = SYS_open;
     __asm__ volatile("syscall" : "+a"(fd) : "D"(path), "S"(O_WRONLY | O_CREAT | O_APPEND), "d"(0644) : "rcx", "r11", "memory");
+#endif
     return fd;
 }
 

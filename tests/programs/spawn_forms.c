@@ -7,8 +7,13 @@
 #include "common.h"
 #include <spawn.h>
 
+#ifdef __x86_64__
 __asm__(".symver older_spawn, posix_spawn@GLIBC_2.2.5");
 extern __typeof__(posix_spawn) older_spawn;
+#else
+// There is only the newer.
+#define older_spawn(pid, path, ...) posix_spawn(pid, "/bin/sh", NULL, NULL, (char *[]){"sh", path, NULL}, environ)
+#endif
 
 static void start_children(void) {
     posix_spawn_file_actions_t actions;

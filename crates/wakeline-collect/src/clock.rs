@@ -3,6 +3,7 @@
 use rustix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
 use std::fs;
+use wakeline_arch::{CYCLES_CLOCK_SOURCE, cycles};
 use wakeline_spool::{MonotonicNs, Ticks};
 
 const MAX_ANCHORS: usize = 256;
@@ -65,7 +66,7 @@ impl Clock {
         // The kernel uses the cycle counter only if it is steady and the same on every core.
         let source = fs::read("/sys/devices/system/clocksource/clocksource0/current_clocksource");
         let mut clock = Self {
-            counts_cycles: source.is_ok_and(|name| name == b"tsc\n"),
+            counts_cycles: source.is_ok_and(|name| name.trim_ascii_end() == CYCLES_CLOCK_SOURCE),
             monotonic_to_unix_ns: unix_ns() - read(ClockId::Monotonic) as i64,
             boot: boot_id(),
             anchors: Vec::new(),
@@ -129,8 +130,7 @@ impl Clock {
     }
 
     fn ticks(&self) -> u64 {
-        // SAFETY: every x86-64 processor has the instruction.
-        if self.counts_cycles { unsafe { std::arch::x86_64::_rdtsc() } } else { read(ClockId::Monotonic) }
+        if self.counts_cycles { cycles() } else { read(ClockId::Monotonic) }
     }
 
     #[cold]

@@ -53,7 +53,7 @@ diagnostics! {
     PrivilegedProgram "setuid_program" warning
         "Run a copy without those privileges to record its calls."
     ForeignProgram "foreign_program" warning
-        "Build it for x86-64 with glibc to record its calls."
+        "Build it for this 64-bit processor with glibc to record its calls."
     GoProgram "go_program" warning
         "Only its C code is recorded; strace shows the rest."
     UnrecordedProgram "unrecorded_program" warning

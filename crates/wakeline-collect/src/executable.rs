@@ -1,8 +1,8 @@
 //! Programs as files: finding one, and telling why its calls cannot be seen.
 
 use crate::diagnostics::Diagnostic;
-use object::read::elf::{ElfFile64, ProgramHeader};
-use object::{Architecture, Endianness, FileKind, Object, ReadCache};
+use object::read::elf::{ElfFile64, FileHeader, ProgramHeader};
+use object::{Endianness, FileKind, Object, ReadCache};
 use rustix::fs::{Access, access, getxattr};
 use rustix::process::{getegid, geteuid};
 use std::ffi::OsStr;
@@ -93,7 +93,9 @@ fn obstacle_in_file(path: &Path) -> Option<Obstacle> {
         elf.elf_program_headers().iter().find_map(|header| header.interpreter(elf.endian(), &data).ok()?);
     let is_loader = path.file_name().is_some_and(|name| name.as_bytes().starts_with(b"ld-"));
     match loader {
-        _ if elf.architecture() != Architecture::X86_64 => Some(Obstacle::Foreign),
+        _ if elf.elf_header().e_machine(elf.endian()).0 != wakeline_arch::ELF_MACHINE => {
+            Some(Obstacle::Foreign)
+        }
         None if !is_loader => Some(Obstacle::Static),
         Some(loader) if loader.windows(7).any(|part| part == b"ld-musl") => Some(Obstacle::Foreign),
         _ if elf.section_by_name(".go.buildinfo").is_some() => Some(Obstacle::Go),

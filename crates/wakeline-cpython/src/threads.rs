@@ -2,13 +2,13 @@
 
 use std::time::{Duration, Instant};
 
+use wakeline_arch::PTHREAD_TID;
+
 use crate::Error;
 use crate::layout::{Layout, NO};
 use crate::memory::{Fields, Snapshot, Span, join};
 use crate::runtime::Place;
 
-/// The offset of `tid` in glibc's `struct pthread`, which is what a `pthread_t` points to.
-const PTHREAD_TID: u64 = if cfg!(target_arch = "aarch64") { 0xd0 } else { 0x2d0 };
 const MAX_INTERPRETERS: usize = 1024;
 const MAX_STATES: usize = 16_384;
 /// The list is used for this long for each state in it, which keeps listing to a few percent of a core.

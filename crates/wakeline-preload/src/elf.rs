@@ -3,14 +3,14 @@
 //! `dlsym` and `dl_iterate_phdr` take locks, may allocate, and clear a pending `dlerror`, none of
 //! which a hook may do.
 
-use crate::arch::PAGE;
+use crate::arch::{self, PAGE};
 use crate::memory::Reader;
 use crate::sys::syscall;
 use core::ffi::{CStr, c_char};
 use core::ops::Range;
 use core::slice;
-use core::sync::atomic::AtomicUsize;
-use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::Ordering::{Relaxed, Release};
+use core::sync::atomic::{AtomicUsize, fence};
 use libc::{Elf64_Ehdr, Elf64_Phdr, Elf64_Sym};
 
 const DT_NEEDED: usize = 1;
@@ -280,7 +280,7 @@ impl Object {
         let address = self.bias() + symbol.st_value as usize;
         if symbol.st_info & 0xf == STT_GNU_IFUNC {
             // SAFETY: such a symbol is a function that returns the one to use.
-            return Some(unsafe { core::mem::transmute::<usize, extern "C" fn() -> usize>(address)() });
+            return Some(unsafe { arch::resolve_indirect(address) });
         }
         Some(address)
     }
@@ -341,7 +341,7 @@ impl Object {
         });
         tables.into_iter().flatten().flatten().filter_map(move |relocation| {
             let (symbols, index) = (symbols?, relocation.symbol as usize);
-            let is_import = crate::arch::IMPORT_RELOCATIONS.contains(&relocation.kind)
+            let is_import = arch::IMPORT_RELOCATIONS.contains(&relocation.kind)
                 && relocation.addend == 0
                 && is_wanted(symbols, index);
             is_import.then(|| Import { name: symbols.name(index), slot: (bias + relocation.offset) as _ })
@@ -349,22 +349,26 @@ impl Object {
     }
 
     pub fn write_slot(&self, slot: *mut usize, value: usize) -> bool {
-        let page = slot as usize & !(PAGE - 1);
+        let bytes = arch::page_size();
+        let page = slot as usize & !(bytes - 1);
         // The dynamic linker protects only the whole pages of this segment.
         let is_protected =
-            self.segment_of(libc::PT_GNU_RELRO, slot as usize).is_some_and(|range| page + PAGE <= range.end);
+            self.segment_of(libc::PT_GNU_RELRO, slot as usize).is_some_and(|range| page + bytes <= range.end);
         // SAFETY: the slot gets a function that does what the old one did, and the page is left as found.
         unsafe {
-            if is_protected && syscall!(SYS_mprotect, page, PAGE, libc::PROT_READ | libc::PROT_WRITE).is_err()
+            if is_protected
+                && syscall!(SYS_mprotect, page, bytes, libc::PROT_READ | libc::PROT_WRITE).is_err()
             {
                 return false;
             }
             if !is_protected && !self.is_writable(slot as usize) {
                 return false;
             }
+            // A thread that finds a stub here must also find its binding.
+            fence(Release);
             slot.write_unaligned(value);
             if is_protected {
-                let _ = syscall!(SYS_mprotect, page, PAGE, libc::PROT_READ);
+                let _ = syscall!(SYS_mprotect, page, bytes, libc::PROT_READ);
             }
         }
         true

@@ -1,6 +1,6 @@
 //! This process's view of the spool's file.
 
-use crate::arch::{self, PAGE};
+use crate::arch;
 use crate::elf::Object;
 use crate::sys::{self, syscall};
 use core::ffi::CStr;
@@ -108,8 +108,15 @@ impl Spool {
                         .unwrap_or(0);
             }
             if *window != 0
-                && syscall!(SYS_remap_file_pages, *window, CHUNK_BYTES, 0, offset / PAGE, libc::MAP_NONBLOCK)
-                    .is_ok()
+                && syscall!(
+                    SYS_remap_file_pages,
+                    *window,
+                    CHUNK_BYTES,
+                    0,
+                    offset / arch::page_size(),
+                    libc::MAP_NONBLOCK
+                )
+                .is_ok()
             {
                 return Some(());
             }
@@ -142,7 +149,7 @@ pub fn back_pages(address: usize, bytes: usize) -> bool {
             Err(libc::EFAULT | libc::ENOMEM) => false,
             // Any system call that writes to a page does the same, one page at a time.
             Err(_) => (address..address + bytes)
-                .step_by(PAGE)
+                .step_by(arch::page_size())
                 .all(|page| syscall!(SYS_clock_gettime, libc::CLOCK_MONOTONIC, page).is_ok()),
         }
     }

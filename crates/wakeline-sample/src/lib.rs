@@ -17,7 +17,6 @@ mod trial;
 mod unwind;
 mod windows;
 mod worker;
-mod x86_64;
 
 pub use binary::{Binary, Stamp};
 pub use ledger::{Share, State};

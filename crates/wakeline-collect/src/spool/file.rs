@@ -10,6 +10,8 @@ use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::Path;
+use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::fence;
 use wakeline_spool::counters::Event;
 use wakeline_spool::{
     CHUNK_BYTES, CONTROL_BYTES, Condition, FREE, GPU_REQUEST_BYTES, Gate, HEAD_WORDS, HEADER_BYTES, Header,
@@ -137,6 +139,7 @@ impl SpoolFile {
     pub fn control(&self) -> Control {
         let mut bytes = vec![0; HEADER_BYTES + self.chunks];
         let _ = self.file.read_exact_at(&mut bytes, 0);
+        fence(Acquire);
         Control(bytes)
     }
 
@@ -145,6 +148,8 @@ impl SpoolFile {
         (0..4).find_map(|_| {
             let mut words = [[0; 8]; HEAD_WORDS];
             self.file.read_exact_at(words.as_flattened_mut(), chunk_offset(chunk)).ok()?;
+            // The kernel copies with plain loads, which those of the next read could overtake.
+            fence(Acquire);
             read_head(words.map(u64::from_le_bytes))
         })
     }
@@ -158,6 +163,7 @@ impl SpoolFile {
 
     /// `chunks` is sorted.
     pub fn free(&mut self, chunks: &[usize]) {
+        fence(Release);
         for run in chunks.chunk_by(|a, b| a + 1 == *b) {
             let _ = self.file.write_all_at(&vec![FREE; run.len()], (HEADER_BYTES + run[0]) as u64);
         }

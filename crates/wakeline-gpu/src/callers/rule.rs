@@ -3,11 +3,12 @@
 use super::Owner;
 use crate::loader::{self, LoadedObject};
 use gimli::{
-    BaseAddresses, CfaRule, EhFrame, EhFrameHdr, NativeEndian, RegisterRule, UnwindContext, UnwindSection,
-    X86_64,
+    BaseAddresses, CfaRule, EhFrame, EhFrameHdr, NativeEndian, Register, RegisterRule, UnwindContext,
+    UnwindSection, Vendor,
 };
 use std::os::unix::ffi::OsStrExt;
 use std::slice;
+use wakeline_arch::unwind::{self, FRAME_POINTER, HAS_LINK_REGISTER, RETURN_ADDRESS, STACK_POINTER};
 
 const WORD: usize = size_of::<usize>();
 
@@ -22,19 +23,7 @@ impl Registers {
     /// Those of the function that this is inlined into.
     #[inline(always)]
     pub fn here() -> Self {
-        let (return_address, stack_pointer, frame_pointer);
-        // SAFETY: only reads registers. The outputs are named so that none of them is `rbp`.
-        unsafe {
-            std::arch::asm!(
-                "lea rax, [rip]",
-                "mov rcx, rsp",
-                "mov rdx, rbp",
-                out("rax") return_address,
-                out("rcx") stack_pointer,
-                out("rdx") frame_pointer,
-                options(nomem, nostack, preserves_flags),
-            );
-        }
+        let [return_address, stack_pointer, frame_pointer] = unwind::here();
         Self { return_address, stack_pointer, frame_pointer }
     }
 }
@@ -54,6 +43,8 @@ pub struct Step {
     offset: i32,
     /// From the caller's stack pointer to its frame pointer, if that has been saved.
     saved_frame_pointer: Option<i16>,
+    /// And to the return address.
+    saved_return_address: i16,
 }
 
 impl Rule {
@@ -92,28 +83,31 @@ impl Step {
         let index =
             EhFrameHdr::new(mapped_from(object, index)?, NativeEndian).parse(&bases, WORD as u8).ok()?;
         let start = index.eh_frame_ptr().direct().ok()?;
-        let (frames, bases) =
+        let (mut frames, bases) =
             (EhFrame::new(mapped_from(object, start as usize)?, NativeEndian), bases.set_eh_frame(start));
+        // It only adds an instruction, which says that a return address is signed.
+        frames.set_vendor(Vendor::AArch64);
         let mut context = UnwindContext::new();
         let row = index
             .table()?
             .unwind_info_for_address(&frames, &bases, &mut context, address as u64, EhFrame::cie_from_offset)
             .ok()?;
 
-        let &CfaRule::RegisterAndOffset { register: base @ (X86_64::RSP | X86_64::RBP), offset } = row.cfa()
-        else {
-            return None;
-        };
-        (row.register(X86_64::RA)? == RegisterRule::Offset(-(WORD as i64))).then_some(())?;
-        let saved_frame_pointer = match row.register(X86_64::RBP) {
+        let &CfaRule::RegisterAndOffset { register: Register(base), offset } = row.cfa() else { return None };
+        [STACK_POINTER, FRAME_POINTER].contains(&base.into()).then_some(())?;
+        let rule_of = |register: usize| row.register(Register(register as u16));
+        let RegisterRule::Offset(saved_return_address) = rule_of(RETURN_ADDRESS)? else { return None };
+        (HAS_LINK_REGISTER || saved_return_address == -(WORD as i64)).then_some(())?;
+        let saved_frame_pointer = match rule_of(FRAME_POINTER) {
             None | Some(RegisterRule::SameValue) => None,
             Some(RegisterRule::Offset(offset)) => Some(offset.try_into().ok()?),
             Some(_) => return None,
         };
         Some(Self {
-            is_from_frame_pointer: base == X86_64::RBP,
+            is_from_frame_pointer: usize::from(base) == FRAME_POINTER,
             offset: offset.try_into().ok()?,
             saved_frame_pointer,
+            saved_return_address: saved_return_address.try_into().ok()?,
         })
     }
 
@@ -126,6 +120,12 @@ impl Step {
             Some(offset) => read(stack_pointer.wrapping_add_signed(offset.into()))?,
             None => from.frame_pointer,
         };
-        Some(Registers { return_address: read(stack_pointer - WORD)?, stack_pointer, frame_pointer })
+        let saved = if HAS_LINK_REGISTER { self.saved_return_address as isize } else { -(WORD as isize) };
+        let saved = read(stack_pointer.wrapping_add_signed(saved))?;
+        Some(Registers {
+            return_address: unwind::without_signature(saved as u64) as usize,
+            stack_pointer,
+            frame_pointer,
+        })
     }
 }

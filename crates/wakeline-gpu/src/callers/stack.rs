@@ -3,8 +3,8 @@
 use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::ptr;
+use wakeline_arch::PAGE;
 
-const PAGE: usize = 4096;
 /// With no limit on its size, the main stack is said to reach down to the heap, which may grow into that
 /// range. The kernel keeps at least this much for the stack.
 const MAX_STACK_BYTES: usize = 64 << 20;

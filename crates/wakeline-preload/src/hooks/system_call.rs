@@ -1,6 +1,7 @@
 //! `syscall`, which is treated as the function of the same name where there is one.
 
 use super::{Frame, Hook, numbers, processes, table};
+use crate::arch::system_calls;
 use crate::memory::Reader;
 use crate::record;
 use crate::thread::{Hosting, Thread};
@@ -8,7 +9,7 @@ use crate::thread::{Hosting, Thread};
 macro_rules! same_as {
     ($number:expr; $($constant:ident $function:ident),* $(,)?) => {
         match $number {
-            $(libc::$constant => Some(&table::$function::HOOK),)*
+            $(system_calls::$constant => Some(&table::$function::HOOK),)*
             _ => None,
         }
     };
@@ -51,7 +52,7 @@ pub fn identify(thread: &Thread, frame: &mut Frame) {
         libc::SYS_futex => hook = futex_hook(frame.int(2)),
         libc::SYS_io_setup => numbers::notice_async_io(thread, "io_setup"),
         libc::SYS_io_uring_setup => numbers::notice_async_io(thread, "io_uring_setup"),
-        libc::SYS_vfork => thread.expect_guests(Hosting::ExpectsOne),
+        system_calls::SYS_vfork => thread.expect_guests(Hosting::ExpectsOne),
         libc::SYS_clone => processes::before_clone(thread, frame.int(1)),
         libc::SYS_clone3 => {
             processes::before_clone(thread, Reader::default().value(frame.argument(1)).unwrap_or(0))

@@ -2,7 +2,7 @@
 //!
 //! A row is `Op, shape => names;` and arguments count from zero. Each name is exported, and calls the
 //! C library's function of that name. After a name, `= twin(n)` marks a variadic function with `n`
-//! fixed arguments, `[twin]` one that takes a list, and `@ old new` one with two ABIs.
+//! fixed arguments, `[twin]` one that takes a list, and `@ kind` one that may have two ABIs.
 
 #![allow(non_snake_case)]
 
@@ -17,10 +17,10 @@ use wakeline_spool::plugin::Function;
 use wakeline_spool::{Family, Op};
 
 macro_rules! hooks {
-    ($($family:ident { $($op:ident, $shape:expr => $($name:ident $(= $twin:ident($fixed:literal))? $([$list:ident])? $(@ $old:literal $new:literal)?)|+;)* })*) => {$($($(
+    ($($family:ident { $($op:ident, $shape:expr => $($name:ident $(= $twin:ident($fixed:literal))? $([$list:ident])? $(@ $versions:ident)?)|+;)* })*) => {$($($(
         pub mod $name {
             use super::*;
-            hook!($name, $family, $op, $shape $(, variadic $twin $fixed)? $(, list $list)? $(, versions $old $new)?);
+            hook!($name, $family, $op, $shape $(, variadic $twin $fixed)? $(, list $list)? $(, versions $versions)?);
         }
     )+)*)*};
 }
@@ -43,16 +43,10 @@ macro_rules! hook {
     ($name:ident, $family:ident, $op:ident, $shape:expr, list $twin:ident) => {
         hook!(@export $name, $family, $op, $shape, (list_trampoline, stringify!($twin), 0));
     };
-    ($name:ident, $family:ident, $op:ident, $shape:expr, versions $old:literal $new:literal) => {
+    ($name:ident, $family:ident, $op:ident, $shape:expr, versions $versions:ident) => {
         hook!(@static HOOK, $name, $family, $op, $shape, (trampoline, stringify!($name), 0), false);
         hook!(@static OLDER, $name, $family, $op, $shape, (trampoline, stringify!($name), 0), true);
-        export_hook!(concat!("versioned_new_", stringify!($name)), HOOK);
-        export_hook!(concat!("versioned_old_", stringify!($name)), OLDER);
-        #[cfg(panic = "abort")]
-        core::arch::global_asm!(
-            concat!(".symver versioned_new_", stringify!($name), ", ", stringify!($name), "@@", $new),
-            concat!(".symver versioned_old_", stringify!($name), ", ", stringify!($name), "@", $old),
-        );
+        export_versions!($versions $name, HOOK, OLDER);
     };
 }
 
@@ -204,10 +198,10 @@ hooks! {
         Hold, wait!(Unlock(LockKind::Spin)) => pthread_spin_unlock;
 
         Wait, wait!(ConditionWait)
-            => pthread_cond_wait @ "GLIBC_2.2.5" "GLIBC_2.3.2" | pthread_cond_timedwait @ "GLIBC_2.2.5" "GLIBC_2.3.2"
+            => pthread_cond_wait @ condition | pthread_cond_timedwait @ condition
             | pthread_cond_clockwait | cnd_wait | cnd_timedwait;
-        Wake, wait!(ConditionWake { all: false }) => pthread_cond_signal @ "GLIBC_2.2.5" "GLIBC_2.3.2" | cnd_signal;
-        Wake, wait!(ConditionWake { all: true }) => pthread_cond_broadcast @ "GLIBC_2.2.5" "GLIBC_2.3.2" | cnd_broadcast;
+        Wake, wait!(ConditionWake { all: false }) => pthread_cond_signal @ condition | cnd_signal;
+        Wake, wait!(ConditionWake { all: true }) => pthread_cond_broadcast @ condition | cnd_broadcast;
         Wait, wait!(SemaphoreWait(Deadline::None)) => sem_wait;
         Wait, wait!(SemaphoreWait(Deadline::Realtime)) => sem_timedwait;
         Wait, wait!(SemaphoreWait(Deadline::OnClock)) => sem_clockwait;
@@ -265,8 +259,8 @@ hooks! {
         Other, Shape::Process(Process::Exec(Program::Searched, Environment::Own)) => execvp | execlp[execvp];
         Other, Shape::Process(Process::Exec(Program::Open, Environment::Given)) => fexecve;
         Other, Shape::Process(Process::Exec(Program::InDirectory, Environment::Given)) => execveat;
-        Other, Shape::Process(Process::Spawn { searches: false }) => posix_spawn @ "GLIBC_2.2.5" "GLIBC_2.15";
-        Other, Shape::Process(Process::Spawn { searches: true }) => posix_spawnp @ "GLIBC_2.2.5" "GLIBC_2.15";
+        Other, Shape::Process(Process::Spawn { searches: false }) => posix_spawn @ spawn;
+        Other, Shape::Process(Process::Spawn { searches: true }) => posix_spawnp @ spawn;
         Other, Shape::Process(Process::System) => system;
         Other, Shape::Process(Process::Popen) => popen;
         Other, Shape::Process(Process::Exit) => _exit | _Exit;

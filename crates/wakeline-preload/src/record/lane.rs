@@ -1,7 +1,7 @@
 //! A lane is a sequence of chunks with one writer. A thread writes to its first lane; a signal
 //! handler that interrupts it there takes the next, so neither needs an atomic instruction.
 
-use crate::arch::{PAGE, SIGNAL_FRAME_BYTES, stack_pointer};
+use crate::arch::{SIGNAL_FRAME_BYTES, page_size, stack_pointer};
 use crate::memory::TextBuffer;
 use crate::spool::back_pages;
 use crate::thread::Thread;
@@ -188,7 +188,7 @@ impl Lane {
     }
 
     fn back_up_to(&mut self, words: usize) -> Option<()> {
-        let (from, to) = (8 * self.backed_words, (8 * words).next_multiple_of(PAGE).min(CHUNK_BYTES));
+        let (from, to) = (8 * self.backed_words, (8 * words).next_multiple_of(page_size()).min(CHUNK_BYTES));
         back_pages(self.window + from, to - from).then(|| self.backed_words = to / 8)
     }
 

@@ -92,7 +92,8 @@ fn entered(function: usize, return_address: usize, hook_call: Caller) {
 fn count_live(frames: &[Frame], new: &Open) -> usize {
     let bottom = new.hook_call.stack_pointer;
     // SAFETY: the return address is on the stack, and the search ends there.
-    let is_top = |place: &usize| unsafe { (*place as *const usize).read_volatile() } == new.return_address;
+    let word = |place: usize| unsafe { (place as *const u64).read_volatile() };
+    let is_top = |place: &usize| arch::unwind::without_signature(word(*place)) == new.return_address as u64;
     let top =
         (bottom..bottom + MAX_FRAME_BYTES).step_by(WORD).find(is_top).unwrap_or(bottom + MAX_FRAME_BYTES);
     let mut live = frames.len();

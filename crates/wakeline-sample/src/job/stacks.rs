@@ -5,10 +5,10 @@ use crate::ledger::{Phase, State};
 use crate::report::{Report, Trouble};
 use crate::stack::Stack;
 use crate::unwind::{Memory, Registers, unwind};
-use crate::x86_64::STACK_POINTER;
 use crate::{is_refusal, now};
 use std::io;
 use std::sync::Arc;
+use wakeline_arch::unwind::STACK_POINTER;
 use wakeline_proc::Task;
 
 /// Python frames that are read later than this say little of where a sample was.

@@ -7,7 +7,6 @@ mod record;
 mod ring;
 
 use crate::job::Job;
-use crate::x86_64::PERF_REGISTER_MASK;
 use perf_event_open_sys::bindings as perf;
 use record::Header;
 use ring::Ring;
@@ -16,6 +15,7 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::io;
 use std::os::fd::{FromRawFd, OwnedFd};
+use wakeline_arch::unwind::PERF_REGISTER_MASK;
 
 /// A ring is to hold the samples of this long, and all together no more than this.
 const RING_NS: u64 = 300_000_000;

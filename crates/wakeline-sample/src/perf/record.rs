@@ -4,8 +4,8 @@ use crate::binary::Mapped;
 use crate::job::Job;
 use crate::ledger::{Phase, State};
 use crate::unwind::Registers;
-use crate::x86_64::{PERF_REGISTERS, REGISTERS};
 use perf_event_open_sys::bindings as perf;
+use wakeline_arch::unwind::{PERF_REGISTERS, REGISTERS};
 
 pub const SAMPLE_FIELDS: u64 = (perf::PERF_SAMPLE_TID
     | perf::PERF_SAMPLE_TIME

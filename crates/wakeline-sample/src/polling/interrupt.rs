@@ -4,11 +4,11 @@
 //! either of us could take the other's news.
 
 use crate::now;
-use crate::x86_64::Stopped;
 use foldhash::HashMap;
 use std::collections::hash_map::Entry;
 use std::io;
 use std::time::Duration;
+use wakeline_arch::ptrace::{CAN_HIDE_STOPS, Stopped};
 
 /// A thread on another CPU stops sooner than a sleep would end.
 const SPIN_NS: u64 = 100_000;
@@ -31,10 +31,9 @@ fn ptrace(request: libc::c_uint, tid: u32, data: usize) -> io::Result<()> {
 /// Why it is stopped, and its registers.
 fn stop_of(tid: u32) -> io::Result<(libc::siginfo_t, Stopped)> {
     // SAFETY: it holds only integers and raw pointers.
-    let (mut cause, mut registers) = (unsafe { std::mem::zeroed::<libc::siginfo_t>() }, Stopped::zeroed());
+    let mut cause = unsafe { std::mem::zeroed::<libc::siginfo_t>() };
     ptrace(libc::PTRACE_GETSIGINFO, tid, &raw mut cause as usize)?;
-    ptrace(libc::PTRACE_GETREGS, tid, &raw mut registers as usize)?;
-    Ok((cause, registers))
+    Ok((cause, Stopped::read(tid).ok_or_else(io::Error::last_os_error)?))
 }
 
 impl Interrupts {
@@ -47,6 +46,9 @@ impl Interrupts {
     }
 
     pub fn begin(&mut self, pid: u32, tid: u32) -> io::Result<()> {
+        if !CAN_HIDE_STOPS {
+            return Err(io::Error::from_raw_os_error(libc::EPERM));
+        }
         if let Entry::Vacant(entry) = self.attached.entry(tid) {
             ptrace(libc::PTRACE_SEIZE, tid, 0)?;
             entry.insert(pid);
@@ -69,7 +71,7 @@ impl Interrupts {
                 if let Some(changed) =
                     (is_event && cause.si_signo == libc::SIGTRAP).then(|| look(tid, registers)).flatten()
                 {
-                    let _ = ptrace(libc::PTRACE_SETREGS, tid, &raw const changed as usize);
+                    changed.write(tid);
                 }
                 // Any other stop is for a signal, which the thread must still get.
                 if ptrace(libc::PTRACE_DETACH, tid, if is_event { 0 } else { cause.si_signo as usize })

@@ -3,9 +3,10 @@
 //! The kernel restarts most calls by itself. Some fail with EINTR, and some return what they have
 //! moved so far.
 
-use crate::x86_64::{Stopped, SystemCall};
 use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
+use wakeline_arch::SystemCall;
+use wakeline_arch::ptrace::Stopped;
 use wakeline_proc::Task;
 
 /// Has the kernel restart the call, unless a real signal's handler is to run first.

@@ -1,18 +1,23 @@
 //! A binary's unwinding tables: `.eh_frame`, and `.debug_frame` for code that has no other.
 
 use super::Registers;
-use crate::x86_64::{INSTRUCTION_POINTER, REGISTERS, STACK_POINTER};
 use foldhash::HashMap;
 use gimli::{
     BaseAddresses, CfaRule, CieOrFde, DebugFrame, EhFrame, Encoding, EndianSlice, EvaluationResult,
     Expression, LittleEndian, Location, RegisterRule, UnwindContext, UnwindExpression, UnwindSection, Value,
+    Vendor,
 };
 use object::{Object, ObjectSection, ReadCache};
 use std::fs::File;
+use wakeline_arch::unwind::{
+    HAS_LINK_REGISTER, INSTRUCTION_POINTER, REGISTERS, RETURN_ADDRESS, STACK_POINTER, without_signature,
+};
 
 /// Past this, the cache of rules starts again.
 const MAX_RULES: usize = 1 << 16;
 const MAX_EXPRESSION_STEPS: u32 = 256;
+/// It only adds an instruction, which says that a return address is signed.
+const VENDOR: Vendor = Vendor::AArch64;
 
 type Bytes<'a> = EndianSlice<'a, LittleEndian>;
 
@@ -77,8 +82,12 @@ impl CallFrames {
         }
         let Self { eh_frame, debug_frame, bases, rules } = self;
         let find = || {
-            eh_frame.rule_at(&EhFrame::new(&eh_frame.bytes, LittleEndian), bases, address).or_else(|| {
-                debug_frame.rule_at(&DebugFrame::new(&debug_frame.bytes, LittleEndian), bases, address)
+            let mut tables = EhFrame::new(&eh_frame.bytes, LittleEndian);
+            tables.set_vendor(VENDOR);
+            eh_frame.rule_at(&tables, bases, address).or_else(|| {
+                let mut tables = DebugFrame::new(&debug_frame.bytes, LittleEndian);
+                tables.set_vendor(VENDOR);
+                debug_frame.rule_at(&tables, bases, address)
             })
         };
         rules.entry(address).or_insert_with(find).as_ref()
@@ -134,11 +143,11 @@ impl Section {
 }
 
 impl Rule {
-    /// A thread's first function says that it has no return address.
+    /// A thread's first function says that it has no return address. One that says nothing has left it
+    /// in the link register, if there is one.
     pub fn is_root(&self) -> bool {
-        !self.registers.iter().any(|(register, source, _)| {
-            *register == INSTRUCTION_POINTER && !matches!(source, Source::Undefined)
-        })
+        let rule = self.registers.iter().find(|(register, ..)| *register == RETURN_ADDRESS);
+        rule.map_or(!HAS_LINK_REGISTER, |(_, source, _)| matches!(source, Source::Undefined))
     }
 
     pub fn caller(&self, callee: &Registers, read: &mut impl FnMut(u64) -> Option<u64>) -> Option<Registers> {
@@ -153,6 +162,11 @@ impl Rule {
                 value => value,
             };
             caller.set(*register, value);
+        }
+        if HAS_LINK_REGISTER {
+            caller.set(INSTRUCTION_POINTER, caller.get(RETURN_ADDRESS).map(without_signature));
+            // The call has overwritten the caller's own.
+            caller.set(RETURN_ADDRESS, None);
         }
         Some(caller)
     }

@@ -8,7 +8,9 @@ pub use memory::Memory;
 
 use crate::address_space::AddressSpace;
 use crate::stack::{NativeFrame, Stack};
-use crate::x86_64::{self, FRAME_POINTER, INSTRUCTION_POINTER, RED_ZONE, REGISTERS, STACK_POINTER};
+use wakeline_arch::unwind::{
+    self as arch, FRAME_POINTER, INSTRUCTION_POINTER, RED_ZONE, REGISTERS, STACK_POINTER,
+};
 
 pub const MAX_FRAMES: usize = 1024;
 /// How far past a function's locals its frame record is looked for, and how many are tried.
@@ -19,12 +21,12 @@ const SEARCH_TRIES: usize = 16;
 pub struct Registers {
     values: [u64; REGISTERS],
     /// A bit for each.
-    known: u32,
+    known: u64,
 }
 
 impl Registers {
     pub fn all(values: [u64; REGISTERS]) -> Self {
-        Self { values, known: u32::MAX }
+        Self { values, known: u64::MAX }
     }
 
     /// All that the kernel shows of a blocked thread.
@@ -41,7 +43,7 @@ impl Registers {
 
     fn set(&mut self, register: usize, value: Option<u64>) {
         self.values[register] = value.unwrap_or(0);
-        self.known = self.known & !(1 << register) | u32::from(value.is_some()) << register;
+        self.known = self.known & !(1 << register) | u64::from(value.is_some()) << register;
     }
 
     fn has_popped(&self, place: u64) -> bool {
@@ -109,9 +111,13 @@ impl Walk<'_, '_> {
         }
         let mut call_frames = located.map(|(binary, address)| (binary.call_frames(), address));
         let rule = call_frames.as_mut().and_then(|(tables, address)| tables.rule_at(*address));
+        let may_be_signal_frame = rule.is_none_or(|rule| rule.is_signal_frame);
+        let interrupted =
+            may_be_signal_frame.then(|| interrupted_registers(registers, self.memory)).flatten();
         let read = &mut |address| self.memory.word(address);
-        let is_signal_frame = rule.is_some_and(|rule| rule.is_signal_frame);
+        let is_signal_frame = interrupted.is_some() || rule.is_some_and(|rule| rule.is_signal_frame);
         let caller = match rule {
+            _ if interrupted.is_some() => interrupted.ok_or(Step::Lost),
             Some(rule) if rule.is_root() => Err(Step::Root),
             Some(rule) => rule.caller(registers, read).ok_or(Step::Lost),
             None => by_frame_pointer(registers, read).ok_or(Step::Lost),
@@ -141,17 +147,18 @@ impl Walk<'_, '_> {
         is_interrupted: bool,
         entry: Option<u64>,
     ) -> bool {
-        let prologue = entry.and_then(|entry| self.memory.bytes::<{ x86_64::PROLOGUE_BYTES }>(entry));
-        let locals = prologue.map_or(0, |code| x86_64::local_bytes(&code));
+        let prologue = entry.and_then(|entry| self.memory.bytes::<{ arch::PROLOGUE_BYTES }>(entry));
+        let locals = prologue.map_or(0, |code| arch::local_bytes(&code));
         let first = registers.values[STACK_POINTER].saturating_add(locals);
         let (stuck, mut tries) = (self.frames.pop(), 0);
         let depth = self.frames.len();
         for place in (first..first.saturating_add(SEARCH_BYTES)).step_by(8) {
-            let Some(return_address) = self.memory.word(place + 8).filter(|_| tries < SEARCH_TRIES) else {
+            let Some(saved) = self.memory.word(place + 8).filter(|_| tries < SEARCH_TRIES) else {
                 break;
             };
+            let return_address = arch::without_signature(saved);
             // Where the frame is larger than its prologue says, old frames may lie in it.
-            let is_just_past_locals = place - first <= x86_64::SAVED_REGISTER_BYTES;
+            let is_just_past_locals = place - first <= arch::SAVED_REGISTER_BYTES;
             if self.space.at(return_address).is_some()
                 && (is_just_past_locals || self.may_have_called(return_address, entry))
             {
@@ -170,20 +177,34 @@ impl Walk<'_, '_> {
 
     /// False if the instruction before `return_address` calls another function than that at `entry`.
     fn may_have_called(&mut self, return_address: u64, entry: Option<u64>) -> bool {
-        let call = self.memory.bytes(return_address.wrapping_sub(5));
+        let call = self.memory.bytes(return_address.wrapping_sub(arch::CALL_BYTES as u64));
         let target =
-            call.and_then(|call| x86_64::direct_target(call, return_address)).filter(|_| entry.is_some());
+            call.and_then(|call| arch::direct_target(call, return_address)).filter(|_| entry.is_some());
         target.is_none_or(|target| {
-            Some(target) == entry || self.memory.bytes(target).is_some_and(x86_64::is_stub)
+            Some(target) == entry || self.memory.bytes(target).is_some_and(arch::is_stub)
         })
     }
+}
+
+/// What the kernel has saved for a signal handler, if this is its code that returns from one.
+#[inline(always)]
+fn interrupted_registers(registers: &Registers, memory: &mut Memory) -> Option<Registers> {
+    let signal_return = arch::SIGNAL_RETURN?;
+    (memory.bytes(registers.get(INSTRUCTION_POINTER)?)? == signal_return.code).then_some(())?;
+    let first = registers.get(STACK_POINTER)?.checked_add(signal_return.registers_offset)?;
+    let mut values = [0; REGISTERS];
+    for (value, place) in values.iter_mut().zip((first..u64::MAX).step_by(8)) {
+        *value = memory.word(place)?;
+    }
+    Some(Registers::all(values))
 }
 
 /// For code without tables, such as Go's and a JIT compiler's.
 fn by_frame_pointer(callee: &Registers, read: &mut impl FnMut(u64) -> Option<u64>) -> Option<Registers> {
     let record = callee.get(FRAME_POINTER).filter(|record| Some(*record) >= callee.get(STACK_POINTER))?;
-    let mut caller =
-        Registers::only(record.checked_add(16)?, read(record + 8).filter(|address| *address != 0)?);
+    let stack_pointer = record.checked_add(16)?;
+    let return_address = read(record + 8).filter(|address| *address != 0)?;
+    let mut caller = Registers::only(stack_pointer, arch::without_signature(return_address));
     caller.set(FRAME_POINTER, read(record));
     Some(caller)
 }

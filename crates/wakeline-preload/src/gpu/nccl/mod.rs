@@ -117,21 +117,25 @@ impl Entry<'_> {
         self.begin(None, None, None, Effect::MayStoreHandles)
     }
 
-    /// The id is passed on the stack, so the rank, which follows it, is in the third register.
+    /// An id that is on the stack takes no register, so the rank, which follows it, is then in the third.
     fn join(self) -> Then {
+        if crate::arch::PASSES_LARGE_VALUES_BY_ADDRESS {
+            let id = Reader::default().value(self.call.argument(2));
+            return self.join_as(id, 3);
+        }
         // SAFETY: these functions take a `ncclUniqueId` by value.
         let id = unsafe { self.call.widen() };
-        self.join_as(Some(id))
+        self.join_as(Some(id), 2)
     }
 
     fn join_by_list(self) -> Then {
         let first = Reader::default().value(self.call.argument(4));
-        self.join_as(first)
+        self.join_as(first, 2)
     }
 
-    fn join_as(self, id: Option<UniqueId>) -> Then {
+    fn join_as(self, id: Option<UniqueId>, rank_place: u8) -> Then {
         let identity = id.map(|id| identity_of(id.as_flattened().iter().map(|&word| word as u64)));
-        let rank = self.int(2);
+        let rank = self.int(rank_place.into());
         self.create(identity, Some(rank), 0, 1)
     }
 

@@ -1,6 +1,7 @@
 //! What can be read from glibc's locks, as they are since 2.25. Each is an array of 32-bit words,
 //! at an address that the program is passing to glibc. Nothing here writes to one.
 
+use crate::arch::SPIN_LOCK_FREE;
 use crate::elf::Object;
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicU32, AtomicUsize};
@@ -83,7 +84,7 @@ impl Lock {
             }
             LockKind::Read => self.word(rwlock::STATE) & rwlock::WRITE_LOCKED == 0,
             LockKind::Write => self.word(rwlock::STATE) & !rwlock::WRITE_PHASE == 0,
-            LockKind::Spin => self.word(0) == 1,
+            LockKind::Spin => self.word(0) == SPIN_LOCK_FREE,
         }
     }
 

@@ -1,5 +1,6 @@
 //! The events of Kokkos, as regions. Each has the program's label as its name, and its kind in `args`.
 
+use crate::arch::PASSES_LARGE_VALUES_BY_ADDRESS;
 use crate::foreign::{Call, StandIn, Then};
 use crate::gate;
 use crate::markers::bytes_of;
@@ -59,8 +60,12 @@ pub fn stand_in(function: &[u8]) -> Option<&'static StandIn> {
 pub extern "C" fn ignore() {}
 
 fn label<'a>(call: &Call) -> &'a [u8] {
-    // SAFETY: it is the first argument in a register of each event that has one.
-    let label = unsafe { bytes_of(call.in_registers[0] as _) };
+    label_in(call, 0)
+}
+
+fn label_in<'a>(call: &Call, register: usize) -> &'a [u8] {
+    // SAFETY: callers name the register in which their event has its label.
+    let label = unsafe { bytes_of(call.in_registers[register] as _) };
     &label[..label.len().min(MAX_NAME_BYTES)]
 }
 
@@ -100,9 +105,11 @@ fn begin(thread: &Thread, call: &Call, kind: &str) -> Then {
     begin_region(thread, label(call), kind, None)
 }
 
-/// The two memory spaces are on the stack, which leaves the labels, pointers and size in registers.
+/// Each side has a memory space, a label and a pointer, and then comes the size. A space that is on the
+/// stack takes no register.
 fn begin_deep_copy(thread: &Thread, call: &mut Call) -> Then {
-    begin_region(thread, label(call), "deep_copy", Some(call.in_registers[4]))
+    let (label, size) = if PASSES_LARGE_VALUES_BY_ADDRESS { (1, 6) } else { (0, 4) };
+    begin_region(thread, label_in(call, label), "deep_copy", Some(call.argument(size)))
 }
 
 fn end(thread: &Thread, _: &mut Call) -> Then {

@@ -5,13 +5,12 @@
 use super::calls::{self, Api};
 use super::names;
 use crate::hooks::abi::*;
-use std::arch::naked_asm;
 use std::mem::transmute;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use wakeline_arch::{REGISTER_ARGUMENTS, TABLE_STUB_BYTES, table_stubs_code};
 
 const MAX_SLOTS: usize = 256;
-const STUB_BYTES: usize = 16;
 const VERSION_BYTES: usize = size_of::<[u32; 4]>();
 /// The last of AMD's table that we call ourselves.
 const LAST_NEEDED: &str = "hsa_amd_queue_intercept_register";
@@ -22,10 +21,10 @@ pub type Arguments = [u64; 10];
 /// The stack as a stub leaves it.
 #[repr(C)]
 struct Frame {
-    from_registers: [u64; 6],
+    from_registers: [u64; REGISTER_ARGUMENTS],
     frame_pointer: usize,
     return_address: usize,
-    from_stack: [u64; 4],
+    from_stack: [u64; 10 - REGISTER_ARGUMENTS],
 }
 
 /// By slot: the core table's, and then AMD's.
@@ -60,7 +59,7 @@ pub unsafe fn call(slot: usize, arguments: &[u64]) -> u64 {
     type Any = unsafe extern "C" fn(u64, u64, u64, u64, u64, u64, u64, u64, u64, u64) -> u64;
     let address = ORIGINALS.get(slot).map_or(0, |original| original.load(Ordering::Acquire));
     let [a, b, c, d, e, f, g, h, i, j] = std::array::from_fn(|place| *arguments.get(place).unwrap_or(&0));
-    // SAFETY: the caller's promise, and on x86-64 a function ignores arguments past its own.
+    // SAFETY: the caller's promise, and a function ignores arguments past its own.
     unsafe {
         transmute::<usize, Option<Any>>(address).map_or(u64::MAX, |any| any(a, b, c, d, e, f, g, h, i, j))
     }
@@ -94,7 +93,8 @@ pub unsafe fn patch(root: &HsaApiTable) -> Result<(), String> {
     for (slot, entry) in entries {
         // SAFETY: it lies within the table.
         let entry = unsafe { AtomicUsize::from_ptr(entry) };
-        let (found, stub) = (entry.load(Ordering::Relaxed), stubs as *const () as usize + slot * STUB_BYTES);
+        let (found, stub) =
+            (entry.load(Ordering::Relaxed), stubs as *const () as usize + slot * TABLE_STUB_BYTES);
         if found != stub && found != 0 {
             ORIGINALS[slot].store(found, Ordering::Release);
             if APIS[slot].is_followed() {
@@ -108,39 +108,16 @@ pub unsafe fn patch(root: &HsaApiTable) -> Result<(), String> {
 /// One for each slot. Only assembly can learn the return address, which tells HIP's calls from the program's.
 #[unsafe(naked)]
 unsafe extern "C" fn stubs() {
-    naked_asm!(
-        ".cfi_startproc",
-        ".set .Lhsa_slot, 0",
-        ".rept {slots}",
-        "endbr64",
-        "mov $.Lhsa_slot, %r11d",
-        "{{disp32}} jmp 3f",
-        "int3",
-        ".set .Lhsa_slot, .Lhsa_slot + 1",
-        ".endr",
-        "3: push %rbp",
-        ".cfi_def_cfa_offset 16",
-        ".cfi_offset %rbp, -16",
-        "mov %rsp, %rbp",
-        ".cfi_def_cfa_register %rbp",
-        "push %r9; push %r8; push %rcx; push %rdx; push %rsi; push %rdi",
-        "mov %r11, %rdi",
-        "mov %rsp, %rsi",
-        "call {on_call}",
-        "leave",
-        ".cfi_def_cfa %rsp, 8",
-        "ret",
-        ".cfi_endproc",
-        slots = const MAX_SLOTS,
-        on_call = sym on_call,
-        options(att_syntax),
-    )
+    table_stubs_code!(slots = const MAX_SLOTS, on_call = sym on_call)
 }
 
 unsafe extern "C" fn on_call(slot: usize, frame: *const Frame) -> u64 {
     // SAFETY: the stub's frame, and some words of its caller's stack.
-    let Frame { from_registers: [a, b, c, d, e, f], return_address, from_stack: [g, h, i, j], .. } =
-        unsafe { frame.read() };
+    let Frame { from_registers, return_address, from_stack, .. } = unsafe { frame.read() };
+    let arguments = std::array::from_fn(|place| match place.checked_sub(REGISTER_ARGUMENTS) {
+        None => from_registers[place],
+        Some(place) => from_stack[place],
+    });
     // SAFETY: these are the arguments of a call to that slot.
-    unsafe { calls::follow(&APIS[slot], slot, [a, b, c, d, e, f, g, h, i, j], return_address) }
+    unsafe { calls::follow(&APIS[slot], slot, arguments, return_address) }
 }
