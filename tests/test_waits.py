@@ -85,7 +85,12 @@ def test_spin_locks_and_the_names_of_variables(tmp_path):
             pthread_spin_init(&pool::table.spin, 0);
             pthread_spin_lock(&pool::table.spin);
             task *waiter = launch(want);
+        #ifdef __x86_64__
             while (pool::table.spin >= 0) sched_yield();
+        #else
+            // A waiter leaves no mark in the lock, but it does use the CPU.
+            for (clock_t start = clock(); clock() < start + CLOCKS_PER_SEC / 5;) usleep(10000);
+        #endif
             pthread_spin_unlock(&pool::table.spin);
             finish(waiter);
         }"""

@@ -39,7 +39,8 @@ fn a_table_stub_passes_its_number_and_ten_arguments() {
     }
     type Ten = extern "C" fn(u64, u64, u64, u64, u64, u64, u64, u64, u64, u64) -> u64;
     // SAFETY: a stub takes any ten integers.
-    let last = unsafe { std::mem::transmute::<usize, Ten>(stubs as *const () as usize + 3 * TABLE_STUB_BYTES) };
+    let last =
+        unsafe { std::mem::transmute::<usize, Ten>(stubs as *const () as usize + 3 * TABLE_STUB_BYTES) };
     assert_eq!(last(9, 8, 7, 6, 5, 4, 3, 2, 1, 0), 39_876_543_210);
 }
 
