@@ -23,7 +23,8 @@ def test_printf_and_scanf_with_more_arguments_than_registers(tmp_path):
 def test_execle_with_more_arguments_than_registers(tmp_path):
     words = ", ".join(f'"{n}"' for n in range(10))
     source = f"""int main(void) {{
-        execle("/bin/sh", "sh", "-c", "echo $WORD $0 $* >said", {words}, NULL, (char *[]){{"WORD=word", NULL}});
+        char *variables[] = {{"WORD=word", NULL}};
+        execle("/bin/sh", "sh", "-c", "echo $WORD $0 $* >said", {words}, NULL, variables);
     }}"""
     trace = record(tmp_path, program(tmp_path, source))
     assert (tmp_path / "said").read_text() == "word 0 1 2 3 4 5 6 7 8 9\n"

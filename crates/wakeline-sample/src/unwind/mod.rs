@@ -17,7 +17,7 @@ pub const MAX_FRAMES: usize = 1024;
 const SEARCH_BYTES: u64 = 64 << 10;
 const SEARCH_TRIES: usize = 16;
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub struct Registers {
     values: [u64; REGISTERS],
     /// A bit for each.
@@ -31,7 +31,7 @@ impl Registers {
 
     /// All that the kernel shows of a blocked thread.
     pub fn only(stack_pointer: u64, instruction_pointer: u64) -> Self {
-        let mut registers = Self::default();
+        let mut registers = Self { values: [0; REGISTERS], known: 0 };
         registers.set(STACK_POINTER, Some(stack_pointer));
         registers.set(INSTRUCTION_POINTER, Some(instruction_pointer));
         registers
@@ -47,7 +47,8 @@ impl Registers {
     }
 
     fn has_popped(&self, place: u64) -> bool {
-        (1..=RED_ZONE).contains(&self.values[STACK_POINTER].wrapping_sub(place))
+        let below = self.values[STACK_POINTER].wrapping_sub(place);
+        below != 0 && below.saturating_sub(RED_ZONE) == 0
     }
 }
 
@@ -70,6 +71,8 @@ struct Walk<'a, 'm> {
     frames_in_copy: usize,
 }
 
+// One is made for each frame, and none is kept.
+#[allow(clippy::large_enum_variant)]
 enum Step {
     Root,
     /// With whether it was interrupted there.
