@@ -34,7 +34,7 @@ pub fn initial(name: &[u8]) -> Option<&'static CStr> {
     unsafe {
         let first = __libc_stack_end.add(*__libc_stack_end + 2).cast::<*const c_char>();
         let variables = (0..).map(|index| *first.add(index)).take_while(|variable| !variable.is_null());
-        let mut likely = variables.filter(|variable| name.first() == Some(&(**variable as u8)));
+        let mut likely = variables.filter(|variable| name.first() == Some(&*variable.cast::<u8>()));
         likely.find_map(|variable| value_in(CStr::from_ptr(variable), name))
     }
 }
