@@ -85,7 +85,12 @@ def test_spin_locks_and_the_names_of_variables(tmp_path):
             pthread_spin_init(&pool::table.spin, 0);
             pthread_spin_lock(&pool::table.spin);
             task *waiter = launch(want);
+        #ifdef __x86_64__
             while (pool::table.spin >= 0) sched_yield();
+        #else
+            // A waiter leaves no mark in the lock, but it does use the CPU.
+            for (clock_t start = clock(); clock() < start + CLOCKS_PER_SEC / 5;) usleep(10000);
+        #endif
             pthread_spin_unlock(&pool::table.spin);
             finish(waiter);
         }"""
@@ -135,8 +140,13 @@ SIGNALS = """
     #include <linux/futex.h>
     #include <threads.h>
     int old_wait(pthread_cond_t *, pthread_mutex_t *), old_signal(pthread_cond_t *);
+    #ifdef __x86_64__
     __asm__(".symver old_wait, pthread_cond_wait@GLIBC_2.2.5");
     __asm__(".symver old_signal, pthread_cond_signal@GLIBC_2.2.5");
+    #else
+    #define old_wait pthread_cond_wait
+    #define old_signal pthread_cond_signal
+    #endif
     pthread_mutex_t mutex; pthread_cond_t fresh, old; mtx_t c11_mutex; cnd_t c11; sem_t semaphore; int word;
     pthread_barrier_t barrier;
     #define LOCKED(call) pthread_mutex_lock(&mutex); call; pthread_mutex_unlock(&mutex)

@@ -2,6 +2,7 @@
 //! at an address that the program is passing to glibc. Nothing here writes to one.
 
 use super::old_glibc as old;
+use crate::arch::SPIN_LOCK_FREE;
 use crate::elf::Object;
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicU32, AtomicUsize};
@@ -85,7 +86,7 @@ impl Lock {
             }
             LockKind::Read => self.word(rwlock::STATE) & rwlock::WRITE_LOCKED == 0,
             LockKind::Write => self.word(rwlock::STATE) & !rwlock::WRITE_PHASE == 0,
-            LockKind::Spin => self.word(0) == 1,
+            LockKind::Spin => self.word(0) == SPIN_LOCK_FREE,
         }
     }
 
