@@ -40,7 +40,9 @@ impl Accounts {
                     && next.usage.noted_by == placed.usage.noted_by
                     && openings.cover(&(account.at..next.usage.at))
             });
-            if !is_outdone {
+            // A process that has noted its exit may be seen for some time yet.
+            let is_over = account.has_exited && placed.usage.noted_by.is_none();
+            if !is_outdone && !is_over {
                 let open_ns = openings.overlap_ns(&(account.at..placed.usage.at));
                 let stretch = account.advance(placed, openings);
                 self.open_ns = self.open_ns.saturating_add(open_ns);
@@ -83,9 +85,6 @@ impl Account {
     fn advance(&mut self, placed: PlacedUsage, openings: &Openings) -> Option<Stretch> {
         let PlacedUsage { usage, origin, has_ended_threads, .. } = placed;
         let is_exact = usage.noted_by.is_some();
-        if self.has_exited && !is_exact {
-            return None;
-        }
         let times = self.at..usage.at.max(self.at);
         let is_recorded = openings.cover(&times);
         let reading = |metric, value: u64| Reading { metric, dimensions: None, value: value as f64 };
