@@ -231,6 +231,33 @@ def test_cpp_tool_with_a_thread_and_a_destructor(tmp_path):
     assert trace.sql("select name from io order by start_ns") == [("open",), ("write",), ("close",)]
 
 
+def test_a_functions_static_outlasts_the_programs_exit_handlers(tmp_path):
+    source = """
+    #include <string>
+    struct State {
+        std::string names;
+        ~State() { puts("destroyed"); }
+    };
+    static State &state() { static State state; return state; }
+    static int start(const wakeline_api *api) {
+        auto note = [](const wakeline_call *call, void *) { state().names += call->name[0]; };
+        wakeline_context context;
+        return api->create_context(&context) || api->start_context(context) ||
+               api->on_calls(context, WAKELINE_DOMAIN_IO, "write", note, nullptr);
+    }
+    static void finish() { puts(state().names.c_str()); }
+    """
+    library = tool(tmp_path, source, in_program("finish"), compiler=LANGUAGES["c++17"])
+    writer = 'static void last(void) { append("data", 1); }\nint main(void) { atexit(last), last(); }'
+    trace = record(tmp_path, program(tmp_path, writer), settings=[*QUIET, "--tool", library])
+    assert trace.result.stdout == "wwww\ndestroyed\n"
+
+
+def test_the_example_is_heard_after_the_program_closes_stderr(tmp_path):
+    trace = record(tmp_path, "cat", __file__, settings=[*QUIET, "--tool", example("calls", tmp_path)])
+    assert "io: " in trace.result.stderr
+
+
 def test_misuse_gets_a_status_and_a_failed_start_a_diagnostic(tmp_path):
     source = """
     #define IS(status, call) if (api->call != WAKELINE_##status) puts(#call)

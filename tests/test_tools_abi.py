@@ -72,6 +72,13 @@ def test_it_is_a_setting_like_any_other(tmp_path):
         assert trace.result.stdout == "started\n" and not trace.diagnostics()
 
 
+def test_a_file_that_is_only_found_loads_no_tool(tmp_path):
+    tool(tmp_path, STARTS, in_program())
+    (tmp_path / "wakeline.toml").write_text('tool = "tool.so"\n')
+    assert_refused(wakeline("run", "true", cwd=tmp_path), "--config wakeline.toml", status=125)
+    assert record(tmp_path, "true", settings=["--config", "wakeline.toml"]).result.stdout == "started\n"
+
+
 def refuse(folder, library, *words):
     result = wakeline(
         "run", "--spool-dir", folder, "-o", "trace", "--tool", library, "touch", "ran", cwd=folder

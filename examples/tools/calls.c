@@ -4,6 +4,7 @@
  *   wakeline run --tool calls.so -- ./app
  */
 #define _POSIX_C_SOURCE 200809L
+#include <fcntl.h>
 #include <inttypes.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -37,8 +38,12 @@ static void on_call(const wakeline_call *call, void *data) {
 /* A forked child has a copy of its parent's sums. */
 static void forget(void) { EACH(sum) sum->calls = sum->nanoseconds = 0; }
 
+/* A copy of standard error, which many programs close as they exit. */
+static int output;
+
 static int start(const wakeline_api *api) {
     wakeline_context context;
+    if ((output = fcntl(2, F_DUPFD_CLOEXEC, 100)) < 0) output = 2;
     if (api->create_context(&context) || pthread_atfork(NULL, NULL, forget)) return 1;
     EACH(sum) if (api->on_calls(context, sum->domain, NULL, on_call, sum)) return 1;
     return api->start_context(context);
@@ -46,7 +51,7 @@ static int start(const wakeline_api *api) {
 
 static void finish(void) {
     EACH(sum) if (sum->calls) {
-        fprintf(stderr, "%s: %" PRIu64 " calls, %.6f s\n", sum->name, sum->calls, (double)sum->nanoseconds / 1e9);
+        dprintf(output, "%s: %" PRIu64 " calls, %.6f s\n", sum->name, sum->calls, (double)sum->nanoseconds / 1e9);
     }
 }
 

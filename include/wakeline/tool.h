@@ -64,7 +64,7 @@ typedef struct wakeline_call {
     const void *caller; /* The return address. NULL for GPU calls and regions. */
     const uintptr_t *arguments;
     const intptr_t *result; /* Cast it to the function's type. NULL on entry, and if it is not known. */
-    uint64_t *scratch;      /* The tool's own word: zero on entry, and kept until this call's exit. */
+    uint64_t *scratch;      /* Zero at first, and kept until this call's exit. A tool's callbacks share it. */
     uint32_t layout;
 } wakeline_call;
 

@@ -39,8 +39,15 @@ pub fn resolve(config: Option<&Path>, flag: impl Fn(&Setting) -> Option<Vec<OsSt
         warnings: Vec::new(),
     };
     let named = config.map(PathBuf::from).or_else(|| variable(CONFIG_VARIABLE).map(PathBuf::from));
-    if let Some(path) = named.or_else(|| Some(PathBuf::from(DEFAULT_FILE)).filter(|path| path.exists())) {
+    if let Some(path) = named {
         resolved.take_file(&path)?;
+    } else if Path::new(DEFAULT_FILE).exists() {
+        resolved.take_file(DEFAULT_FILE.as_ref())?;
+        // The folder may be anyone's.
+        ensure!(
+            resolved.settings.tool.is_empty(),
+            "{DEFAULT_FILE} in this folder would load a tool, which is native code\nhint: if you trust it, pass --config {DEFAULT_FILE}"
+        );
     }
     resolved.check_variable_names()?;
     for (index, setting) in SETTINGS.iter().enumerate() {

@@ -76,7 +76,7 @@ pub fn serve(library: &Path, lister: Lister) -> Result<()> {
     let (status, subscriptions) = (unsafe { start(&API) }, ASKED.take().unwrap_or_default());
     let fed = (status == 0).then(|| feed(&mut socket, &subscriptions, &replies));
     replies.send(&match fed {
-        None => Reply::Failed("has failed to start".into()),
+        None => Reply::Failed(format!("has failed to start, returning {status}")),
         Some(Err(error)) => Reply::Failed(format!("could not be given its rows ({error:#})")),
         Some(Ok(())) => {
             // SAFETY: the header's contract.

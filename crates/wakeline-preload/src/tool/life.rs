@@ -1,7 +1,7 @@
 //! Loading the tools before `main`, and finishing them in `exit`.
 
 use super::shelf::Shelf;
-use super::{api, callbacks};
+use super::{api, callbacks, destructors};
 use crate::elf::Object;
 use crate::environment;
 use crate::foreign::imports::{self, Load};
@@ -90,6 +90,7 @@ fn load_one(thread: &Thread, number: usize, path: &CStr) -> Result<(), &'static 
     for object in Object::all().skip(known + 1) {
         imports::hook(thread, &object, Some(Load { root: library, is_deep: false }));
     }
+    destructors::hold_back(&library);
     // The launcher has checked it, but the file may have been replaced since.
     let configure = library.function(CONFIGURE_SYMBOL.to_bytes(), false).ok_or("is no longer a tool")?;
     // SAFETY: the header gives that name this type.
@@ -119,5 +120,6 @@ extern "C" fn finish() {
         callbacks::finish();
         // SAFETY: the header's contract.
         TOOLS.shown().iter().rev().filter_map(|tool| tool.finish).for_each(|finish| unsafe { finish() });
+        destructors::run();
     });
 }

@@ -6,6 +6,7 @@
 
 mod api;
 mod callbacks;
+mod destructors;
 mod life;
 mod pending;
 mod shelf;

@@ -69,8 +69,8 @@ fn begin(thread: &Thread, key: Key, event: &Event) {
 
 fn end(thread: &Thread, key: Key, event: Event) {
     let state = &thread.tools;
-    // SAFETY: that many have been written.
     let find = || {
+        // SAFETY: that many have been written.
         (0..state.open.get() as usize).rfind(|place| unsafe { (*state.list.get().add(*place)).key } == key)
     };
     if find().is_none() {
