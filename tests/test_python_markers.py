@@ -146,6 +146,10 @@ def test_tasks_that_overlap_each_get_their_own_end(tmp_path):
     @wakeline.region("decorated")
     async def decorated(turn):
         await turn
+    @contextlib.asynccontextmanager
+    async def session():
+        yield
+    @session()
     async def block(turn):
         with wakeline.region("block"):
             await turn
@@ -218,8 +222,31 @@ def test_iterate_marks_each_wait_and_step(tmp_path):
     trace = traced(tmp_path, source)
     assert trace.result.stdout == "2 [1, 2] [1, 2]\nNone\n"
     item = [("next item", 0), ("step", None)]
-    assert trace.sql(IN_ORDER) == (item * 2 + item[:1]) * 2 + item
+    assert trace.sql(IN_ORDER) == [("start loader", 0), *item, *item, item[0]] * 2 + item
     assert trace.value("select arg_max(dur_ns, start_ns) from regions where name = 'next item'") >= 20e6
+
+
+def test_iterate_stands_in_for_its_loader(tmp_path):
+    source = """
+    import pickle
+    class Loader:
+        sampler = "shuffled"
+        def __iter__(self):
+            print("started")
+            return map(int, "1x3")
+    loader = pickle.loads(pickle.dumps(wakeline.iterate(Loader(), step=False)))
+    items = iter(loader)
+    print(loader.sampler, next(items))
+    try:
+        next(items)
+    except ValueError:
+        print(*items)
+    from wakeline import *
+    print(open.__module__ in ("io", "_io"))
+    """
+    trace = traced(tmp_path, source)
+    assert trace.result.stdout == "started\nshuffled 1\n3\nTrue\n"
+    assert trace.sql(IN_ORDER) == [("start loader", 0)] + [("next item", 0)] * 4
 
 
 @pytest.mark.parametrize("settings", [["--region", "chosen"], ["--steps", "2..2"]])

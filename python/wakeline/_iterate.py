@@ -6,49 +6,75 @@ from . import _native
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Iterator
     from typing import Any, TypeVar
 
-    Item = TypeVar("Item")
-
-WAIT = b"next item"
+    Loader = TypeVar("Loader")
 
 
-def iterate(loader: Iterable[Item]) -> Iterable[Item]:
-    """The items of `loader`. The wait for each is a region named `next item`, and each begins a step.
+def iterate(loader: Loader, /, *, step: bool = True) -> Loader:
+    """Stands in for `loader`. The wait for each item is a region named `next item`, and each begins a step.
 
-    The result has the loader's length if that has one, and can be gone through again if the loader can.
+    With `step=False` none does, as suits a loop within the main one.
     """
-    if hasattr(loader, "__next__"):
-        return items(loader)
-    return SizedLoader(loader) if hasattr(loader, "__len__") else Loader(loader)
+    kinds = (Items, SizedItems) if hasattr(loader, "__next__") else (Source, SizedSource)
+    stand_in: Any = kinds[hasattr(loader, "__len__")](loader, step)
+    return stand_in  # type: ignore[no-any-return]
 
 
-def items(loader: Iterable[Item]) -> Iterator[Item]:
-    # The box is emptied as an item passes, so that a batch is not kept alive beside the next.
-    iterator, box = None, []
-    while True:
-        _native.begin(WAIT)
+class StandIn:
+    __slots__ = ("__wrapped__", "_makes_steps")
+
+    def __init__(self, wrapped: Any, makes_steps: bool) -> None:
+        self.__wrapped__ = wrapped
+        self._makes_steps = makes_steps
+
+    def __getattr__(self, name: str) -> Any:
+        # `copy` and `pickle` look for their hooks on an instance that is still empty.
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return getattr(self.__wrapped__, name)
+
+
+class Sized(StandIn):
+    __slots__ = ()
+
+    def __len__(self) -> int:
+        return len(self.__wrapped__)
+
+
+class Source(StandIn):
+    __slots__ = ()
+
+    def __iter__(self) -> Any:
+        _native.begin(b"start loader")
         try:
-            # Starting the loader's workers is part of the first wait.
-            iterator = iter(loader) if iterator is None else iterator
-            box.append(next(iterator))
-        except StopIteration:
-            return
+            return iterate(iter(self.__wrapped__), step=self._makes_steps)
         finally:
             _native.end()
-        _native.step()
-        yield box.pop()
 
 
-class Loader:
-    def __init__(self, loader: Any) -> None:
-        self._loader = loader
+class Items(StandIn):
+    """Not a generator, which one error would end for good."""
 
-    def __iter__(self) -> Iterator[Any]:
-        return items(self._loader)
+    __slots__ = ()
+
+    def __iter__(self) -> Items:
+        return self
+
+    def __next__(self) -> Any:
+        _native.begin(b"next item")
+        try:
+            item = next(self.__wrapped__)
+        finally:
+            _native.end()
+        if self._makes_steps:
+            _native.step()
+        return item
 
 
-class SizedLoader(Loader):
-    def __len__(self) -> int:
-        return len(self._loader)
+class SizedSource(Source, Sized):
+    __slots__ = ()
+
+
+class SizedItems(Items, Sized):
+    __slots__ = ()

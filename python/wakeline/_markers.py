@@ -64,22 +64,23 @@ class region:
 
 def owner(frame: FrameType) -> FrameType:
     """The frame whose `with` block it is. That of a `contextmanager` only stands in for its user's."""
-    while (caller := frame.f_back) and "contextlib" in (module_of(frame), module_of(caller)):
+    while (caller := frame.f_back) and (is_go_between(frame) or is_go_between(caller)):
         frame = caller
     return frame
 
 
-def module_of(frame: FrameType) -> object:
-    return frame.f_globals.get("__name__")
+def is_go_between(frame: FrameType) -> bool:
+    """`inner` is a context manager used as a decorator, which calls a function that has blocks of its own."""
+    return frame.f_globals.get("__name__") == "contextlib" and frame.f_code.co_name != "inner"
 
 
-def mark(name: str) -> None:
+def mark(name: str, /) -> None:
     """Marks an instant."""
     if _native.IS_RECORDING:
         _native.mark(label(name))
 
 
-def counter(name: str, value: SupportsFloat) -> None:
+def counter(name: str, /, value: SupportsFloat) -> None:
     """Records a value, such as a loss. One that `float` refuses is NULL."""
     if _native.IS_RECORDING:
         try:
