@@ -34,6 +34,13 @@ def about(counts, pages, slack=START):
     )
 
 
+def test_a_spool_whose_path_is_too_long_for_a_socket(tmp_path):
+    (spools := tmp_path / ("long" * 40)).mkdir()
+    app = working(tmp_path, "int main(void) { touch(1000), in_thread(2000); }")
+    trace = record(tmp_path, app, settings=[*FAULTS, "--spool-dir", spools])
+    assert about([total(trace, "page-faults")], [3000]) and "threads_uncounted" not in trace.diagnostics()
+
+
 TREE = r"""
 #include <spawn.h>
 int main(int argc, char **argv) {
@@ -86,6 +93,7 @@ def test_a_region_counts_what_papi_does(tmp_path):
         int set = PAPI_NULL;
         long long values[2];
         CHECK(PAPI_library_init(PAPI_VER_CURRENT) == PAPI_VER_CURRENT);
+        if (PAPI_get_component_info(0)->disabled) return puts(PAPI_get_component_info(0)->disabled_reason), 0;
         CHECK(PAPI_create_eventset(&set) == PAPI_OK);
         CHECK(PAPI_add_named_event(set, "perf::PAGE-FAULTS") == PAPI_OK);
         CHECK(PAPI_add_named_event(set, "perf::TASK-CLOCK") == PAPI_OK && PAPI_start(set) == PAPI_OK);
@@ -99,6 +107,8 @@ def test_a_region_counts_what_papi_does(tmp_path):
     names = ["perf::PAGE-FAULTS", "perf::TASK-CLOCK"]
     settings = ["--counters", ",".join(names), "--region-counters"]
     trace = record(tmp_path, working(tmp_path, source), settings=settings)
+    if "no default PMU" in trace.result.stdout:
+        pytest.skip("this PAPI counts nothing on a CPU that it does not know")
     for name, value in zip(names, trace.result.stdout.split(), strict=True):
         assert total(trace, name, "region") == pytest.approx(int(value), rel=0.02)
 

@@ -23,10 +23,10 @@ impl Collector {
             })
         };
         let worker = worker().inspect_err(|error| self.report_no_reader(error)).ok()?;
-        let address = worker.inbox.address.clone();
+        let spool = self.folder.spool_path();
         self.reader = Some(Reader::new(Meter::new(events.clone(), worker.gate.was_open), worker));
         // If it fails, the program's own hooks or the census say so.
-        Some(move || _ = hand_over_own(&address, &events))
+        Some(move || _ = hand_over_own(&spool, &events))
     }
 
     pub(super) fn resume_counting(&mut self) {

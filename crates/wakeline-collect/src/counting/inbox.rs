@@ -3,6 +3,7 @@
 use super::groups::Groups;
 use crate::clock::monotonic_ns;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::fs::{Mode, OFlags, open, unlink};
 use rustix::io::Errno;
 use rustix::net::{
     AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
@@ -12,7 +13,7 @@ use rustix::net::{
 use rustix::process::{Resource, getrlimit};
 use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::path::Path;
 use std::time::Duration;
 use wakeline_spool::counters::{Event, Handover, MAX_EVENTS, SOCKET_SUFFIX, occasion};
@@ -20,7 +21,6 @@ use wakeline_spool::counters::{Event, Handover, MAX_EVENTS, SOCKET_SUFFIX, occas
 const FLAGS: SocketFlags = SocketFlags::CLOEXEC.union(SocketFlags::NONBLOCK);
 
 pub struct Inbox {
-    pub address: SocketAddrUnix,
     listener: OwnedFd,
     /// Connected, and yet to send.
     callers: Vec<OwnedFd>,
@@ -34,26 +34,26 @@ pub struct Letter {
     pub events: Vec<OwnedFd>,
 }
 
+/// An address holds only 107 bytes, so this one names the folder by a descriptor, which must outlive its use.
+fn address_beside(spool: &Path) -> io::Result<(OwnedFd, SocketAddrUnix)> {
+    let (folder, name) = spool.parent().zip(spool.file_name()).ok_or(Errno::INVAL)?;
+    let folder = open(folder, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
+    let path = format!("/proc/self/fd/{}/{}{SOCKET_SUFFIX}", folder.as_raw_fd(), name.display());
+    Ok((folder, SocketAddrUnix::new(path)?))
+}
+
 impl Inbox {
-    fn path(spool: &Path) -> std::ffi::OsString {
-        [spool.as_os_str(), SOCKET_SUFFIX.as_ref()].into_iter().collect()
-    }
-
-    pub fn address(spool: &Path) -> io::Result<SocketAddrUnix> {
-        Ok(SocketAddrUnix::new(&*Self::path(spool))?)
-    }
-
     /// Each caller sends that many `events`.
     pub fn beside(spool: &Path, events: usize) -> io::Result<Self> {
+        let (_folder, address) = address_beside(spool)?;
         // That of a collector that has died.
-        let _ = std::fs::remove_file(Self::path(spool));
-        let address = Self::address(spool)?;
+        let _ = address.path().as_deref().map(unlink);
         let listener = socket_with(AddressFamily::UNIX, SocketType::SEQPACKET, FLAGS, None)?;
         bind(&listener, &address)?;
         // Descriptors on their way count against the limit of any that the job sends itself.
         let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
         listen(&listener, (limit / 4 / events.max(1) as u64).min(i32::MAX as u64) as i32)?;
-        Ok(Self { address, listener, callers: Vec::new() })
+        Ok(Self { listener, callers: Vec::new() })
     }
 
     pub fn wait(&self, patience: Duration) {
@@ -72,10 +72,11 @@ impl Inbox {
 }
 
 /// For the command, just before its `exec`: it may be static, and else its loading is counted too.
-pub fn hand_over_own(address: &SocketAddrUnix, events: &[Event]) -> io::Result<()> {
+pub fn hand_over_own(spool: &Path, events: &[Event]) -> io::Result<()> {
     let (pid, namespace) = (std::process::id(), wakeline_proc::own_namespace());
     let socket = socket_with(AddressFamily::UNIX, SocketType::SEQPACKET, FLAGS, None)?;
-    connect(&socket, address)?;
+    let (_folder, address) = address_beside(spool)?;
+    connect(&socket, &address)?;
     let thread =
         Handover { monotonic_ns: monotonic_ns(), namespace, pid, tid: pid, occasion: occasion::SPAWNED };
     // SAFETY: it has no padding.

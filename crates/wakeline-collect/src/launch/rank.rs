@@ -7,7 +7,7 @@ use super::sampling::Correspondent;
 use super::signals::Signals;
 use super::{Attendant, Ended, attend, cannot_start, command_text, others};
 use crate::collector::Collector;
-use crate::counting::{Inbox, hand_over_own};
+use crate::counting::hand_over_own;
 use crate::decode::Pid;
 use crate::job::{Job, Membership, Recording};
 use crate::spool::{SpoolFile, SpoolFolder};
@@ -59,7 +59,7 @@ pub(super) fn run(
     let (post, text, at) = (Post::beside(&folder), command_text(program, command), job.clock.now());
     let mut correspondent = Correspondent::new(post.clone(), rank, job.clock.clone(), trigger);
     let events = job.formulas.events();
-    let inbox = Inbox::address(&folder.spool_path()).ok().filter(|_| !events.is_empty());
+    let counted_spool = Some(folder.spool_path()).filter(|_| !events.is_empty());
     // The child writes it, so that it is there before anything that the command records.
     let introduce = move || {
         post.send(
@@ -67,7 +67,7 @@ pub(super) fn run(
             0,
             &Letter::Started { pid: Pid::ours(std::process::id()), rank, command: text.clone(), at },
         );
-        inbox.iter().for_each(|inbox| _ = hand_over_own(inbox, &events));
+        counted_spool.iter().for_each(|spool| _ = hand_over_own(spool, &events));
     };
     let launcher_socket = copy_of_launcher_socket();
     let child = match Child::spawn(command, &variables, signals, Some(introduce)) {
