@@ -79,6 +79,7 @@ def test_an_empty_trace_has_every_key(tmp_path):
     counts = {"wall_s": 0, "processes": 0, "threads": 0, "events": 0}
     assert found.pop("messages") == {"block": 1, "matrix": [], "total": {"bytes": 0, "count": 0}}
     assert (found.pop("ranks"), found.pop("imbalance"), found.pop("clocks")) == ([], None, None)
+    assert (found.pop("harmless"), found.pop("steps"), found.pop("overhead_s")) == ([], None, 0)
     assert found == {**counts, "complete": True, "findings": [], "devices": [], "diagnostics": []}
     assert "No events lost." in wakeline("report", trace.path).stdout
 

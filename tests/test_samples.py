@@ -44,7 +44,7 @@ def stacks(trace, condition):
 def test_stacks_without_frame_pointers_are_whole(sampler, tmp_path):
     command = build(ROOT / "bench/workloads/recurse.c", tmp_path, "-O2", "-fomit-frame-pointer")
     rate = ["--sample-rate", "4000" if sampler == "perf" else "1000"]
-    trace = record(tmp_path, *command, 8000, settings=rate, prefix=prefix(sampler))
+    trace = record(tmp_path, *command, 24000, settings=rate, prefix=prefix(sampler))
     shutil.move(command[0], tmp_path / "gone")
 
     whole = "_start\n%\nmain\n" + "descend\n" * 32 + "%"

@@ -105,11 +105,12 @@ fn examine(inquiry: &Inquiry, rounds: &[Round]) -> Option<Finding> {
         if share >= STEADY_SHARE && rounds.len() > 4 { LEAST_STEADY_EXCESS } else { LEAST_EXCESS };
     // With no more work in all, it is chance in which function the samples fell.
     let is_chance = excess.work_ns() < 0.25 * blame.ns.min(gaps_ns as f64);
-    if (is_sampled && is_chance)
-        || (is_sampled && blame.ns < least_excess * own_ns.max(1.0))
-        || (!is_sampled && share < STEADY_SHARE)
-        || is_farm(graph, &rounds)
-    {
+    let is_noise = if is_sampled {
+        is_chance || blame.ns < least_excess * own_ns.max(1.0)
+    } else {
+        share < STEADY_SHARE
+    };
+    if is_noise || is_farm(graph, &rounds) {
         return None;
     }
 

@@ -137,11 +137,10 @@ unsafe fn tell_tools(recorder: &Recorder, api: &'static Api, details: &CUpti_Cal
         return;
     };
     let is_entry = details.callbackSite == CUPTI_API_ENTER;
+    let status = Some(details.functionReturnValue).filter(|_| !is_entry && api.is_always_needed());
     // SAFETY: each of these functions returns a 32-bit status.
-    let status =
-        (!is_entry && api.is_always_needed()).then(|| unsafe { details.functionReturnValue.as_ref() });
-    let (arguments, result) =
-        (details.functionParams.cast(), status.flatten().map(|status| *status as isize));
+    let result = status.and_then(|status| unsafe { status.as_ref() }).map(|status| *status as isize);
+    let arguments = details.functionParams.cast();
     tell(&GpuCall { function: &api.function, is_entry, layout: LAYOUT_CUPTI, arguments, result });
 }
 

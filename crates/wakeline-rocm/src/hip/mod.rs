@@ -142,8 +142,8 @@ pub fn leave(has_failed: bool) {
             // SAFETY: the call has just written its answer there.
             streams::lock().create(unsafe { arguments.answer() }, arguments.flags & STREAM_NON_BLOCKING == 0)
         }
-        // SAFETY: as above.
         Some(Effect::Allocates) => {
+            // SAFETY: as above.
             crate::lock(&SIZES).extend(Some(unsafe { arguments.answer() }).zip(arguments.bytes))
         }
         _ => {}

@@ -92,7 +92,7 @@ impl Loader<'_> {
             self.saw(actor, start, end, cost::CALL.saturating_mul(count));
             let [is_mpi, is_stdio] =
                 layers.get(row, |layer| [layer == Some("mpiio"), layer == Some("stdio")]);
-            if is_mpi || !(self.timeline.windows.touches(start, end) || !finished(row)) {
+            if is_mpi || finished(row) && !self.timeline.windows.touches(start, end) {
                 continue;
             }
             let op = ops.get(row, op_of);
