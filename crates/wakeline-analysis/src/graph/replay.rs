@@ -2,9 +2,14 @@
 //! saving ends where another path becomes the longest.
 
 use super::timeline::{ActorId, Need};
-use super::{Doing, Graph, Source, overlap};
+use super::{Actor, Doing, Graph, Pause, Source, overlap};
 use foldhash::HashMap;
 use std::ops::Range;
+
+/// How long a thread may take to wake when it has a CPU.
+const WAKING_NS: i64 = 200_000;
+/// How many threads, and stretches of each, are looked at for what kept one from its CPU.
+const NEAREST: usize = 8;
 
 /// A change to the job. Each list has an entry for each pause.
 pub(crate) struct Fix<'a> {
@@ -130,6 +135,8 @@ impl Graph {
             };
             if fix.changes[place] == Change::NoLag {
                 leads[place].ns += wait.end - ready.min(wait.end);
+            } else if wait.end - ready > WAKING_NS && !wait.need.is_communication() {
+                leads[place].ns += self.relief_of_kin(pause, ready..wait.end, fix);
             }
         }
 
@@ -140,6 +147,24 @@ impl Graph {
             ends.filter(|(_, lead)| !lead.is_loose).map(|(end, lead)| (end, end - lead.ns)).collect();
         let last = |end: fn(&(i64, i64)) -> i64| ends.iter().map(end).max().unwrap_or(0);
         (last(|end| end.0) - last(|end| end.1)).max(0)
+    }
+
+    /// A thread that is slow to wake is mostly behind one of its own process on the CPU. It gains what that one does.
+    fn relief_of_kin(&self, pause: &Pause, lag: Range<i64>, fix: &Fix) -> i64 {
+        let waiter = self.actor(pause.wait.actor);
+        let is_kin = |actor: &Actor| !actor.is_device() && actor.party.process == waiter.party.process;
+        let relief = |source: &Source| {
+            let places = self.place_at(source.actor, lag.start)..=self.place_at(source.actor, lag.end);
+            let within = |place: usize| {
+                let stretch = self.stretch_before(place);
+                fix.relief[place] as f64 * overlap(&stretch, &lag) as f64
+                    / (stretch.end - stretch.start).max(1) as f64
+            };
+            places.take(NEAREST).map(within).sum::<f64>() as i64
+        };
+        let sources = self.sources_of(pause).iter().rev().take(NEAREST);
+        let kin = sources.filter(|source| !waiter.is_device() && is_kin(self.actor(source.actor)));
+        kin.map(relief).max().unwrap_or(0)
     }
 
     fn lead_at(&self, source: Source, fix: &Fix, leads: &[Lead]) -> Lead {

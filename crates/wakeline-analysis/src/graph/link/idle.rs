@@ -38,6 +38,8 @@ pub(super) fn find(timeline: &Timeline, pauses: &[Pause], sources: &[Source]) ->
             }
         }
     }
+    let relayed_ns = longest_relayed_waits(&timeline.actors, pauses, sources);
+    habits.iter_mut().zip(relayed_ns).for_each(|(habits, ns)| habits.listened_ns += ns);
     let parents: HashSet<_> = timeline.actors.iter().filter_map(|actor| actor.parent).collect();
     let is_idle = |(actor, habits): (&Actor, Habits)| {
         let supervises = actor.party.process.is_some_and(|process| parents.contains(&process));
@@ -53,4 +55,17 @@ pub(super) fn find(timeline: &Timeline, pauses: &[Pause], sources: &[Source]) ->
         !habits.is_working && (listens || relays || dozes)
     };
     timeline.actors.iter().zip(habits).map(is_idle).collect()
+}
+
+/// A launcher's main thread may leave the listening to another. Only one wait counts, since many are a supply.
+fn longest_relayed_waits(actors: &[Actor], pauses: &[Pause], sources: &[Source]) -> Vec<i64> {
+    let mut longest = vec![0; actors.len()];
+    for Pause { wait, sources: places } in pauses.iter().filter(|pause| pause.wait.need.is_feed()) {
+        let Some(last) = places.clone().last() else { continue };
+        let (own, relay) = (wait.actor as usize, sources[last as usize].actor as usize);
+        if actors[own].is_main_thread() && actors[relay].party.process == actors[own].party.process {
+            longest[own] = wait.length().max(longest[own]);
+        }
+    }
+    longest
 }
