@@ -1,8 +1,9 @@
 //! Telling the user's own function from those of the runtime beneath it.
 
 use crate::symbols::{Symbolizer, is_c_library, is_vendor_function};
+use foldhash::HashMap;
 use wakeline_gpu::callers::is_vendor_library;
-use wakeline_sample::{PythonFrame, Stack};
+use wakeline_sample::{Binary, PythonFrame, Stack};
 use wakeline_trace::Text;
 use wakeline_trace::tables::Site;
 
@@ -28,8 +29,39 @@ pub fn is_runtime_function(site: &Site) -> bool {
             .is_some_and(|file| file.contains("/usr/include/") || file.starts_with("/rustc/"))
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Role {
+    Own,
+    System,
+    Runtime,
+}
+
+/// What each binary is to the user, by its path. Working that out for every frame is dear.
+#[derive(Default)]
+pub struct Roles(HashMap<Box<[u8]>, Role>);
+
+impl Roles {
+    fn of(&mut self, binary: &Binary) -> Role {
+        let path = binary.path.as_os_str().as_encoded_bytes();
+        if let Some(role) = self.0.get(path) {
+            return *role;
+        }
+        let name = binary.file_name();
+        let is_runtime =
+            is_runtime_library(path) || is_c_library(name) || binary.is_wakeline() || is_vendor_library(name);
+        let role = match () {
+            _ if is_runtime => Role::Runtime,
+            _ if is_system_library(path, name) => Role::System,
+            _ => Role::Own,
+        };
+        self.0.insert(path.into(), role);
+        role
+    }
+}
+
 pub fn own_function(
     stack: &Stack,
+    roles: &mut Roles,
     symbols: &mut Symbolizer,
     complain: &mut dyn FnMut(String),
 ) -> Option<Site> {
@@ -37,13 +69,9 @@ pub fn own_function(
     if let Some(frame) = stack.python.iter().max_by_key(|frame| nearness(frame.function.file())) {
         return Some(python_site(frame));
     }
-    let mut innermost = |in_system_libraries: bool, needs_name: bool| {
+    let mut innermost = |role: Role, needs_name: bool| {
         stack.native.iter().rev().find_map(|frame| {
-            let binary = frame.binary.as_ref()?;
-            let (path, name) = (binary.path.as_os_str().as_encoded_bytes(), binary.file_name());
-            (!is_runtime_library(path) && !is_c_library(name) && !binary.is_wakeline()).then_some(())?;
-            (!is_vendor_library(name) && is_system_library(path, name) == in_system_libraries)
-                .then_some(())?;
+            let binary = frame.binary.as_ref().filter(|binary| roles.of(binary) == role)?;
             let functions = symbols.functions_at(binary, frame.address, frame.function, &mut *complain);
             let is_own = |function: &&Site| {
                 !is_runtime_function(function)
@@ -55,7 +83,9 @@ pub fn own_function(
         })
     };
     // A stub that the linker made has no name.
-    innermost(false, true).or_else(|| innermost(false, false)).or_else(|| innermost(true, false))
+    innermost(Role::Own, true)
+        .or_else(|| innermost(Role::Own, false))
+        .or_else(|| innermost(Role::System, false))
 }
 
 /// One that the user calls and cannot change, wherever a cluster has installed it.

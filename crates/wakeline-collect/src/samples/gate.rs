@@ -20,7 +20,7 @@ pub struct GateReader {
 impl GateReader {
     /// Before the job starts, so that its first moments are judged as the gate then was.
     pub fn new(spool: SpoolFile) -> Self {
-        let was_open = spool.control().header().is_some_and(|header| header.gate.is_open(&Clock));
+        let was_open = spool.header().is_some_and(|header| header.gate.is_open(&Clock));
         Self {
             spool,
             was_open,
@@ -38,7 +38,7 @@ impl wakeline_sample::Gate for GateReader {
         if before == 0 {
             moved(0, self.was_open);
         }
-        let Some(header) = self.spool.control().header() else { return 0 };
+        let Some(header) = self.spool.header() else { return 0 };
         if !header.gate.has_begun() && self.read_at > self.begin_by {
             self.begin_by = u64::MAX;
             self.spool.with_header(|header| header.gate.is_open(&Clock));

@@ -42,7 +42,10 @@ pub fn name_reports(
     let complain = &mut |cause| complaints.push(Note::Trouble(Diagnostic::SymbolsUnreadable, Some(1), cause));
     let name = |report| match report {
         Report::Share(thread, share) => {
-            let site = share.stack.as_ref().and_then(|stack| own_function(stack, symbols, complain));
+            let site = share
+                .stack
+                .as_ref()
+                .and_then(|stack| own_function(stack, &mut stacks.roles, symbols, complain));
             let site = site.unwrap_or_default();
             let (stack, leaf) =
                 share.stack.map(|stack| stacks.name(&stack, symbols, complain)).unwrap_or_default();
@@ -54,9 +57,8 @@ pub fn name_reports(
             ))
         }
         Report::Life(thread, life) => Some(Note::Life(thread, during(life))),
-        Report::Sighting(thread, times, stack) => {
-            own_function(&stack, symbols, complain).map(|site| Note::Sighting(thread, during(times), site))
-        }
+        Report::Sighting(thread, times, stack) => own_function(&stack, &mut stacks.roles, symbols, complain)
+            .map(|site| Note::Sighting(thread, during(times), site)),
         Report::Trouble(trouble, count, cause) => {
             Some(Note::Trouble(trouble.into(), count.or(Some(1)), cause))
         }

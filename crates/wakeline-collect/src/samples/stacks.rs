@@ -1,6 +1,6 @@
 //! From a stack's addresses and Python frames to its text.
 
-use super::callers::{is_runtime_library, python_site};
+use super::callers::{Roles, is_runtime_library, python_site};
 use crate::symbols::{Symbolizer, is_c_library};
 use foldhash::HashSet;
 use std::fmt::Write;
@@ -42,6 +42,7 @@ pub struct StackNames {
     known: HashSet<Arc<str>>,
     bytes: usize,
     lines: Lines,
+    pub(super) roles: Roles,
 }
 
 #[derive(Default)]
@@ -102,9 +103,11 @@ fn name_frame(frame: &NativeFrame, symbols: &mut Symbolizer, complain: &mut dyn 
     let functions = symbols.functions_at(binary, frame.address, frame.function, complain);
     let mut native = Native { owner: Owner::Program, functions };
     // A program may have the interpreter linked into it.
-    let is_python = is_runtime_library(binary.file_name())
-        || ["Py", "_Py", "take_gil", "drop_gil"].iter().any(|prefix| native.name().starts_with(prefix));
-    if binary.is_interpreter() && is_python {
+    let is_python = || {
+        is_runtime_library(binary.file_name())
+            || ["Py", "_Py", "take_gil", "drop_gil"].iter().any(|prefix| native.name().starts_with(prefix))
+    };
+    if binary.is_interpreter() && is_python() {
         native.owner = Owner::Interpreter;
     } else if is_c_library(binary.file_name()) {
         native.owner = Owner::CLibrary;

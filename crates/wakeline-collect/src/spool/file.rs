@@ -29,12 +29,15 @@ pub struct SpoolFile {
 /// A copy of the header and the chunks' states.
 pub struct Control(Vec<u8>);
 
+fn header_in(bytes: &[u8; size_of::<Header>()]) -> Option<Header> {
+    // SAFETY: any bytes are a header.
+    Some(unsafe { bytes.as_ptr().cast::<Header>().read_unaligned() }).filter(|header| header.magic == MAGIC)
+}
+
 impl Control {
     /// `None` if it has been overwritten.
     pub fn header(&self) -> Option<Header> {
-        // SAFETY: the copy is longer than a header, and any bytes are one.
-        Some(unsafe { self.0.as_ptr().cast::<Header>().read_unaligned() })
-            .filter(|header| header.magic == MAGIC)
+        header_in(self.0.first_chunk()?)
     }
 
     pub fn seal_wanted(&self) -> Option<u32> {
@@ -143,6 +146,14 @@ impl SpoolFile {
         Control(bytes)
     }
 
+    /// A copy without the texts at its end, which are most of it. `None` if it has been overwritten.
+    pub fn header(&self) -> Option<Header> {
+        let mut bytes = [0; size_of::<Header>()];
+        self.file.read_exact_at(&mut bytes[..offset_of!(Header, variables)], 0).ok()?;
+        fence(Acquire);
+        header_in(&bytes)
+    }
+
     pub fn head(&self, chunk: usize) -> Option<(Owner, Progress)> {
         // A read that meets the writer's store is torn, and the next will not be.
         (0..4).find_map(|_| {
@@ -182,7 +193,7 @@ impl SpoolFile {
 
     /// The header itself, for atomic changes. A collector never maps it: that could raise SIGBUS.
     pub fn with_header<T>(&self, work: impl FnOnce(&Header) -> T) -> Option<T> {
-        self.control().header()?;
+        self.header()?;
         let access = libc::PROT_READ | libc::PROT_WRITE;
         // SAFETY: the mapping is ours until it is unmapped, and any bytes are a header.
         unsafe {
