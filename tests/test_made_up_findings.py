@@ -219,3 +219,13 @@ def test_steps_outlast_the_room_for_regions(tmp_path):
         write_part(trace.path / f"io/idle{host}-000000.parquet", [])
     steps = report(trace)["steps"]
     assert (steps["source"], steps["count"]) == ("marks", 999)
+
+
+@pytest.mark.parametrize("extra, found", [("compress", {}), ("rebuild", {("slow_steps", "rebuild"): 0.2})])
+def test_a_long_inferred_period_is_slow_only_with_something_new_in_it(tmp_path, extra, found):
+    rank = Rank()
+    for period in range(100):
+        rank.call(50 * US, api="os", op="wait", name="nanosleep", site="main")
+        for function in ["compress"] + [extra] * 10 * (period % 20 == 10):
+            rank.work(function, 4 * MS)
+    assert savings(trace_of(tmp_path, rank)) == pytest.approx(found, rel=0.02)

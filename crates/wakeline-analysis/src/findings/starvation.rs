@@ -15,11 +15,16 @@ const COMPUTING_SHARE: f64 = 0.6;
 const LEAST_RUNTIME_SHARE: f64 = 0.25;
 /// An actor with less of the awaited work, beside the one with the most, only passes things on.
 const PRODUCER_SHARE: f64 = 0.05;
+/// What they read from pipes is the output of commands that they call, as in `$(...)`.
+const SHELLS: &[&str] = &["sh", "bash", "dash", "zsh", "ksh", "csh", "tcsh", "fish"];
 
 pub(super) fn of_input(inquiry: &Inquiry) -> Vec<Finding> {
     let graph = inquiry.graph;
     let mut paces = BTreeMap::<ActorId, Vec<&Range<i64>>>::new();
     inquiry.pace_setters.iter().for_each(|leg| paces.entry(leg.actor).or_default().push(&leg.span));
+    paces.retain(|actor, _| {
+        !graph.text(graph.actor(*actor).program).is_some_and(|name| SHELLS.contains(&name))
+    });
     // A producer sets the pace while it makes the first item. Its later waits for room are as they should be.
     let fed = paces.into_iter().map(|(actor, spans)| {
         let sets_pace = |place: &usize| {

@@ -10,6 +10,8 @@ const LEAST_PERIODS: usize = 8;
 const UNEVENNESS: f64 = 0.25;
 /// A slow step is beyond 5 median deviations, and this many medians: a steady job has next to no deviation.
 const SLOW_MEDIANS: f64 = 1.75;
+/// A function is new in slow steps if its share of the others is at most this part of its share of those.
+const NEW_SHARE: f64 = 0.25;
 const SHORTEST_PERIOD_NS: i64 = 200_000;
 
 type Spans = Vec<(i64, i64)>;
@@ -112,7 +114,7 @@ pub(super) fn slow(inquiry: &Inquiry, steps: &Steps) -> Option<Finding> {
     let limit = (middle + 5 * deviation).max((middle as f64 * SLOW_MEDIANS) as i64);
     let (mut slow, usual): (Spans, Spans) = spans.iter().partition(|(start, end)| end - start > limit);
     let mut excess_ns = lengths(&slow).into_iter().map(|length| length - middle).sum::<i64>();
-    let (mut excess, mut of_slow) = (Profile::default(), Profile::default());
+    let [mut excess, mut of_slow, mut of_usual] = <[Profile; 3]>::default();
     let add = |spans: &Spans, factor: f64, profile: &mut Profile| {
         for (start, end) in spans {
             graph.profile_path(
@@ -125,6 +127,7 @@ pub(super) fn slow(inquiry: &Inquiry, steps: &Steps) -> Option<Finding> {
     };
     (slow.len() >= 2).then_some(())?;
     add(&slow, 1.0, &mut of_slow);
+    add(&usual, 1.0, &mut of_usual);
     add(&slow, 1.0, &mut excess);
     add(&usual, -(slow.len() as f64) / usual.len() as f64, &mut excess);
     let blame = inquiry.blame(&excess);
@@ -136,10 +139,14 @@ pub(super) fn slow(inquiry: &Inquiry, steps: &Steps) -> Option<Finding> {
     // A step may be slow for want of a CPU, or because the whole machine stood still.
     let seen_ns = inquiry.whole(excess.work_ns() as i64);
     let is_sampled = !of_slow.0.is_empty();
-    let own_ns = of_slow
-        .ns_of(|site, activity| inquiry.function(site) == blame.function && activity != Activity::Runnable);
-    // A call that is merely missing from some periods doubles them, with nothing new in them.
-    if (is_inferred && blame.ns < 0.75 * own_ns.max(1.0)) || (is_sampled && 2 * seen_ns < excess_ns) {
+    let share = |profile: &Profile| {
+        let is_culprit =
+            |site, activity| inquiry.function(site) == blame.function && activity != Activity::Runnable;
+        profile.ns_of(is_culprit) / profile.work_ns().max(1.0)
+    };
+    // A call that is missing from some periods, or hidden in a run of I/O, joins them with nothing new in them.
+    let is_new = blame.ns > 0.0 && share(&of_usual) <= NEW_SHARE * share(&of_slow);
+    if (is_inferred && !is_new) || (is_sampled && 2 * seen_ns < excess_ns) {
         return None;
     }
     slow.sort_by_key(|(start, end)| start - end);
