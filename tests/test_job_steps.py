@@ -102,7 +102,9 @@ def test_two_jobs_at_once_do_not_mix(mpirun, app, tmp_path):
     def job(name):
         (tmp_path / name).mkdir()
         environment = {**os.environ, "TMPDIR": str(tmp_path / name)}
-        return start(*mpirun, "-n", 2, *RUN, "-q", "--", app, "go", cwd=tmp_path, env=environment)
+        # MPICH's launcher fails if its input is closed just as its job ends.
+        options = {"cwd": tmp_path, "env": environment, "stdin": subprocess.DEVNULL}
+        return start(*mpirun, "-n", 2, *RUN, "-q", "--", app, "go", **options)
 
     with job("a") as first, job("b") as second:
         try:
