@@ -76,7 +76,7 @@ impl Binary {
     }
 
     pub fn file_name(&self) -> &[u8] {
-        self.path.as_os_str().as_bytes().rsplit(|byte| *byte == b'/').next().unwrap_or_default()
+        self.path.file_name().unwrap_or_default().as_bytes()
     }
 
     pub(crate) fn python(&self) -> Option<&Result<Runtime, Unsupported>> {

@@ -114,22 +114,19 @@ pub(super) fn slow(inquiry: &Inquiry, steps: &Steps) -> Option<Finding> {
     let limit = (middle + 5 * deviation).max((middle as f64 * SLOW_MEDIANS) as i64);
     let (mut slow, usual): (Spans, Spans) = spans.iter().partition(|(start, end)| end - start > limit);
     let mut excess_ns = lengths(&slow).into_iter().map(|length| length - middle).sum::<i64>();
-    let [mut excess, mut of_slow, mut of_usual] = <[Profile; 3]>::default();
-    let add = |spans: &Spans, factor: f64, profile: &mut Profile| {
-        for (start, end) in spans {
-            graph.profile_path(
-                actor,
-                graph.windows.squeeze(*start)..graph.windows.squeeze(*end),
-                factor,
-                profile,
-            );
-        }
-    };
     (slow.len() >= 2).then_some(())?;
-    add(&slow, 1.0, &mut of_slow);
-    add(&usual, 1.0, &mut of_usual);
-    add(&slow, 1.0, &mut excess);
-    add(&usual, -(slow.len() as f64) / usual.len() as f64, &mut excess);
+    let [of_slow, of_usual] = [&slow, &usual].map(|spans| {
+        let mut profile = Profile::default();
+        for (start, end) in spans {
+            let span = graph.windows.squeeze(*start)..graph.windows.squeeze(*end);
+            graph.profile_path(actor, span, 1.0, &mut profile);
+        }
+        profile
+    });
+    let mut excess = Profile(of_slow.0.clone());
+    for (doing, ns) in &of_usual.0 {
+        *excess.0.entry(*doing).or_default() -= ns * slow.len() as f64 / usual.len() as f64;
+    }
     let blame = inquiry.blame(&excess);
 
     let is_inferred = matches!(steps.source, StepSource::Period(_));
