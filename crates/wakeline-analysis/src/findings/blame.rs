@@ -87,4 +87,13 @@ impl Profile {
     pub(super) fn work_ns(&self) -> f64 {
         self.ns_of(|_, activity| activity != Activity::Runnable)
     }
+
+    /// What is left of each site's time once `factor` times the other's is taken off. It may be negative.
+    pub(super) fn beyond(&self, other: &Profile, factor: f64) -> Profile {
+        let mut left = self.0.clone();
+        for (doing, ns) in &other.0 {
+            *left.entry(*doing).or_default() -= ns * factor;
+        }
+        Profile(left)
+    }
 }

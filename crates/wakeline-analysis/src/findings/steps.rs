@@ -123,10 +123,7 @@ pub(super) fn slow(inquiry: &Inquiry, steps: &Steps) -> Option<Finding> {
         }
         profile
     });
-    let mut excess = Profile(of_slow.0.clone());
-    for (doing, ns) in &of_usual.0 {
-        *excess.0.entry(*doing).or_default() -= ns * slow.len() as f64 / usual.len() as f64;
-    }
+    let excess = of_slow.beyond(&of_usual, slow.len() as f64 / usual.len() as f64);
     let blame = inquiry.blame(&excess);
 
     let is_inferred = matches!(steps.source, StepSource::Period(_));

@@ -74,16 +74,15 @@ fn excess<'a>(graph: &Graph, rounds: impl IntoIterator<Item = &'a Round>) -> (Pr
         true => graph.profile_path(actor, span.clone(), factor, profile),
         false => graph.profile(actor, span.clone(), factor, profile),
     };
-    let (mut excess, mut of_late) = (Profile::default(), Profile::default());
+    let (mut of_late, mut of_waiters) = (Profile::default(), Profile::default());
     for round in rounds {
         let (late, span, _) = round.last();
         profile(*late, span, 1.0, &mut of_late);
-        profile(*late, span, 1.0, &mut excess);
         for (waiter, span) in &round.waiters {
-            profile(*waiter, span, -1.0 / round.waiters.len() as f64, &mut excess);
+            profile(*waiter, span, 1.0 / round.waiters.len() as f64, &mut of_waiters);
         }
     }
-    (excess, of_late)
+    (of_late.beyond(&of_waiters, 1.0), of_late)
 }
 
 fn examine(inquiry: &Inquiry, rounds: &[Round]) -> Option<Finding> {
