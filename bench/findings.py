@@ -17,14 +17,9 @@ from typing import Any
 ROOT = Path(__file__).resolve().parent.parent
 sys.path.insert(0, str(ROOT / "tests"))
 
-from finding_jobs import JOBS, TESTS, Cause, Job  # noqa: E402
+from finding_jobs import GPU_JOBS, JOBS, Job  # noqa: E402
 
 TOLERANCE = 0.25
-GPU_JOBS = [
-    Job(TESTS / "jobs/torch_train.py", [Cause("host_bound_gpu", "train_step", "--graph")], ("data",)),
-    Job(TESTS / "jobs/torch_train.py", [Cause("input_starvation", "augment", "")], ("data", "--slow-loader")),
-    Job(TESTS / "jobs/torch_train.py", [], ("data", "--large")),
-]
 
 
 def seconds(command: list[str], folder: Path) -> float:
@@ -42,11 +37,6 @@ def findings(wakeline: Path, command: list[str], folder: Path) -> list[dict[str,
     return found
 
 
-def switched(command: list[str], cause: Cause) -> list[str]:
-    """With no switch of its own, the cause is the command's last argument."""
-    return [*command, cause.switch] if cause.switch else command[:-1]
-
-
 def rows(job: Job, wakeline: Path, rounds: int, folder: Path) -> list[str]:
     command = job.build(folder)
     runs = [findings(wakeline, command, folder) for _ in range(rounds)]
@@ -58,7 +48,7 @@ def rows(job: Job, wakeline: Path, rounds: int, folder: Path) -> list[str]:
         if (each["kind"], each["culprit"]) not in planted
     }
     name = " ".join([job.source.name, *(word for word in job.arguments if word.startswith("--"))])
-    variants = [command, *(switched(command, cause) for cause in job.causes)] if job.causes else []
+    variants = [command, *(cause.mended(command) for cause in job.causes)] if job.causes else []
     times: list[list[float]] = [[] for _ in variants]
     for _ in range(rounds):
         for place in random.sample(range(len(variants)), len(variants)):
@@ -75,9 +65,7 @@ def rows(job: Job, wakeline: Path, rounds: int, folder: Path) -> list[str]:
         measured = statistics.median(times[0]) - statistics.median(fixed)
         predicted = statistics.median(savings) if savings else 0.0
         error = predicted / measured - 1
-        stays = any(
-            each["kind"] == cause.kind for each in findings(wakeline, switched(command, cause), folder)
-        )
+        stays = any(each["kind"] == cause.kind for each in findings(wakeline, cause.mended(command), folder))
         verdict = "met" if abs(error) <= TOLERANCE and not stays else "**missed**"
         figures = f"{len(savings)} of {rounds} | {predicted:.3f} | {measured:.3f} | {error:+.0%}"
         vanishes = "no" if stays else "yes"
@@ -94,7 +82,7 @@ def main() -> None:
     parser.add_argument("jobs", nargs="*", help="their files' names [default: all]")
     parser.add_argument("--wakeline", type=Path, default=ROOT / "target/release/wakeline")
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--gpu", action="store_true", help="run torch_train.py instead")
+    parser.add_argument("--gpu", action="store_true", help="run the jobs that need a GPU instead")
     options = parser.parse_args()
     print("| Job | Kind | Culprit | Found | Predicted, s | Measured, s | Error | Vanishes | Within 25% |")
     print("|---" * 9 + "|")

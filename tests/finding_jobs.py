@@ -23,6 +23,10 @@ class Cause:
     culprit: str
     switch: str = "--fixed"
 
+    def mended(self, command: list[str]) -> list[str]:
+        """With no switch of its own, the cause is the command's last argument."""
+        return [*command, self.switch] if self.switch else command[:-1]
+
 
 @dataclass
 class Job:
@@ -43,6 +47,11 @@ class Job:
         """Gives the command, to be run in `folder`."""
         if self.source.suffix in (".py", ".sh"):
             command = [sys.executable if self.source.suffix == ".py" else "sh", str(self.source)]
+        elif self.source.suffix == ".cu":
+            command = [str(folder / self.source.stem)]
+            subprocess.run(
+                ["nvcc", "-O2", "-g", "-arch=native", str(self.source), "-o", *command], check=True
+            )
         else:
             command = [str(folder / self.source.stem)]
             compiler = "mpicc.openmpi" if self.ranks else "c++" if self.source.suffix == ".cpp" else "cc"
@@ -79,3 +88,10 @@ TRAIN = Job(
 )
 OWN = [described(source) for source in sorted((TESTS / "findings").glob("*.*")) if source.suffix != ".h"]
 JOBS = [STENCIL, TRAIN, *OWN]
+TORCH_TRAIN = TESTS / "jobs/torch_train.py"
+GPU_JOBS = [
+    Job(TORCH_TRAIN, [Cause("host_bound_gpu", "train_step", "--graph")], ("data",)),
+    Job(TORCH_TRAIN, [Cause("input_starvation", "augment", "")], ("data", "--slow-loader")),
+    Job(TORCH_TRAIN, [], ("data", "--large")),
+    *(described(source) for source in sorted((TESTS / "findings/gpu").glob("*.cu"))),
+]

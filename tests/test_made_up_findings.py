@@ -77,8 +77,10 @@ def test_a_gpu_that_waits_for_launches(tmp_path):
     for _ in range(5000):
         host.work("forward", 55 * US)
         host.launch(10 * US)
-    # All but the kernels, and the 4 µs of each launch that are Wakeline's.
-    assert savings(trace_of(tmp_path, host)) == {("host_bound_gpu", "forward"): pytest.approx(0.23, rel=0.05)}
+    # All but the kernels, the gaps that a device needs, and the 4 µs of each launch that are Wakeline's.
+    assert savings(trace_of(tmp_path, host)) == {
+        ("host_bound_gpu", "forward"): pytest.approx(0.227, rel=0.05)
+    }
 
 
 def test_a_sync_that_keeps_host_and_gpu_from_overlapping(tmp_path):

@@ -272,6 +272,25 @@ def test_polls_name_the_descriptor_that_ended_them(tmp_path):
     )
 
 
+def test_an_accept_waits_for_a_connect(tmp_path):
+    script = """
+import socket, threading, time
+listener = socket.socket(socket.AF_UNIX)
+listener.bind("address"), listener.listen(), listener.setblocking(False)
+try:
+    listener.accept()
+except BlockingIOError:
+    listener.setblocking(True)
+threading.Timer(0.2, socket.socket(socket.AF_UNIX).connect, ["address"]).start()
+listener.accept()
+"""
+    trace = record(tmp_path, sys.executable, "-S", "-c", script)
+    columns = "op, object like 'socket:%', start_ns, start_ns + dur_ns"
+    accept, connect = rows(trace, columns, "name in ('accept4', 'connect')")
+    assert (accept[:2], connect[:2]) == (("wait", True), ("wake", True))
+    assert accept[2] < connect[2] < accept[3]
+
+
 def test_waits_for_children_name_them(tmp_path):
     source = """
         pid_t child(void) { pid_t pid = fork(); if (!pid) _exit(0); return pid; }

@@ -8,15 +8,20 @@ use std::collections::{BTreeMap, BTreeSet};
 const LEAST_REPEATS: usize = 5;
 /// A gap that is longer than this many of its usual length has another cause, such as loading code.
 const USUAL_GAPS: i64 = 4;
+/// What lies between two kernels even in a replayed graph, as measured on an H200.
+const LEAST_GAP_NS: i64 = 600;
 
-/// The threads that launch a fifth of their process's work. One that only copies its batches to the
+/// The threads that make a fifth of their process's launches. One that only copies its batches to the
 /// device is a producer like any other.
 pub(super) fn launchers(graph: &Graph) -> BTreeSet<ActorId> {
     let (mut of_process, mut of_thread) = (BTreeMap::<_, usize>::new(), BTreeMap::<_, usize>::new());
     let process = |actor| graph.actor(actor).party.process;
-    for pause in graph.pauses.iter().filter(|pause| pause.wait.need == Need::Launch) {
-        *of_process.entry(process(pause.wait.actor)).or_default() += 1;
-        graph.sources_of(pause).iter().for_each(|source| *of_thread.entry(source.actor).or_default() += 1);
+    let kernels = graph.pauses.iter().filter(|pause| pause.wait.need == Need::Launch);
+    // All the kernels of a graph are one launch.
+    let launches: BTreeSet<_> = kernels.flat_map(|pause| graph.sources_of(pause)).collect();
+    for launch in launches {
+        *of_process.entry(process(launch.actor)).or_default() += 1;
+        *of_thread.entry(launch.actor).or_default() += 1;
     }
     of_thread
         .retain(|actor, launched| of_process.get(&process(*actor)).is_some_and(|all| *launched * 5 > *all));
@@ -127,7 +132,7 @@ pub(super) fn host_bound(inquiry: &Inquiry) -> Vec<Finding> {
         mean_kernel_ns: busy_ns / kernels.len().max(1) as i64,
         mean_gap_ns: idle_ns as i64 / own_gaps.len().max(1) as i64,
     };
-    let overhead_ns = inquiry.whole(own_gaps.len() as i64) * crate::graph::LAUNCH_COST_NS;
+    let unsaved_ns = inquiry.whole(own_gaps.len() as i64) * (crate::graph::LAUNCH_COST_NS + LEAST_GAP_NS);
     let blame = Some(inquiry.blame(&profile)).filter(|blame| blame.function.is_some());
     let blame = blame.unwrap_or_else(|| {
         inquiry.blame_sites(gaps.iter().map(|place| (wait(place).site, wait(place).length())))
@@ -135,7 +140,7 @@ pub(super) fn host_bound(inquiry: &Inquiry) -> Vec<Finding> {
     let examples = inquiry.examples_of_pauses(&gaps);
     vec![Finding {
         kind: FindingKind::HostBoundGpu,
-        saving_ns: saving_ns - overhead_ns,
+        saving_ns: saving_ns - unsaved_ns,
         culprit: blame.site,
         cause,
         examples,

@@ -20,6 +20,11 @@ pub(super) fn host(name: Option<&str>) -> i64 {
     text_id(name.unwrap_or_default()) as i64
 }
 
+/// A `connect` does not name the socket that accepts it, so all those of a host share one key.
+pub(super) fn connections(host: i64) -> u64 {
+    mix(text_id("connect"), host)
+}
+
 pub(super) fn request(process: i64, correlation: i64) -> u64 {
     mix(mix(0, process), correlation)
 }

@@ -10,6 +10,9 @@ use std::ops::Range;
 const WAKING_NS: i64 = 200_000;
 /// How many threads, and stretches of each, are looked at for what kept one from its CPU.
 const NEAREST: usize = 8;
+/// A lock has no fixed order: a thread that came much earlier would be first, and not wait for the
+/// same holder. So a wait for one grows by at most this many times its length.
+const LOCK_GROWTH: i64 = 4;
 
 /// A change to the job. Each list has an entry for each pause.
 pub(crate) struct Fix<'a> {
@@ -133,6 +136,9 @@ impl Graph {
                 Some(released) if arrival.is_loose => Lead { ns: last.at - released, is_loose: false },
                 Some(released) => Lead { ns: ready - released.max(wait.start - arrival.ns), is_loose: false },
             };
+            if matches!(wait.need, Need::Lock | Need::Gil) && !arrival.is_loose {
+                leads[place].ns = leads[place].ns.max(arrival.ns - LOCK_GROWTH * wait.length());
+            }
             if fix.changes[place] == Change::NoLag {
                 leads[place].ns += wait.end - ready.min(wait.end);
             } else if wait.end - ready > WAKING_NS && !wait.need.is_communication() {

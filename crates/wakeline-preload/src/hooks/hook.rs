@@ -102,6 +102,8 @@ impl Hook {
         }
         if let Shape::Wait(call) = self.shape
             && route != real
+            // Its new descriptor is of interest whether or not waits are.
+            && !matches!(call, super::waits::Call::Accept)
         {
             if thread::current().is_some_and(|thread| !thread.spool().is_enabled(call.channel())) {
                 route = real;

@@ -227,6 +227,8 @@ hooks! {
         Wait, wait!(Poll(Watch::Sets, Timeout::Pointed(4))) => select | pselect;
         Wait, wait!(Poll(Watch::Epoll, Timeout::Milliseconds(3))) => epoll_wait | epoll_pwait;
         Wait, wait!(Poll(Watch::Epoll, Timeout::Pointed(3))) => epoll_pwait2;
+        Wait, wait!(Accept) => accept | accept4;
+        Wake, wait!(Connect) => connect;
 
         Wait, Shape::Process(Process::Wait { status: 0, options: None }) => wait;
         Wait, Shape::Process(Process::Wait { status: 0, options: Some(1) }) => wait3;
@@ -242,7 +244,7 @@ hooks! {
         Other, wait!(Cancel) => pthread_cancel;
 
         Other, Shape::Numbers(Numbers::Creates)
-            => socket | accept | accept4 | eventfd | memfd_create | shm_open | signalfd | timerfd_create | inotify_init
+            => socket | eventfd | memfd_create | shm_open | signalfd | timerfd_create | inotify_init
             | inotify_init1 | posix_openpt;
         Other, Shape::Numbers(Numbers::CreatesPair(0)) => pipe | pipe2;
         Other, Shape::Numbers(Numbers::CreatesPair(3)) => socketpair;

@@ -106,6 +106,10 @@ impl<'a> Matcher<'a> {
             votes.into_iter().filter(|((own, _), votes)| votes * 2 > polls[own]).collect();
         pairs.sort_unstable_by_key(|&(pair, votes)| (votes, pair));
         self.peers = pairs.into_iter().flat_map(|((own, other), _)| [(own, other), (other, own)]).collect();
+        let accepts =
+            waits.iter().filter(|wait| self.timeline.texts[wait.call as usize].starts_with("accept"));
+        self.peers
+            .extend(accepts.map(|wait| (wait.key, keys::connections(keys::host(Some(host(wait.actor)))))));
     }
 
     pub fn signals_of(&self, key: u64) -> &[Signal] {

@@ -21,6 +21,7 @@ struct Call<'a> {
     object_id: u64,
     /// Of the object, within its process or its host.
     local_key: u64,
+    host: i64,
     request: Option<u64>,
     message: Option<u64>,
     sequence: Option<i64>,
@@ -70,6 +71,9 @@ impl Call<'_> {
             },
             // Those of the GIL's inner mutex say nothing of who has it.
             (_, "hold") if self.object == GIL => Roles::default(),
+            (_, "wake") if self.name == "connect" => {
+                Roles::signals(keys::flowing(keys::connections(self.host), Flow::Written))
+            }
             (_, "hold" | "wake") => Roles::signals(self.local_key),
             (_, "wait") => self.in_libc(),
             _ => Roles::default(),
@@ -112,6 +116,7 @@ impl Call<'_> {
             _ if has(&["cond_", "cnd_"]) => Need::Condition,
             _ if has(&["sem_", "futex"]) => Need::Semaphore,
             _ if has(&["poll", "select", "pause", "sig"]) => Need::Readiness,
+            _ if has(&["accept"]) => Need::Data,
             _ if has(&["sleep"]) => Need::Sleep,
             _ => Need::Lock,
         };
@@ -169,6 +174,7 @@ impl Loader<'_> {
                 object,
                 object_id,
                 local_key: mix(object_id, if is_of_host { host } else { process }),
+                host,
                 request: correlations.get(row).map(|correlation| keys::request(process, correlation)),
                 message: message(),
                 sequence: sequences.get(row),

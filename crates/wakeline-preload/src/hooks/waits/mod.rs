@@ -24,7 +24,7 @@ use super::{Frame, Hook, Shape, Then};
 use crate::memory::Reader;
 use crate::record::{self, Object, Subject};
 use crate::thread::Thread;
-use crate::{arch, sys};
+use crate::{arch, descriptors, sys};
 use core::cell::Cell;
 use glibc::Lock;
 use wakeline_spool::Channel;
@@ -49,6 +49,8 @@ pub enum Call {
     FutexWake,
     Sleep,
     Poll(Watch, Timeout),
+    Accept,
+    Connect,
     /// `epoll_ctl`
     EpollControl,
     /// Returns shared memory that the C library has mapped itself, of at most this size.
@@ -209,9 +211,12 @@ pub(super) fn enter(thread: &Thread, frame: &mut Frame, call: Call) -> Then {
         Call::Cancel => return semaphores::expect_cancellation(),
         Call::Lock(kind, _) if is_on => locks::begin_wait(thread, frame, Lock { kind, address }),
         Call::ConditionWait => conditions::begin_wait(thread, frame, is_on),
-        Call::Lock(..) | Call::MapsShared { .. } => Wait::Unrecorded,
+        Call::Accept | Call::Connect if is_on => {
+            Wait::begin(thread, frame, polls::subject(thread, Some(frame.int(0))))
+        }
+        Call::Lock(..) | Call::MapsShared { .. } | Call::Accept => Wait::Unrecorded,
         _ if !is_on => return Then::Jump,
-        Call::TryLock(_) | Call::Unlock(_) => return Then::Jump,
+        Call::TryLock(_) | Call::Unlock(_) | Call::Connect => return Then::Jump,
         Call::ConditionWake { .. } => begin(conditions::object(address, frame.hook)),
         Call::SemaphoreWait(_) | Call::SemaphorePost => {
             begin(Object::at(address, glibc::Semaphore(address).is_shared()))
@@ -241,6 +246,11 @@ pub(super) fn leave(thread: &Thread, frame: &Frame, wait: Wait, call: Call, resu
         }
         Call::ConditionWait => conditions::end_wait(thread, frame, wait),
         Call::Poll(watch, _) => polls::end_wait(thread, frame, wait, watch, status),
+        Call::Accept if status < 0 && *sys::errno() == libc::EAGAIN => wait.withdraw(thread, frame),
+        Call::Accept => {
+            wait.end(thread, frame);
+            descriptors::forget(thread, status);
+        }
         Call::MapsShared { bytes } => record::forget_mappings(result as usize, bytes),
         Call::Join { .. } if status != 0 => wait.end_in_vain(thread, frame),
         Call::FutexWait if status < 0 && !matches!(*sys::errno(), libc::ETIMEDOUT | libc::EINTR) => {

@@ -45,7 +45,7 @@ pub fn end_wait(thread: &Thread, frame: &Frame, wait: Wait, watch: Watch, ready:
     }
 }
 
-fn subject(thread: &Thread, fd: Option<i32>) -> Subject {
+pub fn subject(thread: &Thread, fd: Option<i32>) -> Subject {
     fd.filter(|fd| *fd >= 0).map_or(Subject::Nothing, |fd| Subject::Descriptor {
         fd,
         serial: descriptors::find(thread, fd).map_or(0, Descriptor::serial),
