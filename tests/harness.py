@@ -118,6 +118,14 @@ def needs(*tools):
     return pytest.mark.skipif(bool(missing), reason=f"needs {' and '.join(missing)}")
 
 
+def peer_environment(name):
+    """The virtual environment that holds peers/NAME.txt."""
+    folder = ROOT / f"target/{name}-venv"
+    if not (folder / "bin/python").exists():
+        pytest.skip(f"needs tests/peers/{name}.txt in {folder}, where scripts/test installs it")
+    return folder
+
+
 def state_of(pid):
     """The kernel's letter for a process, or None once it is gone."""
     try:

@@ -30,6 +30,9 @@ pub struct Manifest {
     /// The scheduler's names for their hosts, where it tells.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub nodes: Vec<String>,
+    /// Another tool recorded it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub imported: bool,
 }
 
 impl Manifest {
@@ -42,6 +45,7 @@ impl Manifest {
             settings,
             ranks: None,
             nodes: Vec::new(),
+            imported: false,
         }
     }
 
@@ -139,6 +143,21 @@ impl Absent {
 }
 
 impl HostState {
+    pub fn imported(host: String, parts: BTreeMap<String, usize>) -> Self {
+        let (spool, ranks, node, cpus, network_mounts) = Default::default();
+        Self {
+            host,
+            complete: true,
+            spool,
+            monotonic_to_unix_ns: 0,
+            parts,
+            ranks,
+            node,
+            cpus,
+            network_mounts,
+        }
+    }
+
     /// `None` if the trace has nothing of that host.
     pub fn read(trace: &Path, host: &str) -> Option<Self> {
         serde_json::from_slice(&fs::read(Self::path(trace, host)).ok()?).ok()

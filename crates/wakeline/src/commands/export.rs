@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 use wakeline_analysis::Evidence;
 use wakeline_formats::folded::{self, Clock};
-use wakeline_formats::{Window, perfetto, pprof, write_file};
+use wakeline_formats::{Window, chrome, otf2, perfetto, pprof, rocprof, write_file};
 use wakeline_report::{clock_note, incomplete_note};
 use wakeline_settings::{OutputName, Time};
 use wakeline_trace::Trace;
@@ -46,6 +46,18 @@ enum Format {
     FoldedWall,
     /// Stacks with both times, for `go tool pprof`
     Pprof,
+    /// Chrome's trace events, as JSON
+    Chrome,
+    /// torch.profiler's JSON, for HolisticTraceAnalysis
+    Kineto,
+    /// DFTracer's events, for its analyzer
+    Pfw,
+    /// rocprofv3's tables
+    RocprofCsv,
+    /// rocprofv3's SQLite database
+    Rocpd,
+    /// An OTF2 archive, for Vampir and Scalasca. Needs the OTF2 library
+    Otf2,
 }
 
 impl Export {
@@ -53,17 +65,25 @@ impl Export {
         let (from, to) = (parse_time("--from", self.from)?, parse_time("--to", self.to)?);
         let (trace, window, notes) = align(&self.trace.open()?, self.format, from, to)?;
         let name = OutputName::new(self.output.as_os_str()).map_err(anyhow::Error::msg)?;
-        let events =
-            write_file(&wakeline_collect::expand_output_name(&name)?, self.force, |out| match self.format {
-                Format::Perfetto => perfetto::export(&trace, window, out),
-                Format::Folded => folded::export(&trace, window, Clock::Cpu, out),
-                Format::FoldedWall => folded::export(&trace, window, Clock::Wall, out),
-                Format::Pprof => pprof::export(&trace, window, out),
-            })?;
+        let (path, force) = (&wakeline_collect::expand_output_name(&name)?, self.force);
+        let events = match self.format {
+            Format::Perfetto => write_file(path, force, |out| perfetto::export(&trace, window, out)),
+            Format::Folded => write_file(path, force, |out| folded::export(&trace, window, Clock::Cpu, out)),
+            Format::FoldedWall => {
+                write_file(path, force, |out| folded::export(&trace, window, Clock::Wall, out))
+            }
+            Format::Pprof => write_file(path, force, |out| pprof::export(&trace, window, out)),
+            Format::Chrome => chrome::export(&trace, window, path, force),
+            Format::Kineto => chrome::export_kineto(&trace, window, path, force),
+            Format::Pfw => chrome::export_pfw(&trace, window, path, force),
+            Format::RocprofCsv => rocprof::export_csv(&trace, window, path, force),
+            Format::Rocpd => rocprof::export_rocpd(&trace, window, path, force),
+            Format::Otf2 => otf2::export(&trace, window, path, force),
+        }?;
         let wanted = match self.format {
-            Format::Perfetto => "events",
             Format::Folded => "samples of CPU time",
             Format::FoldedWall | Format::Pprof => "samples",
+            _ => "events",
         };
         remark((events == 0).then(|| format!("note: there were no {wanted} to export\n")));
         remark(Some(notes));

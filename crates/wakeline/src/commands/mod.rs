@@ -7,6 +7,7 @@ mod diff;
 mod doctor;
 mod env;
 mod export;
+mod import;
 mod list;
 mod manuals;
 mod query;
@@ -26,6 +27,7 @@ pub enum Command {
     Report(report::Report),
     Query(query::Query),
     Export(export::Export),
+    Import(import::Import),
     Diff(diff::Diff),
     Ctl(ctl::Ctl),
     Env(env::Env),
@@ -52,6 +54,7 @@ impl Command {
             Self::Report(command) => command.execute(),
             Self::Query(command) => command.execute(),
             Self::Export(command) => command.execute(),
+            Self::Import(command) => command.execute(),
             Self::Diff(command) => command.execute(),
             Self::Env(command) => command.execute(),
             Self::Collect(command) => command.execute(),

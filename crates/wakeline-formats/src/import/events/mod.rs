@@ -1,0 +1,3 @@
+pub(super) fn import(_: &std::path::Path, _: super::Input, _: &mut super::Sink) -> super::Result<()> {
+    unimplemented!()
+}
