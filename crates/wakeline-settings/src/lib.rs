@@ -3,6 +3,7 @@
 
 #![forbid(unsafe_code)]
 
+pub mod dialects;
 mod file;
 mod output_name;
 mod path_globs;

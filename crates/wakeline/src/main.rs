@@ -27,26 +27,34 @@ struct Cli {
 extern "C" fn main() -> c_int {
     leave_enclosing_recording();
     occupy_closed_streams();
-    let is_run = std::env::args_os().nth(1).is_some_and(|word| word == "run");
+    let as_tool = commands::As::of_this_process();
+    let is_run =
+        as_tool.is_some() || std::env::args_os().nth(1).is_some_and(|word| word == "run" || word == "as");
     let failure = if is_run { commands::RUN_FAILED } else { 2 };
     if !is_run {
         // SAFETY: installs no handler.
         unsafe { libc::signal(libc::SIGPIPE, libc::SIG_IGN) };
     }
-    let outcome = Cli::try_parse().map(|cli| cli.command.execute());
+    let outcome = match as_tool {
+        Some(command) => Ok(command.execute()),
+        None => Cli::try_parse().map(|cli| cli.command.execute()),
+    };
     progress::stop();
     let status = match outcome {
         Ok(Ok(())) => 0,
-        Ok(Err(error)) => {
-            let _ = writeln!(std::io::stderr(), "error: {error:#}");
-            error.downcast_ref::<wakeline_collect::launch::CannotRun>().map_or(failure, |cause| cause.status)
-        }
+        Ok(Err(error)) => report_failure(&error, failure),
         Err(usage) => {
             let _ = usage.print();
             if usage.use_stderr() { failure } else { 0 }
         }
     };
     std::process::exit(status.into())
+}
+
+/// Prints it, and gives the status to end with.
+fn report_failure(error: &anyhow::Error, usual: u8) -> u8 {
+    let _ = writeln!(std::io::stderr(), "error: {error:#}");
+    error.downcast_ref::<wakeline_collect::launch::CannotRun>().map_or(usual, |cause| cause.status)
 }
 
 /// Inside a recorded job, our own work on spools and traces is not part of that job.

@@ -35,6 +35,15 @@ impl Child {
         Ok(child)
     }
 
+    /// `None` in the fork. Our descriptors stay open in both.
+    pub fn fork() -> io::Result<Option<Self>> {
+        // SAFETY: we have one thread.
+        match unsafe { libc::fork() } {
+            -1 => Err(io::Error::last_os_error()),
+            pid => Ok((pid != 0).then_some(Self(pid))),
+        }
+    }
+
     pub fn pid(&self) -> u32 {
         self.0 as u32
     }

@@ -3,11 +3,14 @@
 mod child;
 mod host;
 mod others;
+mod passes;
 mod rank;
 mod relay;
 mod sampling;
 mod signals;
 mod witness;
+
+pub use passes::in_fork;
 
 pub(crate) use child::let_go_of_descriptors;
 
@@ -78,6 +81,25 @@ pub fn run(options: &Options, command: &[OsString], libraries: &Libraries) -> Re
     if let Some(membership) = options.membership()? {
         return rank::run(options, membership, (&program, command), libraries, &signals);
     }
+    record(options, (program, command), libraries, signals)
+}
+
+/// As [`run`], but with a trace and a collector of its own even inside a launcher.
+pub fn run_alone(options: &Options, command: &[OsString], libraries: &Libraries) -> Result<Ended> {
+    record(options, (find_program(command)?, command), libraries, Signals::block())
+}
+
+/// This run's rank, if [`run`] would share its trace with other ranks.
+pub fn rank_among_sharers(options: &Options) -> Result<Option<u32>> {
+    Ok(options.membership()?.map(|membership| membership.step.rank))
+}
+
+fn record(
+    options: &Options,
+    (program, command): (PathBuf, &[OsString]),
+    libraries: &Libraries,
+    signals: Signals,
+) -> Result<Ended> {
     let Recording { mut collector, trace, variables } =
         options.prepare(command, &libraries.unpack()?, None)?;
     collector.start_gpu_counting();
@@ -200,6 +222,22 @@ pub(crate) fn drain_until_over(collector: &mut Collector, patience: Duration) ->
 }
 
 impl Ended {
+    /// For a command that has left this process no trace to look after.
+    pub fn with_code(code: u8) -> Self {
+        Self::with_status(libc::W_EXITCODE(code.into(), 0))
+    }
+
+    fn with_status(status: i32) -> Self {
+        Self {
+            trace: PathBuf::new(),
+            speaks_for_job: true,
+            problem: None,
+            objection: None,
+            status,
+            unfinished: None,
+        }
+    }
+
     pub fn is_still_recording(&self) -> bool {
         self.unfinished.is_some()
     }

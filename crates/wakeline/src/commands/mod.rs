@@ -1,5 +1,6 @@
 //! A file for each command.
 
+mod as_tool;
 mod collect;
 mod ctl;
 mod dask;
@@ -18,7 +19,9 @@ mod run;
 mod sdk;
 mod settings;
 
-/// The status of `run` when Wakeline itself fails.
+pub use as_tool::As;
+
+/// The status of `run` and `as` when Wakeline itself fails.
 pub const RUN_FAILED: u8 = 125;
 
 #[derive(clap::Subcommand)]
@@ -35,6 +38,7 @@ pub enum Command {
     List(list::List),
     Doctor(doctor::Doctor),
     Sdk(sdk::Sdk),
+    As(As),
     #[command(name = wakeline_collect::SERVER_COMMAND, hide = true)]
     ServeGpuCounters,
     #[command(name = wakeline_collect::TOOL_COMMAND, hide = true)]
@@ -62,6 +66,7 @@ impl Command {
             Self::List(command) => command.execute(),
             Self::Doctor(command) => command.execute(),
             Self::Sdk(command) => command.execute(),
+            Self::As(command) => command.execute(),
             Self::TallyHost(command) => command.execute(),
             Self::ServeTool { library } => wakeline_collect::serve_tool(&library, list::for_tools),
             Self::WriteManuals(command) => command.execute(),
