@@ -46,7 +46,7 @@ pub fn json(trace: &Trace, summary: &Summary) -> String {
         "events": overview.job.events,
         "findings": findings::json(&overview.findings.notable),
         "harmless": findings::json(&overview.findings.harmless),
-        "overhead_s": seconds(overview.findings.overhead_ns),
+        "overhead_s": (!trace.manifest.imported).then(|| seconds(overview.findings.overhead_ns)),
         "steps": overview.findings.steps.as_ref().map(findings::steps_json),
         "files": ranking(&overview.files, transferred),
         "calls": ranking(&summary.calls, called),

@@ -11,6 +11,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// The longest line of a table, and the longest event.
 pub const MOST_RECORD_BYTES: usize = 16 << 20;
+const HEAD_BYTES: u64 = 64 << 10;
 const BUFFER_BYTES: usize = 256 << 10;
 
 pub struct Input {
@@ -29,6 +30,19 @@ impl Input {
         };
         let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes);
         Ok(Self { text: Box::new(BufReader::with_capacity(BUFFER_BYTES, text)), is_cut })
+    }
+
+    /// How its text begins.
+    pub fn head(path: &Path) -> Result<Vec<u8>> {
+        let mut head = Vec::new();
+        let read = Self::open(path)?.text.take(HEAD_BYTES).read_to_end(&mut head);
+        read.map(|_| head).map_err(|error| Error::unreadable(path, None, error))
+    }
+
+    /// The same as [`Self::is_cut`], for when another thread has the input.
+    pub fn watch_cut(&self) -> impl Fn() -> bool + use<> {
+        let is_cut = self.is_cut.clone();
+        move || is_cut.load(Relaxed)
     }
 
     /// Once it has been read: whether the gzip stream broke off.

@@ -10,8 +10,9 @@ pub use error::{Error, Result};
 
 use input::Input;
 use sink::Sink;
+use std::collections::HashSet;
 use std::fs::{self, Permissions};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use wakeline_trace::Table;
 use wakeline_trace::manifest::MANIFEST_FILE;
@@ -77,19 +78,31 @@ fn check_place(files: &[PathBuf], trace: &Path, replace: bool) -> Result<()> {
 }
 
 fn read(files: &[PathBuf], sink: &mut Sink) -> Result<()> {
-    let mut tables = Vec::new();
+    let (mut tables, mut documents) = (Vec::new(), Vec::new());
+    let mut seen = HashSet::new();
     for path in files {
-        let mut input = Input::open(path)?;
-        let head = input.text.fill_buf().map_err(|error| Error::unreadable(path, None, error))?;
-        match head.trim_ascii_start() {
+        let file = fs::metadata(path).map_err(|error| Error::unreadable(path, None, error))?;
+        if !file.is_file() {
+            return Err(Error::new(
+                path,
+                None,
+                "it is not a regular file",
+                "name the files themselves, as in FOLDER/*.pfw.gz",
+            ));
+        }
+        if !seen.insert((file.dev(), file.ino())) {
+            continue;
+        }
+        match Input::head(path)?.trim_ascii_start() {
             head if head.starts_with(b"SQLite format 3") => rocprof::import_rocpd(path, sink)?,
-            [] | [b'{' | b'[', ..] => events::import(path, input, sink)?,
+            [] | [b'{' | b'[', ..] => documents.push(path.as_path()),
             head if head.contains(&0) => {
                 return Err(Error::new(path, None, "it is not text, nor a database", FORMATS));
             }
             _ => tables.push(path.as_path()),
         }
     }
-    // A run's tables refer to each other.
+    // A job's files refer to each other.
+    events::import(&documents, sink)?;
     rocprof::import_csv(&tables, sink)
 }

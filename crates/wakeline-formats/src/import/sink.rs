@@ -58,6 +58,7 @@ pub struct Sink {
     processes: Vec<Process>,
     process_places: HashMap<(usize, Option<i64>, Option<i64>), usize>,
     threads: usize,
+    thread_names: usize,
     texts: HashMap<Box<str>, Text>,
     notes: Vec<(&'static str, &'static str, Option<i64>, String)>,
     events: u64,
@@ -76,6 +77,7 @@ impl Sink {
             processes,
             process_places,
             threads: 0,
+            thread_names: 0,
             texts,
             notes,
             events: 0,
@@ -87,25 +89,42 @@ impl Sink {
 
     /// The same three give the same process. With no `pid` it stands for the host itself.
     pub fn image(&mut self, host: &str, pid: Option<i64>, rank: Option<i64>) -> Rc<Image> {
-        let host = self.host_places.get(host).copied().unwrap_or_else(|| {
-            self.host_places.insert(host.into(), self.hosts.len());
-            self.hosts.push(Host { name: host.into(), ..Host::default() });
+        let key = (self.host(host), pid, rank);
+        match self.process_places.get(&key) {
+            Some(&place) => self.processes[place].image.clone(),
+            None => self.new_image(host, pid, rank),
+        }
+    }
+
+    /// Another one, though its pid may have been seen before.
+    pub fn new_image(&mut self, name: &str, pid: Option<i64>, rank: Option<i64>) -> Rc<Image> {
+        let (host, place) = (self.host(name), self.processes.len());
+        let origin = Origin { host: name.into(), process: pid.map(|_| place as i64 + 1), pid, rank };
+        let image = Rc::new(Image { origin, host, place });
+        let (facts, extent, threads) = Default::default();
+        self.processes.push(Process { image: image.clone(), facts, extent, threads });
+        self.process_places.insert((host, pid, rank), place);
+        image
+    }
+
+    /// The same process, for the rows that follow its telling its rank.
+    pub fn with_rank(&mut self, image: &Image, rank: Option<i64>) -> Rc<Image> {
+        let ranked = Rc::new(Image { origin: Origin { rank, ..image.origin.clone() }, ..*image });
+        self.processes[image.place].image = ranked.clone();
+        ranked
+    }
+
+    fn host(&mut self, name: &str) -> usize {
+        self.host_places.get(name).copied().unwrap_or_else(|| {
+            self.host_places.insert(name.into(), self.hosts.len());
+            self.hosts.push(Host { name: name.into(), ..Host::default() });
             self.hosts.len() - 1
-        });
-        let place = *self.process_places.entry((host, pid, rank)).or_insert_with(|| {
-            let place = self.processes.len();
-            let process = pid.map(|_| place as i64 + 1);
-            let origin = Origin { host: self.hosts[host].name.as_str().into(), process, pid, rank };
-            let image = Rc::new(Image { origin, host, place });
-            self.processes.push(Process {
-                image,
-                facts: Facts::default(),
-                extent: None,
-                threads: BTreeMap::new(),
-            });
-            place
-        });
-        self.processes[place].image.clone()
+        })
+    }
+
+    pub fn name_thread(&mut self, image: &Image, tid: i64, name: &str) {
+        let name = name.chars().take(200).collect::<String>().into();
+        self.thread_names += usize::from(self.facts(image).thread_names.insert(tid, name).is_none());
     }
 
     pub fn facts(&mut self, image: &Image) -> &mut Facts {
@@ -149,7 +168,9 @@ impl Sink {
     }
 
     pub(super) fn check_size(&self) -> Result<()> {
-        if self.threads.max(self.processes.len()) <= MOST_THREADS && self.hosts.len() <= MOST_HOSTS {
+        if self.threads.max(self.thread_names).max(self.processes.len()) <= MOST_THREADS
+            && self.hosts.len() <= MOST_HOSTS
+        {
             return Ok(());
         }
         let cause = format!("the files have more than {MOST_THREADS} threads or {MOST_HOSTS} hosts");

@@ -35,7 +35,7 @@ pub fn job(trace: &Trace, Summary { overview, ending, .. }: &Summary, sketch: &S
         "threads": overview.job.threads,
         "gpus": overview.gpu.devices.len(),
         "events": overview.job.events,
-        "overhead": overview.findings.overhead_ns,
+        "overhead": (!trace.manifest.imported).then_some(overview.findings.overhead_ns),
         "lost": notes::lost(trace, overview),
         "whole": trace.is_complete() && !overview.diagnostics.iter().any(Diagnostic::is_loss),
         "warnings": within(20 * KB, warnings.lines().map(|line| text(line, SENTENCE).into())),
