@@ -15,6 +15,12 @@ pub enum Error {
     #[error("{} is not a regular file\nhint: give the path of the file to write", .0.display())]
     NotAFile(PathBuf),
 
+    #[error("{} is not a folder, and this export has several files\nhint: give the path of a folder", .0.display())]
+    NotAFolder(PathBuf),
+
+    #[error("{} is in the way, and is no earlier export\nhint: move it, or give another folder", .0.display())]
+    InTheWay(PathBuf),
+
     #[error(
         "cannot write the file: {0}\nhint: check that its folder exists, and its permissions and free space"
     )]

@@ -34,6 +34,11 @@ impl Window {
         self.from..=self.to
     }
 
+    /// SQL that holds for rows with any part in the window.
+    pub(crate) fn overlapping(self, start: &str, end: &str) -> String {
+        format!("{start} <= {} and {end} >= {}", self.to, self.from)
+    }
+
     /// The part of a sample's time that lies in the window, if any does.
     pub(crate) fn clip(self, time_ns: Option<i64>, weight_ns: Option<i64>) -> Option<Range<i64>> {
         let inside = time_ns?.max(self.from).max(0)..time_ns?.saturating_add(weight_ns?).min(self.to);

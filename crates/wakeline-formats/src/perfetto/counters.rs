@@ -1,22 +1,12 @@
 //! Readings as counter tracks. Those of regions and kernels are arguments of their slices instead.
 
 use super::Exporter;
-use super::lanes::Placing;
 use super::packets::Slice;
 use super::tracks::{Owner, Place};
 use crate::Result;
+use crate::lanes::Placing;
+use crate::readings::{LABEL, NO_TOTAL, ON_GPU, ON_TRACK, THREAD};
 use wakeline_trace::read::Value;
-
-/// SQL for what a reading is called.
-pub const LABEL: &str = "ifnull(name, '(unknown)') || ifnull(' ' || dimensions, '')";
-/// SQL for what follows that, where nothing else shows the device.
-const ON_GPU: &str = "ifnull(' on GPU ' || device, '')";
-/// SQL that leaves out the derived values that sum up a whole life.
-pub const NO_TOTAL: &str = r#"ifnull(dimensions, '') not like '%"over":"total"%'"#;
-/// SQL for the readings that are drawn over time.
-const ON_TRACK: &str = "ifnull(scope, '') not in ('region', 'kernel')";
-/// SQL for the thread that a reading's track goes under.
-const THREAD: &str = "iif(scope = 'thread', tid, null)";
 
 impl Exporter<'_> {
     pub(super) fn counters(&mut self) -> Result<()> {
@@ -74,7 +64,7 @@ impl Exporter<'_> {
         let sql = format!(
             "select host, pid, {THREAD}, {LABEL} || {ON_GPU}, time_ns, dur_ns from counters
             where value is null and {ON_TRACK} and {NO_TOTAL} and {} order by time_ns, dur_ns desc",
-            self.overlapping("time_ns", "time_ns + ifnull(dur_ns, 0)")
+            self.window.overlapping("time_ns", "time_ns + ifnull(dur_ns, 0)")
         );
         self.each(&sql, |this, [host, pid, tid, name, time, dur]| {
             const TRACK: &str = "unknown readings";
@@ -126,15 +116,14 @@ impl SliceReadings {
 
     pub fn of<'a>(
         &'a self,
-        start: Value,
-        owner: [Value; 2],
-        name: Value<'a>,
+        start_ns: i64,
+        owner: [Option<i64>; 2],
+        name: Option<&'a str>,
     ) -> impl Iterator<Item = (&'a str, Value<'a>)> + use<'a> {
-        let readings = if self.start_ns == start.integer() { &self.readings[..] } else { &[] };
-        let owner = owner.map(Value::integer);
+        let readings = if self.start_ns == Some(start_ns) { &self.readings[..] } else { &[] };
         readings
             .iter()
-            .filter(move |reading| reading.owner == owner && reading.name.as_deref() == name.text())
+            .filter(move |reading| reading.owner == owner && reading.name.as_deref() == name)
             .map(|reading| (&*reading.label, reading.value.map_or(Value::Text("unknown"), Value::Double)))
     }
 }

@@ -4,16 +4,15 @@
 //! draw it backwards. So it ends on an instant at the end of the call that completed the receive.
 
 use super::Exporter;
-use super::lanes::Placing;
 use super::packets::{Flow, Slice};
 use super::tracks::Place;
 use crate::Result;
+use crate::lanes::Placing;
+use crate::spans::Further;
 use foldhash::HashMap;
 use wakeline_trace::messages::{message_id, text_id};
 use wakeline_trace::read::Value;
 
-/// The columns of an arrival, which follow those that all spans have.
-const ARRIVAL: [&str; 5] = ["object", "peer", "rank", "tag", "sequence"];
 /// Launches' flows have this bit clear.
 const OF_MESSAGE: u64 = 1 << 63;
 
@@ -29,27 +28,38 @@ pub fn flow([object, sender, receiver, tag, sequence]: [Value; 5]) -> Option<u64
 }
 
 impl Exporter<'_> {
-    /// Receives, and the waits that may complete them, as rows of the spans' query with `widest`
-    /// arguments. Those before the window come too, since a receive posted there may end inside it.
-    pub(super) fn select_arrivals(&self, source: i64, widest: usize) -> String {
-        format!(
-            "select start_ns + iif(op = 'receive' and correlation is not null, 0, ifnull(dur_ns, 0)), 0, op = 'wait',
-                {source}, host, pid, process, tid, rank, null, null, correlation, null, null, {}{}, 2
-            from calls where api = 'mpi' and finished and start_ns <= {}
+    /// Receives, and the waits that may complete them. Those before the window come too, since a
+    /// receive posted there may end inside it.
+    pub(super) fn arrivals(&self, number: i64) -> Further {
+        Further {
+            keys: format!(
+                "start_ns + iif(op = 'receive' and correlation is not null, 0, ifnull(dur_ns, 0)), 0, op = 'wait', {number}, 2"
+            ),
+            columns: &[
+                "host",
+                "pid",
+                "process",
+                "tid",
+                "correlation",
+                "object",
+                "peer",
+                "rank",
+                "tag",
+                "sequence",
+            ],
+            from: format!(
+                "calls where api = 'mpi' and finished and start_ns <= {}
                 and (op = 'receive' and sequence is not null and coalesce(bytes, correlation) is not null
                     or op = 'wait' and correlation is not null)",
-            ARRIVAL.join(", "),
-            ", null".repeat(widest - ARRIVAL.len()),
-            self.window.to,
-        )
+                self.window.to,
+            ),
+        }
     }
 
-    pub(super) fn arrival(
-        &mut self,
-        [time, is_wait, host, pid, image, tid, correlation]: [Value; 7],
-        columns: &[Value],
-        posted: &mut Posted,
-    ) -> Result<()> {
+    pub(super) fn arrival(&mut self, row: &[Value], posted: &mut Posted) -> Result<()> {
+        let &[time, _, is_wait, _, _, host, pid, image, tid, correlation, ref columns @ ..] = row else {
+            unreachable!("the query has these columns")
+        };
         let request = correlation.integer().map(|correlation| (image.integer(), correlation));
         let own = columns.first_chunk().copied().and_then(flow).zip(columns[1].integer());
         let arrived = match request {

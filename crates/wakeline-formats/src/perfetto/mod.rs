@@ -9,8 +9,8 @@ mod samples;
 mod spans;
 mod tracks;
 
+use crate::lanes::Placing;
 use crate::{Result, Window};
-use lanes::Placing;
 use packets::{Packets, Slice};
 use std::io::Write;
 use tracks::{Place, Tracks};
@@ -71,7 +71,7 @@ impl Exporter<'_> {
     fn diagnostics(&mut self) -> Result<()> {
         let sql = format!(
             "select host, pid, time_ns, code, severity, count, message from diagnostics where {} order by time_ns",
-            self.overlapping("time_ns", "time_ns")
+            self.window.overlapping("time_ns", "time_ns")
         );
         self.each(&sql, |this, [host, pid, time, code, severity, count, message]| {
             let instant = Slice {
@@ -87,17 +87,11 @@ impl Exporter<'_> {
         })
     }
 
-    /// SQL that holds for rows with any part in the window.
-    fn overlapping(&self, start: &str, end: &str) -> String {
-        format!("{start} <= {} and {end} >= {}", self.window.to, self.window.from)
-    }
-
     fn each<const COLUMNS: usize>(
         &mut self,
         sql: &str,
         mut visit: impl FnMut(&mut Self, [Value; COLUMNS]) -> Result<()>,
     ) -> Result<()> {
-        let query = self.database.prepare(sql)?;
-        query.for_each_row(|row| visit(self, row.try_into().expect("the query has that many columns")))
+        crate::spans::for_each_row(self.database, sql, |row| visit(self, row))
     }
 }

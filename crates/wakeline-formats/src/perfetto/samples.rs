@@ -1,10 +1,10 @@
 //! Samples: the stacks of CPU time as callstack samples, and each thread's states as slices.
 
 use super::Exporter;
-use super::lanes::Placing;
 use super::packets::Slice;
 use super::tracks::{Place, Process};
 use crate::Result;
+use crate::lanes::Placing;
 use wakeline_trace::read::Value;
 use wakeline_trace::stack::{KERNEL, State};
 
@@ -27,7 +27,7 @@ impl Exporter<'_> {
     pub(super) fn samples(&mut self) -> Result<()> {
         let rows = format!(
             "from samples where device is null and weight_ns > 0 and {}",
-            self.overlapping("time_ns", "time_ns + weight_ns")
+            self.window.overlapping("time_ns", "time_ns + weight_ns")
         );
         let on_cpu = format!("{rows} and state in ('running', 'kernel')");
         let mut period_ns = FALLBACK_PERIOD_NS;

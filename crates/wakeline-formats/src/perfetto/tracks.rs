@@ -4,10 +4,9 @@ use super::lanes::Lanes;
 use super::packets::{Packets, Thread};
 use super::proto::{CounterDescriptor, ProcessDescriptor, ThreadDescriptor, TrackDescriptor};
 use crate::Result;
-use foldhash::{HashMap, HashSet};
-
-/// No Linux pid reaches this.
-const FIRST_SPARE_ID: i32 = 1 << 22;
+use crate::ids::Ids;
+use crate::lanes::Track;
+use foldhash::HashMap;
 
 /// A process as Perfetto knows it: the images that ran under one pid.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -39,8 +38,7 @@ pub struct Tracks {
     pub process_names: HashMap<Process, String>,
     pub ranks: HashMap<Process, i32>,
     pub thread_names: HashMap<(Process, i64), String>,
-    ids: HashMap<(Process, i64), i32>,
-    taken_ids: HashSet<i32>,
+    ids: Ids<Process>,
     processes: HashMap<Process, u64>,
     threads: HashMap<(Process, i64), Thread>,
     places: HashMap<Place, Lanes>,
@@ -67,14 +65,10 @@ impl Tracks {
                 Place::Named(process, name) => {
                     Lanes::named(self.process_track(packets, process)?, name.into())
                 }
-                Place::Stream { process, device, stream } => {
-                    let [device, stream] =
-                        [device, stream].map(|id| id.map_or("?".into(), |id| id.to_string()));
-                    Lanes::named(
-                        self.process_track(packets, process)?,
-                        format!("GPU {device} stream {stream}"),
-                    )
-                }
+                Place::Stream { process, device, stream } => Lanes::named(
+                    self.process_track(packets, process)?,
+                    Track::Stream { device, stream }.name(),
+                ),
             };
             self.places.insert(place, lanes);
         }
@@ -115,7 +109,8 @@ impl Tracks {
     fn process_track(&mut self, packets: &mut Packets, process: Option<Process>) -> Result<Option<u64>> {
         let Some(process) = process else { return Ok(None) };
         if !self.processes.contains_key(&process) {
-            let (pid, process_name) = (self.id(process, process.pid), self.process_names.remove(&process));
+            let (pid, process_name) =
+                (self.ids.of(process, process.pid), self.process_names.remove(&process));
             let descriptor = Some(ProcessDescriptor { pid, process_name });
             // A launcher, which has no rank, comes after the ranks.
             let last = (!self.ranks.is_empty()).then_some(i32::MAX);
@@ -136,22 +131,9 @@ impl Tracks {
             return Ok(thread);
         }
         self.process_track(packets, Some(process))?;
-        let (pid, tid) = (self.id(process, process.pid), self.id(process, real_tid));
+        let (pid, tid) = (self.ids.of(process, process.pid), self.ids.of(process, real_tid));
         let thread = Some(ThreadDescriptor { pid, tid, thread_name: self.thread_names.remove(&key) });
         let track = packets.track(TrackDescriptor { thread, ..Default::default() })?;
         Ok(*self.threads.entry(key).or_insert(Thread { track, pid, tid }))
-    }
-
-    /// Perfetto has one space of pids and tids. The real one is kept unless another host or
-    /// process has used it.
-    fn id(&mut self, process: Process, real: i64) -> i32 {
-        *self.ids.entry((process, real)).or_insert_with(|| match i32::try_from(real) {
-            Ok(id @ 1..FIRST_SPARE_ID) if self.taken_ids.insert(id) => id,
-            _ => {
-                let spare = FIRST_SPARE_ID + self.taken_ids.len() as i32;
-                self.taken_ids.insert(spare);
-                spare
-            }
-        })
     }
 }
