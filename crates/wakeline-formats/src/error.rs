@@ -22,6 +22,11 @@ pub enum Error {
     InTheWay(PathBuf),
 
     #[error(
+        "the OTF2 library {0}\nhint: install OTF2 3 (Debian and Ubuntu: otf2-tools; Fedora, Spack and conda-forge: otf2), and put the folder of libotf2.so in LD_LIBRARY_PATH"
+    )]
+    NoOtf2(&'static str),
+
+    #[error(
         "cannot write the file: {0}\nhint: check that its folder exists, and its permissions and free space"
     )]
     Unwritable(io::Error),

@@ -19,7 +19,7 @@ pub struct Export {
     #[arg(long, value_enum)]
     format: Format,
 
-    /// The file to write
+    /// The file to write. A folder for otf2, and for kineto with several ranks
     #[arg(short, long, value_name = "PATH")]
     output: PathBuf,
 
@@ -86,6 +86,13 @@ impl Export {
             _ => "events",
         };
         remark((events == 0).then(|| format!("note: there were no {wanted} to export\n")));
+        let is_by_rank = matches!(self.format, Format::Kineto) && path.is_dir();
+        remark(is_by_rank.then(|| {
+            format!(
+                "note: {} has a file for each rank; with several, processes of no rank are left out\n",
+                path.display()
+            )
+        }));
         remark(Some(notes));
         remark(incomplete_note(&trace));
         Ok(())
@@ -104,13 +111,14 @@ fn align(
     clocks.record(trace);
     let window = Window::new(&trace.aligned(clocks.clone()), from, to)?;
     // The other formats show no messages.
-    if matches!(format, Format::Perfetto) && !clocks.hosts.is_empty() {
+    if matches!(format, Format::Perfetto | Format::Otf2) && !clocks.hosts.is_empty() {
         (clocks, reversed) = evidence.tighten(trace, clocks, window.times())?;
     }
     let mut notes = clock_note(&clocks).unwrap_or_default();
     if reversed > 0 {
+        let fate = if matches!(format, Format::Perfetto) { "have no arrow" } else { "are left so" };
         notes += &format!(
-            "warning: no steady clocks put every message after its send; those that arrive too early have no arrow: {reversed}\n\
+            "warning: no steady clocks put every message after its send; those that arrive too early {fate}: {reversed}\n\
              hint: record each MPI job in a trace of its own\n"
         );
     }
