@@ -68,6 +68,10 @@ diagnostics! {
         "Run without the other tool, or if a function is named, with LD_BIND_NOW=1."
     TorchUnseen "torch_ops_unseen" warning
         "There are no regions for its operators. --torch-ops needs PyTorch 2, as a shared library."
+    PapiUncounted "papi_regions_uncounted" warning
+        "For the regions' counters use `wakeline as papi`, which reads PAPI_EVENTS, or --counters with --region-counters on."
+    PydftracerOff "pydftracer_off" warning
+        "For its regions use `wakeline as dftracer`, or set DFTRACER_ENABLE=1, with which DFTracer writes its own files too."
     MpiUnrecorded "mpi_unrecorded" warning
         "Those calls have no rows. Use Open MPI, or MPICH or a library with its ABI, and start it with MPI_Init."
     MpiUnmatched "mpi_unmatched" warning
@@ -162,6 +166,7 @@ impl From<Trouble> for Diagnostic {
             Trouble::RocmPath => Self::RocmPath,
             Trouble::RocmUnavailable => Self::RocmUnavailable,
             Trouble::MpiUnrecorded => Self::MpiUnrecorded,
+            Trouble::PapiUncounted => Self::PapiUncounted,
             Trouble::ToolFailed => Self::ToolFailed,
             Trouble::MpiUnmatched => Self::MpiUnmatched,
             Trouble::RuntimeUnseen => Self::RuntimeUnseen,

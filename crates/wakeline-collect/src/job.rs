@@ -19,7 +19,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use wakeline_settings::{OutputName, Settings};
-use wakeline_spool::{Channel, Plan, RANK_VARIABLES, SPOOL_VARIABLE, rank_from};
+use wakeline_spool::{Channel, Plan, RANK_VARIABLES, SPOOL_VARIABLE, STAND_IN_VARIABLE, rank_from};
 use wakeline_trace::manifest::{HostState, Manifest};
 use wakeline_trace::tables::Origin;
 
@@ -142,6 +142,7 @@ impl Options {
         let free = self.injections().filter(|(name, _)| !names_other_tool(name));
         variables.extend(free.map(|(name, _)| (name.into(), libraries.cuda.clone().into())));
         variables.extend(self.follows_gpus().then(|| (HSA_TOOLS.into(), libraries.rocm.clone().into())));
+        variables.extend(std::env::var_os(STAND_IN_VARIABLE).map(|tools| (STAND_IN_VARIABLE.into(), tools)));
         variables
     }
 

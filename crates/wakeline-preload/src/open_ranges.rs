@@ -45,9 +45,61 @@ fn places(id: u64) -> impl Iterator<Item = &'static Range> {
     (first as usize..).take(PLACES_FOR_ONE_ID).map(|place| &RANGES[place % PLACES])
 }
 
+/// What the end of a range must know of its start. Zeros are one that does nothing.
+#[derive(Clone, Copy)]
+pub struct Started {
+    number: u64,
+    is_recorded: bool,
+    holds_gate: bool,
+}
+
+impl Started {
+    /// `append` stores the start under the range's number, and says whether there was room.
+    pub fn new(thread: &Thread, source: Source, name: &[u8], append: impl FnOnce(u64) -> bool) -> Self {
+        let number = numbers_of(source).start + STARTED.fetch_add(1, Relaxed);
+        let holds_gate = gate::region_begins(thread, name);
+        Self { number, holds_gate, is_recorded: thread.spool().records(Channel::Regions) && append(number) }
+    }
+
+    /// Its number, if its start is in the spool.
+    pub fn recorded(self) -> Option<u64> {
+        self.is_recorded.then_some(self.number)
+    }
+
+    pub fn finish(self, thread: &Thread, append: impl FnOnce(u64)) {
+        if let Some(number) = self.recorded() {
+            append(number);
+        }
+        if self.holds_gate {
+            gate::region_ends(thread);
+        }
+    }
+}
+
+impl Range {
+    fn started(&self, number: u64) -> Started {
+        Started {
+            number,
+            is_recorded: self.is_recorded.load(Relaxed),
+            holds_gate: self.holds_gate.load(Relaxed),
+        }
+    }
+}
+
 /// `text` is a name, and optionally a zero and JSON arguments.
 pub fn start(thread: &Thread, source: Source, starter: usize, id: u64, text: &[u8]) {
-    let number = numbers_of(source).start + STARTED.fetch_add(1, Relaxed);
+    let append = |id| thread.append_event(&RangeBegin { source, id, at: thread.now() }, text);
+    keep(thread, starter, id, || Started::new(thread, source, name_in(text), append));
+}
+
+pub fn stop(thread: &Thread, source: Source, stopper: usize, id: u64) {
+    if let Some(started) = take(thread, source, stopper, id) {
+        started.finish(thread, |id| thread.append_detail(&RangeEnd { source, id, at: thread.now() }, &[]));
+    }
+}
+
+/// Calls `start` if there is a place for one more range with this id.
+pub fn keep(thread: &Thread, starter: usize, id: u64, start: impl FnOnce() -> Started) {
     let take = |range: &&Range| range.number.compare_exchange(FREE, TAKEN, Acquire, Relaxed).is_ok();
     let Some(range) = places(id).find(take) else {
         if thread.spool().records(Channel::Regions) {
@@ -55,9 +107,8 @@ pub fn start(thread: &Thread, source: Source, starter: usize, id: u64, text: &[u
         }
         return;
     };
-    range.holds_gate.store(gate::region_begins(thread, name_in(text)), Relaxed);
-    let is_recorded = thread.spool().records(Channel::Regions)
-        && thread.append_event(&RangeBegin { source, id: number, at: thread.now() }, text);
+    let Started { number, is_recorded, holds_gate } = start();
+    range.holds_gate.store(holds_gate, Relaxed);
     range.is_recorded.store(is_recorded, Relaxed);
     range.id.store(id, Relaxed);
     range.starter.store(starter, Relaxed);
@@ -65,20 +116,18 @@ pub fn start(thread: &Thread, source: Source, starter: usize, id: u64, text: &[u
     range.number.store(number, Release);
 }
 
-pub fn stop(thread: &Thread, source: Source, stopper: usize, id: u64) {
-    while let Some((range, number)) = likeliest(thread, source, stopper, id) {
-        let (is_recorded, holds_gate) = (range.is_recorded.load(Relaxed), range.holds_gate.load(Relaxed));
+pub fn find(thread: &Thread, source: Source, asker: usize, id: u64) -> Option<Started> {
+    likeliest(thread, source, asker, id).map(|(range, number)| range.started(number))
+}
+
+pub fn take(thread: &Thread, source: Source, stopper: usize, id: u64) -> Option<Started> {
+    loop {
+        let (range, number) = likeliest(thread, source, stopper, id)?;
+        let started = range.started(number);
         // Another thread may have chosen the same one.
-        if range.number.compare_exchange(number, FREE, Release, Relaxed).is_err() {
-            continue;
+        if range.number.compare_exchange(number, FREE, Release, Relaxed).is_ok() {
+            return Some(started);
         }
-        if is_recorded {
-            thread.append_detail(&RangeEnd { source, id: number, at: thread.now() }, &[]);
-        }
-        if holds_gate {
-            gate::region_ends(thread);
-        }
-        return;
     }
 }
 

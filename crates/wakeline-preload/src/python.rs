@@ -27,18 +27,18 @@ static INTERPRETER: AtomicPtr<Interpreter> = AtomicPtr::new(null_mut());
 
 /// `PyMethodDef`
 #[repr(C)]
-struct Method {
-    name: *const c_char,
-    function: Function,
-    flags: c_int,
+pub struct Method {
+    pub name: *const c_char,
+    pub function: Function,
+    pub flags: c_int,
     documentation: *const c_char,
 }
 // SAFETY: it points only at constants.
 unsafe impl Sync for Method {}
 
 /// `none` is what the package binds each function to, and so what each can return.
-type Function = unsafe extern "C" fn(none: Object, arguments: *const Object, count: usize) -> Object;
-const METH_FASTCALL: c_int = 0x80;
+pub type Function = unsafe extern "C" fn(none: Object, arguments: *const Object, count: usize) -> Object;
+pub const METH_FASTCALL: c_int = 0x80;
 
 const fn method(name: &'static CStr, function: Function) -> Method {
     Method { name: name.as_ptr(), function, flags: METH_FASTCALL, documentation: null() }

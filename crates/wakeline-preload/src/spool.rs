@@ -200,7 +200,7 @@ impl Now for Clock {
     }
 }
 
-fn read_clock(clock: libc::clockid_t) -> u64 {
+pub fn read_clock(clock: libc::clockid_t) -> u64 {
     type ClockGettime = unsafe extern "C" fn(libc::clockid_t, *mut libc::timespec) -> i32;
     /// glibc's own: a sanitizer's wrapper may not be ready, and libfaketime's would lie.
     static FUNCTION: AtomicUsize = AtomicUsize::new(0);

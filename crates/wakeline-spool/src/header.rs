@@ -6,10 +6,13 @@ use core::ffi::CStr;
 use core::sync::atomic::{AtomicU32, AtomicU64};
 
 /// The last byte is the version of everything in this crate: raise it with any change of layout.
-pub const MAGIC: u64 = u64::from_le_bytes(*b"WAKELIN\x07");
+pub const MAGIC: u64 = u64::from_le_bytes(*b"WAKELIN\x08");
 
 /// Names the spool's file to the processes of a job.
 pub const SPOOL_VARIABLE: &CStr = c"WAKELINE_SPOOL";
+
+/// Lists the sources whose tools `wakeline as` takes the place of, with commas. It is not for users.
+pub const STAND_IN_VARIABLE: &str = "_WAKELINE_AS";
 
 pub const HEADER_BYTES: usize = 16 << 10;
 pub const MAX_CHUNKS: usize = 112 << 10;

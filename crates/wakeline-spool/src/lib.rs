@@ -42,6 +42,7 @@ mod pool;
 mod rank;
 pub mod record;
 pub mod tool;
+mod values;
 mod vocabulary;
 
 pub use chunk::*;
@@ -50,6 +51,7 @@ pub use header::*;
 pub use journal::Journal;
 pub use pool::*;
 pub use rank::*;
+pub use values::Value;
 pub use vocabulary::*;
 
 #[cfg(not(loom))]

@@ -187,6 +187,23 @@ records! {
     /// Text: the counter's name.
     12 Counter { ; value: f64, at: Ticks }
 
+    /// Opens a region of another tool's API, which may overlap others and end in any thread. No `id` is used
+    /// twice. Text, here and in the next three: a name, a zero and packed [`crate::Value`]s.
+    48 AnnotationBegin { source: Source; id: u64, at: Ticks }
+    49 AnnotationValues { ; id: u64 }
+    50 AnnotationMark { source: Source; at: Ticks }
+    /// A region that is over, with the program's own times since the Unix epoch.
+    51 AnnotationLogged { source: Source; start_ns: i64, dur_ns: i64 }
+    /// Text, here and in the next three: nothing, or the counters as in `RegionBaseline`.
+    52 AnnotationBaseline { ; id: u64 }
+    /// `PAPI_hl_read`
+    53 AnnotationRead { ; id: u64, at: Ticks }
+    54 AnnotationEnd { ; id: u64, at: Ticks }
+    /// The program has been told this time, at which an `AnnotationLogged` may begin or end.
+    55 AnnotationMoment { ; time_ns: i64 }
+    /// pydftracer has loaded its native module, and so is switched on.
+    56 PydftracerLoaded { ; }
+
     /// Work on a device, launched by thread `tid` (zero if unknown). Text: its name, mangled or
     /// not, and optionally a zero and JSON arguments. Whatever the device's clock says, the work began
     /// after `launched` (zero if unknown) and was over by `observed`.

@@ -75,6 +75,9 @@ vocabulary! {
         Kokkos = "kokkos",
         Roctx = "roctx",
         Torch = "torch",
+        Omnitrace = "omnitrace",
+        Dftracer = "dftracer",
+        Papi = "papi",
     }
 
     /// A kind of event that can be left out, by its name in `--disable` or in its own setting.
@@ -141,6 +144,7 @@ vocabulary! {
         MpiUnrecorded = "mpi_unrecorded",
         MpiUnmatched = "mpi_unmatched",
         ToolFailed = "tool_failed",
+        PapiUncounted = "papi_regions_uncounted",
     }
 }
 

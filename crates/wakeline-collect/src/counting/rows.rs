@@ -93,7 +93,7 @@ impl Formulas {
         members.map(event).collect()
     }
 
-    fn readings(&self, counts: &Counts) -> Vec<Reading> {
+    pub fn readings(&self, counts: &Counts) -> Vec<Reading> {
         let mut rest = &counts.0[..];
         let increases = self.plan.groups.iter().map_while(|group| {
             match rest.split_off(..GROUP_HEAD_WORDS + group.len())? {

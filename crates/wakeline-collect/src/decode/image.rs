@@ -1,5 +1,6 @@
 //! A program image.
 
+use super::annotations::Annotations;
 use super::gpu::{GpuWork, Reckoning};
 use super::holders::Holders;
 use super::names::command_text;
@@ -88,6 +89,7 @@ pub struct Image {
     /// How many holders of each of the gate's conditions are in it.
     pub holds: [i32; 2],
     pub ranges: Ranges,
+    pub annotations: Annotations,
     /// That of `MPI_COMM_WORLD`, once MPI has started.
     pub world_size: Option<u32>,
     pub receives: Receives,
@@ -199,6 +201,7 @@ impl Image {
         }
         self.lock_holders.push_rows(self.threads.values(), rows, origin, end.unwrap_or(now));
         self.receives.push_rows(rows, origin);
+        self.annotations.push_rows(rows, origin, end.unwrap_or(now));
         for range in self.ranges.begun.values() {
             range.push(rows, origin, end.unwrap_or(now), false);
         }

@@ -1,5 +1,6 @@
 //! From records to rows. Nothing here may panic or grow without bound, whatever the bytes are.
 
+mod annotations;
 mod census;
 mod chunk;
 mod fold;

@@ -1,5 +1,6 @@
 //! A thread, and the calls and regions that it has open.
 
+use super::annotations::Moments;
 use super::fold::Folds;
 use super::names::Label;
 use super::slots::{CallSite, Envelope};
@@ -155,6 +156,7 @@ pub struct Thread {
     /// Returns that were read before their calls, which are in another lane.
     early_returns: Vec<((u64, u8), Outcome)>,
     pub folds: Folds,
+    pub moments: Moments,
     /// A stack for each source and domain.
     regions: Vec<(u32, Vec<OpenRegion>)>,
 }
@@ -175,6 +177,7 @@ impl Thread {
             calls: Vec::new(),
             early_returns: Vec::new(),
             folds: Folds::default(),
+            moments: Moments::default(),
             regions: Vec::new(),
         }
     }

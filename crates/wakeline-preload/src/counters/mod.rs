@@ -99,6 +99,11 @@ pub fn end_region(thread: &Thread, end: RegionEnd) -> bool {
         || thread.append_words(&end.words(), &[], Loss::Detail)
 }
 
+/// Appends a record whose text is the counters. False, and nothing, unless `--region-counters` has kept any.
+pub fn append_with_counts(thread: &Thread, record: &impl Fixed) -> bool {
+    thread.spool().plan.counts_regions != 0 && append_reading(thread, record)
+}
+
 /// Each return that follows a system call is mispredicted. So this is inlined, and its callers are
 /// jumped to as a marker's last act.
 #[inline(always)]

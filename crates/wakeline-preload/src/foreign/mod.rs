@@ -12,6 +12,7 @@ mod tool;
 
 pub use binding::{BINDINGS, Binding};
 
+use crate::annotations::{dftracer, omnitrace, papi};
 use crate::arch::{REGISTER_ARGUMENTS, STACK_ARGUMENTS, stack_arguments};
 use crate::elf::Object;
 use crate::gpu::{cupti, hip, nccl, rocprofiler, roctx};
@@ -33,6 +34,11 @@ static LIBRARIES: &[&Library] = &[
     &rocprofiler::LIBRARY,
     &roctx::LIBRARY,
     &roctx::ROCTRACER,
+    // Of other tools' annotations.
+    &omnitrace::LIBRARY,
+    &omnitrace::RENAMED,
+    &dftracer::LIBRARY,
+    &papi::LIBRARY,
 ];
 
 pub struct Library {
@@ -84,6 +90,8 @@ pub enum Then {
     /// The function sees its true caller and stack, so it may take more there.
     Jump,
     Return(Leave),
+    /// This function takes the call, and the real one never learns of it.
+    Instead(*const ()),
 }
 
 type Notes = [usize; 20];
@@ -176,8 +184,10 @@ pub unsafe extern "C" fn enter(call: &mut MaybeUninit<Call>, number: usize, call
         call.assume_init_mut()
     };
     let Some(thread) = thread::by_shortcut() else { return tool::enter(call) };
-    if let Then::Return(leave) = (call.binding.stand_in.enter)(thread, call) {
-        call.leave = Some(leave);
+    match (call.binding.stand_in.enter)(thread, call) {
+        Then::Jump => {}
+        Then::Return(leave) => call.leave = Some(leave),
+        Then::Instead(function) => return Next { function: function as usize, returns: false },
     }
     Next { function: call.binding.real, returns: call.leave.is_some() }
 }

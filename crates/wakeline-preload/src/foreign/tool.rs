@@ -12,14 +12,16 @@ fn arguments(call: &Call) -> [usize; REGISTER_ARGUMENTS + STACK_ARGUMENTS] {
 #[cold]
 #[inline(never)]
 pub fn enter(call: &mut Call) -> Next {
-    let real = call.binding.real;
+    let mut real = call.binding.real;
     let Some(thread) = thread::current() else { return Next { function: real, returns: false } };
     let is_watched = tool::are_wanted(thread) && !thread.is_guest();
     let function = is_watched.then(|| mpi::outermost_function(thread, call)).flatten();
     let visit = function.map(|function| Visit::enter(thread, function, call.caller, &arguments(call)));
     let is_visited = call.visit.write(visit.unwrap_or(Visit::NONE)).is_wanted();
-    if let Then::Return(leave) = (call.binding.stand_in.enter)(thread, call) {
-        call.leave = Some(leave);
+    match (call.binding.stand_in.enter)(thread, call) {
+        Then::Jump => {}
+        Then::Return(leave) => call.leave = Some(leave),
+        Then::Instead(function) => real = function as usize,
     }
     let function = function.map_or(real, |function| tool::wrapped(function, real));
     Next { function, returns: is_visited || call.leave.is_some() }

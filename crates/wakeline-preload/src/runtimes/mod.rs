@@ -6,6 +6,7 @@ pub mod openmp;
 pub mod stack;
 pub mod torch;
 
+use crate::annotations::named::Named;
 use crate::nest::Nest;
 use crate::thread::Thread;
 use stack::Stack;
@@ -18,6 +19,7 @@ pub struct State {
     kokkos: Nest,
     torch: torch::State,
     pub roctx: Nest,
+    pub named: Named,
     pub mpi: crate::mpi::ThreadState,
 }
 
@@ -26,6 +28,7 @@ impl State {
     pub fn release(&self, thread: &Thread) {
         self.kokkos.abandon(thread);
         self.roctx.abandon(thread);
+        self.named.release(thread);
         self.torch.release(thread);
         self.functions.release();
         self.openmp.release();

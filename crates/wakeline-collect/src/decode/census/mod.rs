@@ -330,6 +330,7 @@ impl Census {
 
     fn retire(&mut self, image: &Image, now: EpochNs, rows: &mut Rows) {
         self.roster.take_leave(image);
+        image.annotations.diagnose(rows, &image.origin, image.start());
         image.push_rows(rows, image.parent.map(|parent| self.key(parent)), now);
         let gpu = image.push_gpu_rows(rows);
         self.misplaced_gpu_work += gpu.misplaced;

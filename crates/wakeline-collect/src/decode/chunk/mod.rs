@@ -1,5 +1,6 @@
 //! Decoding the records of one chunk.
 
+mod annotations;
 mod calls;
 mod gpu_counts;
 mod gpu_work;
@@ -18,6 +19,7 @@ use crate::diagnostics::Diagnostic;
 use crate::output::Rows;
 use crate::samples::Sightings;
 use crate::symbols::Symbolizer;
+use std::ops::Range;
 use wakeline_settings::Settings;
 use wakeline_spool::record::{self, Record};
 use wakeline_spool::{Owner, Source, Ticks, Trouble};
@@ -96,6 +98,11 @@ impl Decoder {
     }
 }
 
+/// If the counters were opened anew meanwhile, each value is unknown.
+fn increase(baseline: &Counts, counts: Counts) -> Counts {
+    if baseline.0.first() == counts.0.first() { counts.since(baseline) } else { Counts::default() }
+}
+
 /// A signal handler's functions may be in another lane, which is read out of order with the first.
 fn stack_of(source: Source, domain: u16, lane: u32) -> u32 {
     let domain = if source == Source::Function { lane as u16 } else { domain };
@@ -140,6 +147,7 @@ impl Reading<'_> {
                     slots.define(&record, text)?;
                     self.other_event(&record, text);
                     self.life_event(&record, text);
+                    self.annotation(&record, text);
                 }
             }
         }
@@ -245,6 +253,7 @@ impl Reading<'_> {
                     | Trouble::MpiUnmatched
                     | Trouble::TorchUnseen
                     | Trouble::ToolFailed
+                    | Trouble::PapiUncounted
                     | Trouble::RocmPath
                     | Trouble::RocmUnavailable
                     | Trouble::PcSamplingUnavailable => detail.trim_end_matches('.').into(),
@@ -284,13 +293,14 @@ impl Reading<'_> {
 
     fn region_counts(&mut self, stack: u32, depth: u16, end: EpochNs, text: &[u8]) -> Option<()> {
         let region = self.thread.innermost(stack, depth)?;
-        let (baseline, counts) = (region.baseline.take()?, Counts::from_bytes(text));
-        let scope = Scope::Region(Some(region.tid), &region.label.name);
-        let stretch = Stretch { origin: &self.image.origin, scope, times: region.start..end };
-        // If they were opened anew meanwhile, each value is unknown.
-        let counts =
-            if baseline.0.first() == counts.0.first() { counts.since(&baseline) } else { Counts::default() };
-        self.census.formulas.push_counts(self.rows, &stretch, &counts, &mut self.image.totals);
+        let (baseline, name, start) = (region.baseline.take()?, region.label.name.clone(), region.start);
+        self.push_counts(&name, start..end, &increase(&baseline, Counts::from_bytes(text)));
         Some(())
+    }
+
+    fn push_counts(&mut self, region: &Text, times: Range<EpochNs>, counts: &Counts) {
+        let scope = Scope::Region(Some(self.thread.tid), region);
+        let stretch = Stretch { origin: &self.image.origin, scope, times };
+        self.census.formulas.push_counts(self.rows, &stretch, counts, &mut self.image.totals);
     }
 }

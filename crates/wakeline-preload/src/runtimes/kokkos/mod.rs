@@ -9,13 +9,12 @@ mod events;
 
 use super::is_enabled;
 use crate::arch::Caller;
-use crate::elf::{NextFunction, Object};
+use crate::elf::Object;
 use crate::foreign::Binding;
 use crate::foreign::lookups::dlsym;
 use crate::thread::{self, Thread};
-use crate::{environment, gate, record};
+use crate::{environment, gate, getenv, record};
 use core::ffi::{CStr, c_char};
-use core::mem::transmute;
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicUsize};
 use wakeline_spool::Channel;
@@ -23,26 +22,12 @@ use wakeline_spool::Channel;
 const VARIABLE: &CStr = c"KOKKOS_TOOLS_LIBS";
 const OLDER_VARIABLE: &CStr = c"KOKKOS_PROFILE_LIBRARY";
 
-static GETENV: NextFunction = NextFunction::new("getenv");
-
 static HAS_STARTED: AtomicBool = AtomicBool::new(false);
 /// Kokkos up to 3.5, which reads `KOKKOS_NUMA` first. From 3.7 the older variable draws a warning.
 static IS_OLD: AtomicBool = AtomicBool::new(false);
 
-export_watched!(getenv, variable_read);
-
-unsafe extern "C" fn variable_read(name: usize, _: usize, caller: Caller) -> usize {
-    extern "C" fn our_library() -> *const u8 {
-        environment::library().as_ptr()
-    }
-    // SAFETY: `getenv` takes a C string.
-    let is_answered =
-        unsafe { *(name as *const u8) == b'K' && asks_for_tool(CStr::from_ptr(name as _), caller) };
-    if is_answered { our_library as *const () as usize } else { GETENV.address() }
-}
-
 #[cold]
-fn asks_for_tool(name: &CStr, caller: Caller) -> bool {
+pub fn asks_for_tool(name: &CStr, caller: Caller) -> bool {
     if name == c"KOKKOS_NUMA" && !HAS_STARTED.load(Relaxed) {
         IS_OLD.store(true, Relaxed);
     }
@@ -50,13 +35,11 @@ fn asks_for_tool(name: &CStr, caller: Caller) -> bool {
     if name == OLDER_VARIABLE {
         HAS_STARTED.store(true, Relaxed);
     }
-    // SAFETY: that is the type of `getenv`.
-    let getenv = unsafe { transmute::<usize, extern "C" fn(*const c_char) -> usize>(GETENV.address()) };
     // A Kokkos that cannot load tools would warn of the variable.
     let can_load = |object: Object| object.imports().any(|import| import.name == c"dlsym");
     HAS_STARTED.load(Relaxed)
         && (name == VARIABLE || name == OLDER_VARIABLE && IS_OLD.load(Relaxed))
-        && [VARIABLE, OLDER_VARIABLE].iter().all(|name| getenv(name.as_ptr()) == 0)
+        && [VARIABLE, OLDER_VARIABLE].iter().all(|name| getenv::value(name).is_none())
         && thread::current().is_some_and(is_wanted)
         && record::object_at(caller.return_address).is_some_and(can_load)
         && !environment::library().contains(&b';')
