@@ -1,10 +1,11 @@
-use super::{Result, Sink};
-use std::path::Path;
+//! rocprofv3's files. `tables` and `rocpd` read them into the same events, and `recorder` makes rows of those.
 
-pub(super) fn import_csv(_: &[&Path], _: &mut Sink) -> Result<()> {
-    Ok(())
-}
+mod event;
+mod names;
+mod recorder;
+mod rocpd;
+mod scratch;
+mod tables;
 
-pub(super) fn import_rocpd(_: &Path, _: &mut Sink) -> Result<()> {
-    unimplemented!()
-}
+pub(super) use rocpd::import_rocpd;
+pub(super) use tables::import_csv;

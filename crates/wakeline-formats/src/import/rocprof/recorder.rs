@@ -1,0 +1,446 @@
+//! Makes rows of events, and works out what the files leave unsaid: the depth of a region, the thread and
+//! region that launched some work, the memory in use, and the kernel of a sample.
+
+use super::event::{Event, Kernel, What};
+use super::names;
+use super::scratch::Scratch;
+use crate::import::sink::Image;
+use crate::import::{Result, Sink};
+use foldhash::{HashMap, HashSet};
+use std::ops::Range;
+use std::rc::Rc;
+use wakeline_trace::Text;
+use wakeline_trace::tables::{CallRow, CounterRow, GPU_MEMORY, GpuRow, RegionRow, SampleRow, Site, Span};
+
+const SCHEMA: &str = "
+    create table host_events(process, tid, start, end, correlation, source, name, bytes);
+    create table launches(process, correlation, tid, region, bytes, primary key(process, correlation)) without rowid;
+    create table kernels(process, dispatch, name, device, start, end, primary key(process, dispatch)) without rowid;
+    create table memory(process, time, address, device, bytes, is_free);
+    create table blocks(process, address, device, bytes, primary key(process, address)) without rowid;
+    create table totals(process, device, bytes, primary key(process, device));
+    create table samples(process, dispatch, instruction, place, stall, correlation, time);";
+const MOST_DEPTH: usize = 1 << 16;
+/// For a sample whose kernel has no times. rocprofv3 does not write its period.
+const NOMINAL_SAMPLE_NS: i64 = 1000;
+
+/// What each folder or database lacked, so that one note covers them all.
+#[derive(Default)]
+pub struct Gaps {
+    untimed_kernels: i64,
+    nominal_samples: i64,
+}
+
+impl Gaps {
+    pub fn report(self, sink: &mut Sink) {
+        if let count @ 1.. = self.untimed_kernels {
+            let message = format!(
+                "{count} kernels have counters but no times, so their rows last 0 ns. Import the run's kernel_trace.csv with them."
+            );
+            sink.diagnose("warning", "import_untimed", Some(count), message);
+        }
+        if let count @ 1.. = self.nominal_samples {
+            let message = format!(
+                "{count} PC samples belong to no timed kernel, so each weighs 1 µs and may have the wrong device. Import the run's kernel_trace.csv with them."
+            );
+            sink.diagnose("warning", "import_untimed", Some(count), message);
+        }
+    }
+}
+
+/// Takes calls and regions, is told `end_host_events`, takes kernels, and then the rest.
+pub struct Recorder<'a> {
+    pub sink: &'a mut Sink,
+    gaps: &'a mut Gaps,
+    scratch: Rc<Scratch>,
+    images: HashMap<Option<i64>, Rc<Image>>,
+    hip_users: HashSet<Option<i64>>,
+    /// Where an event with no time is put.
+    first_ns: Option<i64>,
+}
+
+struct Work<'a> {
+    kind: &'a str,
+    name: &'a str,
+    device: Option<i64>,
+    stream: Option<i64>,
+    bytes: Option<i64>,
+    args: Option<String>,
+}
+
+type Number = Option<i64>;
+
+fn span(tid: Number, during: &Range<i64>) -> Span {
+    Span { tid, start_ns: during.start, dur_ns: during.end - during.start, finished: true, count: 1 }
+}
+
+impl<'a> Recorder<'a> {
+    pub fn new(sink: &'a mut Sink, gaps: &'a mut Gaps) -> Result<Self> {
+        let (images, hip_users) = Default::default();
+        Ok(Self { sink, gaps, scratch: Scratch::new(SCHEMA)?.into(), images, hip_users, first_ns: None })
+    }
+
+    pub fn add(&mut self, image: &Rc<Image>, mut event: Event) -> Result<()> {
+        let process = image.origin.process;
+        self.images.entry(process).or_insert_with(|| image.clone());
+        self.sink.check_size()?;
+        // rocprofv3 writes 0 for none.
+        event.tid = event.tid.filter(|&tid| tid != 0);
+        event.correlation = event.correlation.filter(|&correlation| correlation != 0);
+        let Range { start, end } = event.during;
+        if end > 0 {
+            self.first_ns = Some(self.first_ns.map_or(start, |first| first.min(start)));
+        }
+        match &event.what {
+            What::Call { api, name, bytes } => self.call(image, &event, api, name, *bytes),
+            What::Region { source, name, may_nest } if *may_nest && event.tid.is_some() && end > start => {
+                let [source, name] = [self.scratch.number(source)?, self.scratch.number(name)?];
+                let values = (process, event.tid, start, end, event.correlation, source, name);
+                self.scratch
+                    .change("insert into host_events values (?, ?, ?, ?, ?, ?, ?, null)", values)
+                    .map(drop)
+            }
+            What::Region { source, name, .. } => {
+                self.region(image, event.tid, start..end, source, name, None)
+            }
+            What::Kernel(kernel) => {
+                self.remember(image, kernel, &event.during)?;
+                self.kernel(image, &event, kernel, event.during.clone())
+            }
+            &What::Copy { ref direction, from, to, stream, bytes } => {
+                let name = names::copy_name(direction);
+                let (name, device, args) = match (name, from, to) {
+                    ("host to host", ..) => (name, None, None),
+                    ("host to device", ..) => (name, to, None),
+                    ("device to device", Some(from), Some(to)) if from != to => (
+                        "peer to peer",
+                        Some(from),
+                        Some(format!("{{\"from_device\":{from},\"to_device\":{to}}}")),
+                    ),
+                    _ => (name, from.or(to), None),
+                };
+                let kind = if name == "fill" { "fill" } else { "copy" };
+                self.work(image, &event, start..end, Work { kind, name, device, stream, bytes, args })
+            }
+            &What::Memory { ref operation, device, address, bytes } => {
+                let is_free = operation.ends_with("free");
+                if address.is_some() && !operation.starts_with("scratch") && (is_free || device.is_some()) {
+                    let values = (process, end, address, device, bytes, is_free);
+                    self.scratch.change("insert into memory values (?, ?, ?, ?, ?, ?)", values)?;
+                }
+                self.call(image, &event, "memory", operation, bytes.filter(|&bytes| bytes != 0))
+            }
+            What::Counter { name, value, kernel } => self.counter(image, &event, name, *value, kernel),
+            What::Sample { dispatch, instruction, place, stall } => {
+                let stall = stall.as_deref().map(|stall| self.scratch.number(stall)).transpose()?;
+                let [instruction, place] = [self.scratch.number(instruction)?, self.scratch.number(place)?];
+                let values = (process, dispatch, instruction, place, stall, event.correlation, start);
+                self.scratch.change("insert into samples values (?, ?, ?, ?, ?, ?, ?)", values).map(drop)
+            }
+        }
+    }
+
+    fn text(&mut self, text: Option<&str>) -> Text {
+        text.filter(|text| !text.is_empty()).map_or(Text::NULL, |text| self.sink.text(text))
+    }
+
+    fn call(&mut self, image: &Image, event: &Event, api: &str, name: &str, bytes: Number) -> Result<()> {
+        let (origin, &Event { tid, correlation, ref during, .. }) = (&image.origin, event);
+        if api == "hip" {
+            self.hip_users.insert(origin.process);
+        }
+        // HIP's own calls to HSA would count each wait and launch twice.
+        let is_inner = api == "hsa" && self.hip_users.contains(&origin.process);
+        let op = if is_inner { "other" } else { names::op_of(api, name) };
+        if op == "launch" && correlation.is_some() {
+            let values = (origin.process, tid, during.start, correlation, bytes);
+            self.scratch
+                .change("insert into host_events values (?, ?, ?, null, ?, null, null, ?)", values)?;
+        }
+        let [api, name, op] = &[api, name, op].map(|text| self.text(Some(text)));
+        let row = CallRow {
+            origin,
+            span: span(tid, during),
+            site: &Site::default(),
+            api,
+            name,
+            op,
+            object: &Text::NULL,
+            peer: None,
+            tag: None,
+            sequence: None,
+            bytes,
+            correlation,
+        };
+        self.sink.push(image, tid, during.clone(), &row)
+    }
+
+    fn region(
+        &mut self,
+        image: &Image,
+        tid: Number,
+        during: Range<i64>,
+        source: &str,
+        name: &str,
+        depth: Number,
+    ) -> Result<()> {
+        let [source, name] = &[source, name].map(|text| self.sink.text(text));
+        let row = RegionRow {
+            origin: &image.origin,
+            span: span(tid, &during),
+            source,
+            name,
+            depth,
+            args: &Text::NULL,
+        };
+        self.sink.push(image, tid, during, &row)
+    }
+
+    /// Walks each thread's regions and launches in order of time.
+    pub fn end_host_events(&mut self) -> Result<()> {
+        let scratch = self.scratch.clone();
+        let (mut thread, mut open) = (None, Vec::<(i64, Number)>::new());
+        // A launch has no end, so it comes after the regions that start with it.
+        scratch.each(
+            "select * from host_events order by process, tid, start, end desc, correlation",
+            |(process, tid, start, end, correlation, source, name, bytes): (
+                Number,
+                Number,
+                i64,
+                Number,
+                Number,
+                Number,
+                Number,
+                Number,
+            )| {
+                if thread.replace((process, tid)) != Some((process, tid)) {
+                    open.clear();
+                }
+                while open.pop_if(|(until, _)| *until <= start).is_some() {}
+                let Some(end) = end else {
+                    let values = (process, correlation, tid, open.last().and_then(|region| region.1), bytes);
+                    return scratch
+                        .change("insert or ignore into launches values (?, ?, ?, ?, ?)", values)
+                        .map(drop);
+                };
+                let nests = open.len() < MOST_DEPTH && open.last().is_none_or(|&(until, _)| end <= until);
+                let depth = nests.then_some(open.len() as i64);
+                open.extend(nests.then_some((end, name)));
+                let [source, name] =
+                    [scratch.text(source)?, scratch.text(name)?].map(Option::unwrap_or_default);
+                self.region(&self.images[&process].clone(), tid, start..end, &source, &name, depth)
+            },
+        )
+    }
+
+    /// Whether the kernel is new.
+    fn remember(&self, image: &Image, kernel: &Kernel, during: &Range<i64>) -> Result<bool> {
+        let Some(dispatch) = kernel.dispatch else { return Ok(false) };
+        let name = self.scratch.number(names::work_of(&kernel.name).1)?;
+        let values = (image.origin.process, dispatch, name, kernel.device, during.start, during.end);
+        self.scratch.change("insert or ignore into kernels values (?, ?, ?, ?, ?, ?)", values)
+    }
+
+    fn kernel(&mut self, image: &Image, event: &Event, kernel: &Kernel, during: Range<i64>) -> Result<()> {
+        let (kind, name) = names::work_of(&kernel.name);
+        let args = kernel.args().filter(|_| kind == "kernel");
+        let work = Work { kind, name, device: kernel.device, stream: kernel.stream, bytes: None, args };
+        self.work(image, event, during, work)
+    }
+
+    fn work(&mut self, image: &Image, event: &Event, during: Range<i64>, work: Work) -> Result<()> {
+        let launch: Option<(Number, Number, Number)> = self.scratch.find(
+            "select tid, region, bytes from launches where process = ? and correlation = ?",
+            (image.origin.process, event.correlation),
+        )?;
+        let (launcher, region, bytes) = launch.unwrap_or_default();
+        let (tid, region) = (event.tid.or(launcher), self.scratch.text(region)?);
+        let [kind, name, args, region] =
+            &[Some(work.kind), Some(work.name), work.args.as_deref(), region.as_deref()]
+                .map(|text| self.text(text));
+        let row = GpuRow {
+            origin: &image.origin,
+            span: span(tid, &during),
+            device: work.device,
+            stream: work.stream,
+            kind,
+            name,
+            bytes: work.bytes.or(bytes.filter(|_| work.kind != "kernel")),
+            correlation: event.correlation,
+            shift_ns: 0,
+            args,
+            region,
+            site: &Site::default(),
+        };
+        self.sink.push(image, tid, during, &row)
+    }
+
+    fn counter(
+        &mut self,
+        image: &Image,
+        event: &Event,
+        name: &str,
+        value: Option<f64>,
+        kernel: &Kernel,
+    ) -> Result<()> {
+        let mut during = event.during.clone();
+        if during.end == 0 {
+            let times = self.scratch.find(
+                "select start, end from kernels where process = ? and dispatch = ?",
+                (image.origin.process, kernel.dispatch),
+            )?;
+            let first = self.first_ns.unwrap_or(0);
+            during = times.map_or(first..first, |(start, end)| start..end);
+        }
+        if self.remember(image, kernel, &during)? {
+            self.gaps.untimed_kernels += i64::from(event.during.end == 0);
+            self.kernel(image, event, kernel, during.clone())?;
+        }
+        let [name, kind, scope] =
+            &[name, names::counter_kind(name), "kernel"].map(|text| self.sink.text(text));
+        let row = CounterRow {
+            tid: event.tid,
+            dur_ns: (!during.is_empty()).then(|| during.end - during.start),
+            correlation: event.correlation,
+            ..reading(image, kernel.device, during.start, value, [name, kind, scope])
+        };
+        self.sink.push(image, event.tid, during, &row)
+    }
+
+    /// A value at a moment, of a device or else of the process.
+    pub fn level(
+        &mut self,
+        image: &Image,
+        device: Number,
+        time: i64,
+        name: &str,
+        value: Option<f64>,
+    ) -> Result<()> {
+        let is_memory = name == GPU_MEMORY;
+        let scope = if device.is_some() && !is_memory { "device" } else { "process" };
+        let unit = &self.text(is_memory.then_some("bytes"));
+        let [name, kind, scope] = &[name, "level", scope].map(|text| self.sink.text(text));
+        let row = CounterRow { unit, ..reading(image, device, time, value, [name, kind, scope]) };
+        self.sink.push(image, None, time..time, &row)
+    }
+
+    pub fn finish(mut self) -> Result<()> {
+        self.add_up_memory()?;
+        self.weigh_samples()
+    }
+
+    /// A free names only an address.
+    fn add_up_memory(&mut self) -> Result<()> {
+        let scratch = self.scratch.clone();
+        scratch.each(
+            "select * from memory order by process, time, is_free desc",
+            |(process, time, address, device, bytes, is_free): (Number, i64, i64, Number, Option<f64>, bool)| {
+                let key = (process, address);
+                let freed: Option<(Number, Option<f64>)> = scratch
+                    .find("delete from blocks where process = ? and address = ? returning device, -bytes", key)?;
+                if !is_free {
+                    scratch.change("insert into blocks values (?, ?, ?, ?)", (process, address, device, bytes))?;
+                }
+                for (device, bytes) in freed.into_iter().chain((!is_free).then_some((device, bytes))) {
+                    let total = scratch.find(
+                        "insert into totals values (?, ?, ?) on conflict do update set bytes = bytes + excluded.bytes
+                         returning bytes",
+                        (process, device, bytes.unwrap_or(0.0)),
+                    )?;
+                    let image = self.images[&process].clone();
+                    self.level(&image, device, time, GPU_MEMORY, total.map(|(total,)| total))?;
+                }
+                Ok(())
+            },
+        )
+    }
+
+    /// A kernel's time is shared out among its samples.
+    fn weigh_samples(&mut self) -> Result<()> {
+        let scratch = self.scratch.clone();
+        scratch.change(
+            "create table sampled as select process, dispatch, count(*) as samples from samples group by 1, 2",
+            [],
+        )?;
+        scratch.each(
+            "select process, instruction, place, stall, correlation, time, events, name, device,
+                    cast(1.0 * nullif(end - start, 0) * events / samples + 0.5 as integer)
+             from (select process, dispatch, instruction, place, stall, correlation, min(time) as time, count(*) as events
+                   from samples group by 1, 2, 3, 4, 5, 6)
+             left join kernels using (process, dispatch) left join sampled using (process, dispatch)",
+            |(process, instruction, place, stall, correlation, time, events, kernel, device, weight): (
+                Number,
+                Number,
+                Number,
+                Number,
+                Number,
+                i64,
+                i64,
+                Number,
+                Number,
+                Number,
+            )| {
+                let (instruction, place) = (scratch.text(instruction)?, scratch.text(place)?);
+                let (kernel, stall) = (scratch.text(kernel)?, scratch.text(stall)?);
+                let (file, line) = place.as_deref().and_then(source_line).unzip();
+                let frames = [&kernel, &instruction].into_iter().filter_map(Option::as_deref);
+                let stack = frames.filter(|frame| !frame.is_empty()).collect::<Vec<_>>().join("\n");
+                let [function, file, stack, stall] =
+                    &[kernel.as_deref(), file, Some(&stack), stall.as_deref()].map(|text| self.text(text));
+                self.gaps.nominal_samples += if weight.is_none() { events } else { 0 };
+                let image = self.images[&process].clone();
+                let row = SampleRow {
+                    origin: &image.origin,
+                    tid: None,
+                    time_ns: time,
+                    weight_ns: weight.unwrap_or(events * NOMINAL_SAMPLE_NS),
+                    state: &Text::NULL,
+                    function,
+                    file,
+                    line,
+                    stack,
+                    // A row with no device would be a thread's.
+                    device: device.or(Some(0)),
+                    correlation,
+                    stall,
+                    counter: &Text::NULL,
+                    events: Some(events),
+                    site: &Site::default(),
+                };
+                self.sink.push(&image, None, time..time, &row)
+            },
+        )
+    }
+}
+
+fn reading<'a>(
+    image: &'a Image,
+    device: Number,
+    time_ns: i64,
+    value: Option<f64>,
+    [name, kind, scope]: [&'a Text; 3],
+) -> CounterRow<'a> {
+    const NULL: &Text = &Text::NULL;
+    CounterRow {
+        origin: &image.origin,
+        tid: None,
+        device,
+        time_ns,
+        dur_ns: None,
+        name,
+        dimensions: NULL,
+        value: value.filter(|value| value.is_finite()),
+        unit: NULL,
+        kind,
+        scope,
+        correlation: None,
+        region: NULL,
+        coverage: None,
+    }
+}
+
+/// Of `FILE:LINE`. Inlined code has its callers after it, and code that was not decoded has a remark instead.
+fn source_line(place: &str) -> Option<(&str, i64)> {
+    let (file, line) = place.split(" -> ").next()?.rsplit_once(':')?;
+    Some((file, line.parse().ok()?)).filter(|_| !place.starts_with("Unrecognized code object"))
+}
