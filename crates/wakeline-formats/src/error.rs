@@ -22,7 +22,7 @@ pub enum Error {
     InTheWay(PathBuf),
 
     #[error(
-        "the OTF2 library {0}\nhint: install OTF2 3 (Debian and Ubuntu: otf2-tools; Fedora, Spack and conda-forge: otf2), and put the folder of libotf2.so in LD_LIBRARY_PATH"
+        "the OTF2 library {0}\nhint: install OTF2 3 (on Debian, otf2-tools brings it), or put the folder of libotf2.so in LD_LIBRARY_PATH"
     )]
     NoOtf2(&'static str),
 

@@ -11,7 +11,7 @@ use tempfile::{NamedTempFile, TempPath};
 
 const HIDDEN: &str = ".wakeline-export";
 const BUFFER_BYTES: usize = 1 << 20;
-/// On these formats, higher levels take much longer for a few percent.
+/// Favours speed, since traces are large.
 const GZIP_LEVEL: u32 = 3;
 
 pub fn write_file<T>(

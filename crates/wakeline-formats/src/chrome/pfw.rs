@@ -232,17 +232,20 @@ impl Writer<'_> {
         };
         let json =
             self.begin_span(span, name, (&layer.to_uppercase(), if layer == "mpiio" { 10 } else { 3 }));
-        let (bytes, errno) = (span.integer("bytes"), span.integer("errno").filter(|&errno| errno != 0));
+        let [bytes, offset, errno] = ["bytes", "file_offset", "errno"].map(|column| span.integer(column));
+        // MPI's functions return no size.
+        let key = if layer == "mpiio" { "ret_len" } else { "ret" };
         if span.count != 1 {
-            json.known("ret_sum", bytes);
-        } else if errno.is_some() && layer != "stdio" && bytes.unwrap_or(0) == 0 {
-            json.field("ret", -1);
+            json.known(&format!("{key}_sum"), bytes);
+        } else if layer == "posix" && errno.unwrap_or(0) != 0 && bytes.unwrap_or(0) == 0 {
+            json.field(key, -1);
         } else {
-            json.known("ret", bytes).known("count", bytes);
+            json.known(key, bytes.or(offset.filter(|_| (layer, op) == ("posix", "seek"))))
+                .known("count", bytes);
         }
         // `ret` counts items of this size.
         json.known("size", (layer == "stdio" && bytes.is_some()).then_some(1))
-            .known("offset", span.integer("file_offset"))
+            .known("offset", offset)
             .known("errno", errno)
             .known("function", span.name.filter(|&real| real != name))
             .known("fhash", file_hash);
@@ -254,7 +257,12 @@ impl Writer<'_> {
         let parsed = span.text("args").and_then(|text| serde_json::from_str(text).ok());
         let mut arguments: BTreeMap<String, &RawValue> = parsed.unwrap_or_default();
         arguments.retain(|name, _| !["hhash", "fhash", "dft_cnt", "dur_sum", "finished"].contains(&&**name));
-        let json = self.begin_span(span, span.label(), (span.category(), 2));
+        // DFTracer's own annotations keep the category that the program gave them.
+        let own = (span.category() == "dftracer").then(|| arguments.remove("cat")).flatten();
+        let own: Option<String> = own.and_then(|json| serde_json::from_str(json.get()).ok());
+        let level = span.integer("depth").filter(|_| !arguments.contains_key("level"));
+        let json = self.begin_span(span, span.label(), (own.as_deref().unwrap_or(span.category()), 2));
+        json.known("level", level.map(|depth| depth.saturating_add(1)));
         for (name, value) in arguments {
             json.json(&name, value);
         }

@@ -412,7 +412,7 @@ impl Archive {
 }
 
 impl Drop for Archive {
-    /// An archive that is not finished stays open: OTF2 may crash if it is closed after a failed write.
+    /// An unfinished archive is not closed: that would only write more into a folder about to be deleted.
     fn drop(&mut self) {
         if !self.attribute_list.is_null() {
             _ = call!(self.AttributeList_Delete(self.attribute_list));
