@@ -44,6 +44,8 @@ def test_chromes_ranges_marks_counters_and_names(tmp_path):
     ]
     assert trace.sql("select name, value from counters order by 1") == [("heap.free", 0.5), ("heap.used", 5)]
     named = "select command, name from processes join threads using (process) order by 1"
+    regions = json.loads(wakeline("report", "--json", trace.path).stdout)["regions"]["top"]
+    assert {each["name"]: each["self_s"] for each in regions}["frame"] == pytest.approx(6.75e-6)
     assert trace.sql(named) == [("input", "mouse"), ("viewer", "painter")]
     assert not trace.diagnostics()
 

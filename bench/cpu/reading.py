@@ -57,6 +57,16 @@ def summarise(wakeline: Path, events: int, scratch: Path) -> tuple[Run, Run]:
     return ours, theirs
 
 
+def take_in(wakeline: Path, events: int, scratch: Path) -> tuple[Run, Run]:
+    trace = scratch / "imported"
+    ours = measure(wakeline, "import", *(scratch / "theirs").glob("*.pfw.gz"), "-o", trace, "--force")
+    theirs = unindexed(scratch, "dftracer_index")
+    [found] = json.loads(output(wakeline, "query", trace, "select count(*) n from io", "--format", "json"))
+    if found["n"] < events or not any((scratch / "index").iterdir()):
+        raise Failure("the import lacks the job's events, or there is no index")
+    return ours, theirs
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="bench/run reading", description=__doc__)
     parser.add_argument("--events", type=int, default=3_000_000)
@@ -75,6 +85,8 @@ def main() -> None:
         )
         pairs = [summarise(wakeline, options.events, scratch) for _ in range(options.rounds)]
         print(row("The whole report, against a first summary by file", pairs, 10))
+        pairs = [take_in(wakeline, options.events, scratch) for _ in range(options.rounds)]
+        print(row("Importing its .pfw.gz, against indexing it", pairs, 3))
 
 
 if __name__ == "__main__":

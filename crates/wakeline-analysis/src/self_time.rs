@@ -106,6 +106,8 @@ fn self_times(trace: &Trace, regions: &[Region]) -> Result<Vec<Nesting>> {
     let places: HashMap<_, _> =
         regions.iter().map(|region| (region.name.as_deref(), region.mark)).zip(0..).collect();
     let unlisted = places.len();
+    // Other tools' ranges nest without saying how deep.
+    let unknown_depth = if trace.manifest.imported { 0 } else { UNNESTED };
     let mut numbers = HashMap::default();
     let mut threads: HashMap<u32, Thread> = HashMap::default();
     let mut nestings = vec![Nesting::default(); places.len() + 1];
@@ -122,8 +124,9 @@ fn self_times(trace: &Trace, regions: &[Region]) -> Result<Vec<Nesting>> {
             let (mut known, is_mark) = (HashMap::default(), is_mark(rows));
             labels.extend(rows.indices().map(|row| {
                 let find = || places.get(&(name.get(row), is_mark(row))).copied().unwrap_or(unlisted);
-                let depth =
-                    depth.get(row).map_or(UNNESTED, |depth| depth.clamp(0, i64::from(UNNESTED - 1)) as u16);
+                let depth = depth
+                    .get(row)
+                    .map_or(unknown_depth, |depth| depth.clamp(0, i64::from(UNNESTED - 1)) as u16);
                 Label::new(
                     thread(row),
                     depth,

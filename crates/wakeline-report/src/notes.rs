@@ -67,6 +67,7 @@ pub fn lost(trace: &Trace, overview: &Overview) -> String {
         overview.diagnostics.iter().filter(|kind| kind.is_loss()).map(|kind| kind.count).collect();
     let known = losses.iter().flatten().fold(0, |sum, &count| i64::saturating_add(sum, count));
     match known {
+        _ if losses.is_empty() && trace.is_complete() && trace.manifest.imported => "Imported.".into(),
         _ if losses.is_empty() && trace.is_complete() => "No events lost.".into(),
         _ if trace.missing_parts() > 0 => "Some of the trace is missing.".into(),
         _ if losses.is_empty() => "No events lost so far.".into(),
