@@ -1,10 +1,12 @@
 //! One trace event. Writers differ on whether a number is quoted, so values stay text until they are asked for.
 
+use foldhash::quality::FixedState;
 use serde::Deserialize;
 use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 use std::borrow::Cow;
 use std::fmt;
+use std::hash::BuildHasher;
 
 #[derive(Deserialize)]
 #[serde(expecting = "an object")]
@@ -38,12 +40,19 @@ impl Event<'_> {
 #[derive(Deserialize)]
 pub struct Name<'a>(#[serde(borrow)] pub Cow<'a, str>);
 
-#[derive(Clone, Copy, Deserialize)]
-pub struct Value<'a>(#[serde(borrow)] &'a RawValue);
+/// Its JSON text.
+#[derive(Clone, Copy)]
+pub struct Value<'a>(pub &'a str);
+
+impl<'de: 'a, 'a> Deserialize<'de> for Value<'a> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        <&RawValue>::deserialize(deserializer).map(|raw| Self(raw.get()))
+    }
+}
 
 impl<'a> Value<'a> {
     pub fn json(self) -> &'a str {
-        self.0.get()
+        self.0
     }
 
     /// Without its quotes, and with its escapes as they are.
@@ -54,6 +63,11 @@ impl<'a> Value<'a> {
     pub fn text(self) -> Cow<'a, str> {
         let unescaped = self.json().contains('\\').then(|| serde_json::from_str::<String>(self.json()).ok());
         unescaped.flatten().map_or(self.bare().into(), Cow::Owned)
+    }
+
+    /// Tells it from other values, within this run.
+    pub fn key(self) -> u64 {
+        FixedState::default().hash_one(self.bare())
     }
 
     pub fn integer(self) -> Option<i64> {

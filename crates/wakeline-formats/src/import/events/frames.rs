@@ -1,5 +1,6 @@
 //! Finds the events in a file: one after another, in an array, or under a document's `traceEvents`.
 
+use super::compact;
 use super::event::Event;
 use super::text::{Cut, JsonText, is_too_deep, too_deep};
 use crate::import::{Error, FORMATS, Result};
@@ -117,7 +118,7 @@ fn events(text: &mut JsonText, separators: &[u8], take: &mut impl Take) -> Outco
             end @ (None | Some(b']')) => return Ok(Ok(end)),
             // Some writers end the array with an empty object, to use up the last comma.
             _ if text.rest().starts_with("{}") => text.advance(2),
-            _ => match text.parse::<Event>()? {
+            _ => match compact::event(text.rest()).map_or_else(|| text.parse(), |found| Ok(Some(found)))? {
                 None => whole!(text.widen()),
                 Some((event, length)) => {
                     if event.args.pairs().any(|(_, value)| is_too_deep(value)) {

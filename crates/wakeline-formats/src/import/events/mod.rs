@@ -1,6 +1,7 @@
 //! Trace events in JSON: Chrome's format, and what DFTracer, torch.profiler and our own export make of it.
 
 mod chrome;
+mod compact;
 mod dftracer;
 mod event;
 mod frames;

@@ -7,7 +7,6 @@ use crate::import::events::rows::{Io, Place, Rows};
 use foldhash::HashMap;
 use std::path::{Component, Path, PathBuf};
 use wakeline_trace::Text;
-use wakeline_trace::messages::text_id;
 use wakeline_trace::tables::Site;
 
 const MOST_KNOWN: usize = 50_000;
@@ -91,7 +90,7 @@ impl Files {
             let name = event.args.get("fname").map(|name| self.absolute(process, &[&name.text()]));
             return Ok(Some(rows.text(name.as_deref())));
         };
-        let key = (process, text_id(hash.bare()));
+        let key = (process, hash.key());
         let changes_folder = event.name() == "chdir";
         if let Some(path) = self.paths.get(&key).filter(|_| !opens && !changes_folder) {
             return Ok(Some(path.clone()));

@@ -17,7 +17,6 @@ use foldhash::HashMap;
 use std::path::Path;
 use std::rc::Rc;
 use wakeline_trace::Text;
-use wakeline_trace::messages::text_id;
 
 /// One thread may use a hash just before another has written its text.
 const MOST_WAITING_BYTES: usize = 8 << 20;
@@ -95,12 +94,11 @@ impl<'a> DfTracer<'a> {
     /// An event without arguments is of the host that was named last.
     fn image(&mut self, event: &Event, rows: &mut Rows) -> Outcome<&mut Rc<Image>> {
         let (hash, pid) = (event.args.get("hhash"), rows.id(event.pid)?);
-        if let Some(host) = hash
-            .or_else(|| event.args.get("hostname"))
-            .filter(|host| text_id(host.bare()) != self.last_host.0)
+        if let Some(host) =
+            hash.or_else(|| event.args.get("hostname")).filter(|host| host.key() != self.last_host.0)
         {
             let name = if hash.is_some() { self.names.get(host.bare())? } else { None };
-            self.last_host = (text_id(host.bare()), name.unwrap_or_else(|| host.text().as_ref().into()));
+            self.last_host = (host.key(), name.unwrap_or_else(|| host.text().as_ref().into()));
         }
         let (id, host) = &self.last_host;
         Ok(self.images.entry((*id, pid)).or_insert_with(|| rows.sink.image(host, Some(pid), None)))
@@ -127,7 +125,7 @@ impl<'a> DfTracer<'a> {
             ("FH" | "SH", _) => self.names.define(value.bare(), &name)?,
             ("HH", _) => {
                 self.names.define(value.bare(), &name)?;
-                self.last_host = (text_id(value.bare()), name.as_ref().into());
+                self.last_host = (value.key(), name.as_ref().into());
             }
             ("CM", "time_metric") => {
                 let units = [("NS", 1), ("US", 1_000), ("MS", 1_000_000), ("SEC", 1_000_000_000)];
