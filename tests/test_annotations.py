@@ -207,9 +207,10 @@ def test_dftracer_from_c(tmp_path, dftracer, c_program, way):
     ]
     assert trace.value("select bool_and(finished) from regions")
     assert writes(trace) == (3, 15)
+    assert regions(trace, "wakeline") == [("ours", None, None)]
     if way in ("on", "preloaded"):
         names = Counter(event["name"] for event in own_events(tmp_path))
-        assert (names["save"], names["write"]) == (3, 3)
+        assert (names["save"], names["write"], names["fcntl"]) == (3, 3, 6)
     else:
         assert not list(tmp_path.glob("log*"))
 

@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <stddef.h>
 #include <unistd.h>
+#include <wakeline.h>
 
 // Its region is ended by the compiler's clean-up.
 static void save(int step) {
@@ -11,6 +12,8 @@ static void save(int step) {
     DFTRACER_C_FUNCTION_UPDATE_INT("step", step);
     int file = open("data", O_WRONLY | O_CREAT | O_APPEND, 0600);
     write(file, "12345", 5);
+    fcntl(file, F_SETFD, FD_CLOEXEC);
+    if (fcntl(file, F_GETFD) != FD_CLOEXEC) _exit(1);
     close(file);
 }
 
@@ -22,6 +25,7 @@ static void *finish(void *region) {
 
 int main(void) {
     DFTRACER_C_INIT(NULL, NULL, NULL);
+    wakeline_mark("ours");
     DFTRACER_C_METADATA(unused, "model", "unet");
     DFTRACER_C_REGION_START(epoch);
     DFTRACER_C_REGION_UPDATE_STR(epoch, "phase", "warm");

@@ -1,6 +1,7 @@
 //! Calls that make no row, but change what a descriptor's number means or who can move its offset.
 
 use super::{Argument, Frame, Then, files, table};
+use crate::annotations::dftracer;
 use crate::markers::{FIND_MARKERS, MARKERS, Markers};
 use crate::thread::Thread;
 use crate::{counters, descriptors};
@@ -48,8 +49,8 @@ pub fn enter(thread: &Thread, frame: &mut Frame, change: Change) -> Then {
         }
         Change::Controls => match frame.int(1) {
             libc::F_DUPFD | libc::F_DUPFD_CLOEXEC => return enter(thread, frame, Change::Duplicates),
-            // SAFETY: the header passes the address of its pointer.
-            FIND_MARKERS if frame.int(0) == -1 => unsafe {
+            // SAFETY: the header passes the address of its pointer, which only DFTracer's wrapper drops.
+            FIND_MARKERS if frame.int(0) == -1 && !dftracer::holds(frame.caller) => unsafe {
                 *(frame.argument(2) as *mut *const Markers) = &MARKERS
             },
             libc::F_GETLK

@@ -2,6 +2,7 @@
 //!
 //! Its library is always called. To stand it down, it is kept from seeing the variables that enable it.
 
+mod gotcha;
 mod python;
 
 use super::{Put, Values, stands_in_for, text};
@@ -65,6 +66,8 @@ pub static LIBRARY: Library = Library {
             &["set_app_metadata_string"],
             StandIn { enter: |thread, call| set(thread, call, Value::Text(string(call, 1))) },
         ),
+        // The library's own import.
+        (&["gotcha_wrap"], StandIn { enter: gotcha::wrap }),
         // Those of its Python module.
         (&["PyCMethod_New", "PyCFunction_NewEx"], StandIn { enter: python::define }),
         (&[GET_TIME], StandIn { enter: |_, _| Then::Return(python::got_time) }),
@@ -73,8 +76,15 @@ pub static LIBRARY: Library = Library {
 
 /// A process may hold two copies of the library, of which one gets the other's calls to itself.
 fn accept(caller: &Object, provider: &Object) -> Option<Context> {
-    (!caller.defines(GET_TIME) && (provider.defines(GET_TIME) || python::is_module(caller)))
-        .then(Context::default)
+    let is_hooked = match caller.defines(GET_TIME) {
+        true => provider.defines("gotcha_wrap"),
+        false => provider.defines(GET_TIME) || python::is_module(caller),
+    };
+    is_hooked.then(Context::default)
+}
+
+pub fn holds(address: usize) -> bool {
+    Object::containing(address).is_some_and(|(object, _)| object.defines(GET_TIME))
 }
 
 /// Whether `getenv` is to say that this variable is not set. pydftracer and the program still see it.
@@ -86,8 +96,7 @@ pub fn must_not_see(variable: &CStr, caller: Caller) -> bool {
     if name == b"TIME_METRIC" {
         python::choose_unit(getenv::value(variable).unwrap_or_default().to_bytes());
     }
-    matches!(name, b"ENABLE" | b"CONFIGURATION" | b"BIND_SIGNALS")
-        && Object::containing(caller.return_address).is_some_and(|(object, _)| object.defines(GET_TIME))
+    matches!(name, b"ENABLE" | b"CONFIGURATION" | b"BIND_SIGNALS") && holds(caller.return_address)
 }
 
 fn string<'a>(call: &Call, index: usize) -> &'a [u8] {
