@@ -117,11 +117,8 @@ PAPI_REGIONS = [("all", 0), ("first", None), ("PAPI_hl_read", None), ("second", 
 def test_papi_is_still_called_and_the_trace_says_how_to_get_counters(tmp_path):
     command = build(SOURCES / "papi_regions.c", tmp_path)
     variables = environment(PAPI_EVENTS="perf::PAGE-FAULTS")
-    (alone := tmp_path / "alone").mkdir()
-    untraced = run(*command, cwd=alone, env=variables)
     trace = record(tmp_path, *command, env=variables)
-    assert trace.result.stdout == untraced.stdout
-    assert (tmp_path / "papi_hl_output").exists() == (alone / "papi_hl_output").exists()
+    assert trace.result.stdout == run(*command, cwd=tmp_path, env=variables).stdout
     assert [row[:2] for row in regions(trace, "papi")] == PAPI_REGIONS
     assert "papi_regions_uncounted" in trace.diagnostics()
 
@@ -131,7 +128,6 @@ def test_overlapping_papi_regions_get_their_own_counts(tmp_path):
     command = build(SOURCES / "papi_regions.c", tmp_path)
     trace = record(tmp_path, *command, settings=COUNTED, env=environment("papi", PAPI_HL_VERBOSE="1"))
     assert trace.result.stdout == "0 " * 8
-    assert not (tmp_path / "papi_hl_output").exists()
     rows = regions(trace, "papi")
     assert [row[:2] for row in rows] == PAPI_REGIONS
     assert rows[2][2] == {"region": "first", "page-faults": pytest.approx(200, abs=20)}
@@ -141,11 +137,12 @@ def test_overlapping_papi_regions_get_their_own_counts(tmp_path):
 
 @needs_papi
 @needs("gfortran")
-def test_papi_from_fortran(tmp_path):
+def test_papi_from_fortran_writes_its_files_unless_it_is_stood_down(tmp_path):
     assert run("gfortran", SOURCES / "papi_regions.f90", "-lpapi", cwd=tmp_path).returncode == 0
-    for tool, checks in [(None, run("./a.out", cwd=tmp_path).stdout.split()), ("papi", ["0"] * 4)]:
-        trace = record(tmp_path, "./a.out", env=environment(tool))
-        assert trace.result.stdout.split() == checks
+    for tool in ("papi", None):
+        trace = record(tmp_path, "./a.out", env=environment(tool, PAPI_EVENTS="perf::PAGE-FAULTS"))
+        assert trace.result.stdout.split() == ["0"] * 4
+        assert (tmp_path / "papi_hl_output").exists() == (tool is None)
         assert regions(trace, "papi") == [("solve", 0, None), ("PAPI_hl_read", None, {"region": "solve"})]
         assert trace.value("select bool_and(finished) from regions")
 
