@@ -4,16 +4,22 @@
 mod cells;
 mod csv;
 mod files;
+mod json;
 mod record;
+mod results;
 mod rocpd;
 mod stats;
+mod summary;
 mod walk;
 
 pub use cells::undo_inert;
 pub use csv::{AgentNames, CsvWriter};
 pub use files::Files;
+pub use json::JsonWriter;
 pub use record::{Detail, Domain, Kernel, Process, Record};
+pub use results::Results;
 pub use rocpd::RocpdWriter;
+pub use summary::{Summaries, SummaryWriter};
 pub use walk::{Selection, Writer, walk};
 
 use crate::{Error, Result, Window};

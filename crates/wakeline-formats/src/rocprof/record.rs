@@ -33,6 +33,10 @@ impl Domain {
         Self::StochasticSamples,
     ];
 
+    pub fn label(self) -> &'static str {
+        self.names().0
+    }
+
     /// Its name in summaries, its table, and the table of its statistics if it has one.
     pub(super) fn names(self) -> (&'static str, &'static str, Option<&'static str>) {
         match self {
@@ -52,6 +56,8 @@ impl Domain {
 
 #[derive(Clone, Default)]
 pub struct Process {
+    /// Its `process` in the trace.
+    pub key: Option<i64>,
     pub host: String,
     pub pid: Option<i64>,
     pub parent_pid: Option<i64>,
@@ -89,6 +95,8 @@ pub enum Detail<'a> {
 pub struct Kernel<'a> {
     /// Before it is truncated or renamed.
     pub function: &'a str,
+    /// After it is truncated, if it is.
+    pub label: &'a str,
     pub region: Option<&'a str>,
     /// The same for each launch of a function in one process.
     pub id: i64,
@@ -161,6 +169,14 @@ pub(super) fn volume(sides: [Option<i64>; 3]) -> Option<i64> {
 }
 
 impl Record<'_> {
+    pub fn kernel(&self) -> Option<&Kernel<'_>> {
+        if let Detail::Kernel(kernel) | Detail::Counters(kernel, _) = self.detail {
+            Some(kernel)
+        } else {
+            None
+        }
+    }
+
     pub(super) fn agents(&self) -> impl Iterator<Item = Agent> {
         let agents = match self.detail {
             Detail::Kernel(kernel) | Detail::Counters(kernel, _) => [kernel.device.map(Agent::Gpu), None],

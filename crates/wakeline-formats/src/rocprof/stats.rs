@@ -58,7 +58,7 @@ impl Stats {
     }
 
     pub fn by_domain(&self) -> Vec<Line<'_>> {
-        longest_first(self.0.iter().map(|(&domain, (all, _))| (domain, domain.names().0, *all)))
+        longest_first(self.0.iter().map(|(&domain, (all, _))| (domain, domain.label(), *all)))
     }
 
     pub fn by_name(&self, domains: &[Domain]) -> Vec<Line<'_>> {

@@ -59,11 +59,23 @@ pub struct Selection<'a> {
     pub truncates_kernels: bool,
     /// Name a kernel after the region in which it was launched.
     pub renames_kernels: bool,
+    /// If there are any, the only ones to write, without those that a metric is worked out from.
+    pub counters: &'a [String],
+    /// The table for PC samples, in place of the one that suits each.
+    pub samples_as: Option<Domain>,
 }
 
 impl<'a> Selection<'a> {
     pub fn all(window: Window, prefix: &'a dyn Fn(&Process) -> PathBuf) -> Self {
-        Self { window, prefix, keeps: &|_| true, truncates_kernels: false, renames_kernels: false }
+        Self {
+            window,
+            prefix,
+            keeps: &|_| true,
+            truncates_kernels: false,
+            renames_kernels: false,
+            counters: &[],
+            samples_as: None,
+        }
     }
 }
 
@@ -86,7 +98,7 @@ pub fn walk(trace: &Trace, selection: &Selection, writers: &mut [&mut dyn Writer
         }
         let (_, walk) = current.get_or_insert_with(|| {
             let (host, pid) = (row[4].text().unwrap_or_default().into(), row[5].integer());
-            let process = Process { host, pid, ..processes.remove(&key).unwrap_or_default() };
+            let process = Process { key, host, pid, ..processes.remove(&key).unwrap_or_default() };
             (key, Walk { state: State { process, agents: BTreeSet::new() }, ..Walk::default() })
         });
         walk.row(row.try_into().expect("the query has that many columns"), &mut output)
@@ -222,15 +234,14 @@ impl Walk {
                 let domain = if class == "fill" { Domain::Fill } else { Domain::Copy };
                 let (name, from, to) = direction(domain, name, device, &shape());
                 let detail = Detail::Transfer(&Transfer { from, to, stream, bytes: amount.integer() });
-                output.write(
-                    &mut self.state,
-                    &Record { domain, kind: domain.names().0, name, detail, ..record },
-                )
+                output
+                    .write(&mut self.state, &Record { domain, kind: domain.label(), name, detail, ..record })
             }
             (Some(2), _) => {
                 let (id, iteration) = self.count_launch(name);
                 let kernel = Kernel {
                     function: name,
+                    label: if output.selection.truncates_kernels { base_name(name) } else { name },
                     region: region.text(),
                     id,
                     dispatch: self.dispatches,
@@ -243,10 +254,11 @@ impl Walk {
                 self.kernel(record, &kernel, output)
             }
             (Some(3), stall) => {
-                let domain = if stall.is_some() { Domain::StochasticSamples } else { Domain::TrapSamples };
+                let own = if stall.is_some() { Domain::StochasticSamples } else { Domain::TrapSamples };
+                let domain = output.selection.samples_as.unwrap_or(own);
                 let (count, dispatch) = (amount.integer().unwrap_or(1), self.launch.dispatch);
                 let detail = Detail::Samples { count, dispatch, place: text.text(), stall };
-                let (kind, correlation) = (domain.names().0, correlation.integer());
+                let (kind, correlation) = (domain.label(), correlation.integer());
                 output.write(&mut self.state, &Record { domain, kind, correlation, detail, ..record })
             }
             _ => output.write(&mut self.state, &record),
@@ -263,17 +275,17 @@ impl Walk {
     }
 
     fn kernel(&mut self, record: Record, kernel: &Kernel, output: &mut Output) -> Result<()> {
-        let name = match kernel.region {
-            Some(region) if output.selection.renames_kernels => region,
-            _ if output.selection.truncates_kernels => base_name(kernel.function),
-            _ => kernel.function,
-        };
-        let record = Record { kind: Domain::Kernel.names().0, name, ..record };
+        let name = kernel.region.filter(|_| output.selection.renames_kernels).unwrap_or(kernel.label);
+        let record = Record { kind: Domain::Kernel.label(), name, ..record };
         output.write(
             &mut self.state,
             &Record { domain: Domain::Kernel, detail: Detail::Kernel(kernel), ..record },
         )?;
-        let Some((_, readings)) = self.launch.readings.pop_front() else { return Ok(()) };
+        let Some((_, mut readings)) = self.launch.readings.pop_front() else { return Ok(()) };
+        let wanted = output.selection.counters;
+        readings.retain(|reading| {
+            wanted.is_empty() || wanted.iter().any(|name| name.eq_ignore_ascii_case(&reading.name))
+        });
         let detail = Detail::Counters(kernel, &readings);
         output.write(&mut self.state, &Record { domain: Domain::Counters, detail, ..record })
     }
@@ -311,7 +323,7 @@ fn direction(
 }
 
 /// The last word that stands outside all brackets and before the parameters.
-fn base_name(function: &str) -> &str {
+pub(super) fn base_name(function: &str) -> &str {
     let head = function.rfind(')').map_or(function, |end| &function[..=end]);
     let (mut depth, mut end) = (0_u32, None);
     for (at, character) in head.char_indices().rev() {
