@@ -64,9 +64,9 @@ pub fn read_header(text: &mut JsonText) -> Result<Header> {
             let value: Value = whole!(owned(text));
             match key {
                 "baseTimeNanoseconds" => {
-                    header.base_ns = value.as_i64().or(value.as_f64().map(|ns| ns as i64)).unwrap_or(0)
+                    header.base_ns = number(&value).unwrap_or(0)
                 }
-                "distributedInfo" => header.rank = value["rank"].as_i64().filter(|rank| *rank >= 0),
+                "distributedInfo" => header.rank = number(&value["rank"]).filter(|rank| *rank >= 0),
                 "host_name" => header.host = value.as_str().map(String::from),
                 _ => header.is_ours = value["exporter"] == "wakeline",
             }
@@ -85,6 +85,10 @@ pub fn read_header(text: &mut JsonText) -> Result<Header> {
         Err(error) if !has_events => Err(error),
         _ => Ok(header),
     }
+}
+
+fn number(value: &Value) -> Option<i64> {
+    super::event::Value(&value.to_string()).nanoseconds(1)
 }
 
 pub fn read_document(text: &mut JsonText, mut take: impl Take) -> Outcome {

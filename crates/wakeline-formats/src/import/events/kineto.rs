@@ -2,6 +2,7 @@
 
 use super::event::{Event, object};
 use super::frames::Fault;
+use super::ours;
 use super::rows::{Place, Rows};
 use crate::import::Result;
 use crate::import::sink::Image;
@@ -82,6 +83,10 @@ impl Kineto {
             ("X" | "i", _)
                 if event.name().contains("PyTorch Profiler") || event.name() == "Record Window End" => {}
             ("i", _) if event.name() == "[memory]" => self.memory(event, rows)?,
+            ("X", _) => {
+                let Some(table) = ours::foreign_table(event) else { return Ok(false) };
+                return ours::row(event, table, rows.place(event)?, rows);
+            }
             _ => return Ok(false),
         }
         Ok(true)

@@ -100,7 +100,7 @@ impl<'a> Rows<'a> {
             tid: Some(self.id(event.tid)?),
             start_ns,
             dur_ns: dur_ns.max(0),
-            finished: dur_ns >= 0,
+            finished: dur_ns >= 0 && event.args.get("finished").is_none_or(|finished| finished.json() != "false"),
             count: 1,
         })
     }

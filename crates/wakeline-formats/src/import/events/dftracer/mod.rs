@@ -6,7 +6,7 @@ mod names;
 
 pub use names::Names;
 
-use super::chrome;
+use super::{chrome, ours};
 use super::event::{Event, object, quoted};
 use super::frames::Fault;
 use super::rows::{Place, Rows};
@@ -154,13 +154,19 @@ impl<'a> DfTracer<'a> {
                 None => &self.layers[0],
             },
             "STDIO" => &self.layers[1],
-            _ if name.starts_with("MPI_File_") => &self.layers[2],
-            _ if name.starts_with("MPI_") => {
-                return Ok(rows.call(&place, ["mpi", name, calls::mpi_op(name)], None).map(|()| true)?);
-            }
-            _ => return self.region(event, &place, rows).map(|()| true),
+            "MPIIO" => &self.layers[2],
+            _ if name.starts_with("MPI_File_") && event.args.get("api").is_none() => &self.layers[2],
+            _ => return self.other(event, place, rows).map(|()| true),
         };
         self.files.take(event, layer, &place, self.names, may_wait, rows)
+    }
+
+    fn other(&mut self, event: &Event, place: Place, rows: &mut Rows) -> Outcome {
+        match (ours::foreign_table(event), event.name()) {
+            (Some(table), _) => ours::row(event, table, place, rows).map(drop),
+            (_, name) if name.starts_with("MPI_") => Ok(rows.call(&place, ["mpi", name, calls::mpi_op(name)], None)?),
+            _ => self.region(event, &place, rows),
+        }
     }
 
     fn begin_or_end(&mut self, event: &Event, place: &Place, rows: &mut Rows) -> Outcome {
