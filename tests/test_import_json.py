@@ -195,7 +195,8 @@ int main(void) {
     for (int i = 1; i <= 20; i++)
         write(plain, block, 100 * i), pread(plain, block, sizeof block, 50 * i);
     FILE *stream = fopen("./stream.dat", "w+");
-    fwrite(block, 10, 7, stream), fputc('x', stream), rewind(stream), fread(block, 1, 900, stream), fclose(stream);
+    fwrite(block, 10, 7, stream), fputc('x', stream);
+    rewind(stream), fread(block, 1, 900, stream), fclose(stream);
     mkdir("inner", 0755), chdir("inner");
     int inner = open("inner.dat", O_CREAT | O_WRONLY | O_TRUNC, 0644);
     write(plain, block, 3);

@@ -9,7 +9,14 @@ from synthetic import image, span, write_trace
 from test_import_json import imported
 
 NAMES = ["plain", 'a "quoted", \\ name', "größe €", "two\nlines", "=1+1", "{[", "1e5"]
-FUNCTIONS = [("posix", "pread64", "read"), ("posix", "send", "write"), ("posix", "fsync", "sync"), ("stdio", "fputs", "write"), ("stdio", "fopen", "open"), ("mpiio", "MPI_File_read_at", "read")]
+FUNCTIONS = [
+    ("posix", "pread64", "read"),
+    ("posix", "send", "write"),
+    ("posix", "fsync", "sync"),
+    ("stdio", "fputs", "write"),
+    ("stdio", "fopen", "open"),
+    ("mpiio", "MPI_File_read_at", "read"),
+]
 
 
 def random_trace(path, seed, unit_ns):
@@ -25,19 +32,47 @@ def random_trace(path, seed, unit_ns):
             yield number, span(*times, **origin, count=count, finished=count > 1 or pick.random() < 0.9)
 
     io = [
-        row | {"layer": layer, "name": name, "op": op, "path": f"/data/{pick.choice(NAMES)}", "errno": 0}
+        row
+        | {"layer": layer, "name": name, "op": op, "path": f"/data/{pick.choice(NAMES)}", "errno": 0}
         | ({"bytes": pick.randrange(1, 1 << 40)} if op in ("read", "write") else {})
         for _, row in spans(True)
         for layer, name, op in [pick.choice(FUNCTIONS)]
     ]
-    calls = [row | {"api": "pthread", "name": "pthread_join", "op": "wait", "object": pick.choice(NAMES)} for _, row in spans(True)]
-    regions = [row | {"source": "wakeline", "name": pick.choice(NAMES), "depth": 0, "args": json.dumps({"n": number})} for number, row in spans(False)]
+    calls = [
+        row | {"api": "pthread", "name": "pthread_join", "op": "wait", "object": pick.choice(NAMES)}
+        for _, row in spans(True)
+    ]
+    regions = [
+        row
+        | {"source": "wakeline", "name": pick.choice(NAMES), "depth": 0, "args": json.dumps({"n": number})}
+        for number, row in spans(False)
+    ]
     gpu = []
     for number, row in spans(False):
-        calls.append(row | {"api": "cuda", "name": "cudaLaunchKernel", "op": "launch", "correlation": number + 1})
-        work = pick.choice([{"kind": "kernel", "name": pick.choice(NAMES)}, {"kind": "copy", "name": "host to device", "bytes": number}])
-        gpu.append(row | work | {"finished": True, "device": 0, "stream": pick.randrange(3), "correlation": number + 1, "shift_ns": 0})
-    processes = [image(0, 11_000 * unit_ns, process=number, pid=100 * number, command=f"app {number}") for number in (1, 2, 3)]
+        calls.append(
+            row | {"api": "cuda", "name": "cudaLaunchKernel", "op": "launch", "correlation": number + 1}
+        )
+        work = pick.choice(
+            [
+                {"kind": "kernel", "name": pick.choice(NAMES)},
+                {"kind": "copy", "name": "host to device", "bytes": number},
+            ]
+        )
+        gpu.append(
+            row
+            | work
+            | {
+                "finished": True,
+                "device": 0,
+                "stream": pick.randrange(3),
+                "correlation": number + 1,
+                "shift_ns": 0,
+            }
+        )
+    processes = [
+        image(0, 11_000 * unit_ns, process=number, pid=100 * number, command=f"app {number}")
+        for number in (1, 2, 3)
+    ]
     return write_trace(path, processes=processes, io=io, calls=calls, regions=regions, gpu=gpu)
 
 

@@ -106,14 +106,12 @@ fn self_times(trace: &Trace, regions: &[Region]) -> Result<Vec<Nesting>> {
     let places: HashMap<_, _> =
         regions.iter().map(|region| (region.name.as_deref(), region.mark)).zip(0..).collect();
     let unlisted = places.len();
-    // Other tools' ranges nest without saying how deep.
-    let unknown_depth = if trace.manifest.imported { 0 } else { UNNESTED };
     let mut numbers = HashMap::default();
     let mut threads: HashMap<u32, Thread> = HashMap::default();
     let mut nestings = vec![Nesting::default(); places.len() + 1];
 
     visit_in_order(
-        || trace.scan(Table::Regions, &["process", "tid", "start_ns", "dur_ns", "name", "depth"]),
+        || trace.scan(Table::Regions, &["process", "tid", "start_ns", "dur_ns", "name", "depth", "source"]),
         |rows, labels| {
             let [process, tid, depth] = ["process", "tid", "depth"].map(|name| rows.integers(name));
             let (name, identity) = (rows.texts("name"), |row| (process.get(row), tid.get(row)));
@@ -122,11 +120,17 @@ fn self_times(trace: &Trace, regions: &[Region]) -> Result<Vec<Nesting>> {
                 *numbers.entry(identity(row)).or_insert(next)
             });
             let (mut known, is_mark) = (HashMap::default(), is_mark(rows));
+            // Other tools' ranges nest without saying how deep.
+            let sources = rows.texts("source");
+            let unknown_depth = |row| {
+                if trace.manifest.imported || sources.get(row) == Some("dftracer") { 0 } else { UNNESTED }
+            };
             labels.extend(rows.indices().map(|row| {
                 let find = || places.get(&(name.get(row), is_mark(row))).copied().unwrap_or(unlisted);
-                let depth = depth
-                    .get(row)
-                    .map_or(unknown_depth, |depth| depth.clamp(0, i64::from(UNNESTED - 1)) as u16);
+                let depth = depth.get(row).map_or_else(
+                    || unknown_depth(row),
+                    |depth| depth.clamp(0, i64::from(UNNESTED - 1)) as u16,
+                );
                 Label::new(
                     thread(row),
                     depth,

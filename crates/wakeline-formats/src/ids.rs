@@ -4,7 +4,7 @@ use foldhash::{HashMap, HashSet};
 use std::hash::Hash;
 
 /// No Linux pid reaches this.
-const FIRST_SPARE: i32 = 1 << 22;
+pub const FIRST_SPARE: i32 = 1 << 22;
 
 pub struct Ids<Process> {
     given: HashMap<(Process, i64), i32>,

@@ -63,9 +63,7 @@ pub fn read_header(text: &mut JsonText) -> Result<Header> {
         "baseTimeNanoseconds" | "distributedInfo" | "host_name" | "otherData" => {
             let value: Value = whole!(owned(text));
             match key {
-                "baseTimeNanoseconds" => {
-                    header.base_ns = number(&value).unwrap_or(0)
-                }
+                "baseTimeNanoseconds" => header.base_ns = number(&value).unwrap_or(0),
                 "distributedInfo" => header.rank = number(&value["rank"]).filter(|rank| *rank >= 0),
                 "host_name" => header.host = value.as_str().map(String::from),
                 _ => header.is_ours = value["exporter"] == "wakeline",

@@ -23,6 +23,8 @@ const BOOKKEEPING: &[&str] = &[
     "Fwd thread id",
     "Python id",
     "Python parent id",
+    "tid",
+    "finished",
 ];
 /// Its names for a kernel's properties, and ours.
 const KERNEL_ARGS: &[(&str, &str)] = &[
@@ -68,10 +70,14 @@ impl Kineto {
             ("X", "kernel" | "Kernel") if is_on_device() => self.work("kernel", event, rows)?,
             ("X", "gpu_memcpy" | "Memcpy") if is_on_device() => self.work("copy", event, rows)?,
             ("X", "gpu_memset" | "Memset") if is_on_device() => self.work("fill", event, rows)?,
-            ("X", "cuda_runtime" | "cuda_driver" | "Runtime") if event.args.get("correlation").is_some() => {
+            ("X", "cuda_runtime" | "cuda_driver" | "Runtime")
+                if event.category() != "Runtime" || event.args.get("correlation").is_some() =>
+            {
                 self.call(event, rows)?
             }
-            ("X", "cpu_op" | "Operator" | "user_annotation" | "python_function") => {
+            ("X", "cpu_op" | "Operator" | "user_annotation" | "python_function")
+                if event.args.get("source").is_none() =>
+            {
                 let place = rows.place(event)?;
                 let args = object(event.args.pairs().filter(|(key, _)| !BOOKKEEPING.contains(key)));
                 rows.region(&place, ["torch", event.name()], None, args.as_deref())?;

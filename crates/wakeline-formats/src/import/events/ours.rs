@@ -4,8 +4,8 @@ use super::event::Event;
 use super::frames::Fault;
 use super::rows::{Io, Place, Rows};
 use crate::import::sink::UNKNOWN_HOST;
-use wakeline_trace::{Table, Text};
 use wakeline_trace::tables::{CallRow, GpuRow, Site};
+use wakeline_trace::{Table, Text};
 
 /// For the `chrome` export, of which all is ours.
 pub fn take(event: &Event, rows: &mut Rows) -> Result<bool, Fault> {
@@ -28,10 +28,12 @@ pub fn foreign_table(event: &Event) -> Option<Table> {
     let has = |key| event.args.get(key).is_some();
     match event.category() {
         "io" if has("layer") && has("op") => Some(Table::Io),
+        "cpu_op" | "user_annotation" if has("source") => Some(Table::Regions),
         "GPU" if has("kind") && has("shift_ns") => Some(Table::Gpu),
         category => {
             let api = event.args.get("api")?;
-            (has("op") && (category == "calls" || category.eq_ignore_ascii_case(api.bare()))).then_some(Table::Calls)
+            (has("op") && (category == "calls" || category.eq_ignore_ascii_case(api.bare())))
+                .then_some(Table::Calls)
         }
     }
 }
@@ -42,7 +44,6 @@ fn text(event: &Event, key: &str, rows: &mut Rows) -> Text {
 
 pub fn row(event: &Event, table: Table, mut place: Place, rows: &mut Rows) -> Result<bool, Fault> {
     let (text, number) = (|key, rows: &mut Rows| text(event, key, rows), |key| event.args.integer(key));
-    place.span.tid = event.args.get("tid").map_or(place.span.tid, |tid| tid.integer());
     place.span.count = number("count").unwrap_or(place.span.count);
     let (origin, span, name) =
         (&place.image.origin, place.span, &rows.text(event.name.as_ref().map(|_| event.name())));

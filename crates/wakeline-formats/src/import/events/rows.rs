@@ -2,6 +2,7 @@
 
 use super::event::{Event, Value};
 use super::frames::{Fault, Header};
+use crate::ids::FIRST_SPARE;
 use crate::import::sink::{Image, UNKNOWN_HOST};
 use crate::import::{Result, Sink};
 use foldhash::HashMap;
@@ -95,12 +96,17 @@ impl<'a> Rows<'a> {
         let start_ns = self.time("ts", ts, self.header.base_ns)?;
         let dur_ns = event.dur.map(|dur| self.time("dur", dur, 0)).transpose()?.unwrap_or(0);
         self.latest_ns = self.latest_ns.max(start_ns + dur_ns.max(0));
+        let tid = self.id(event.tid)?;
+        // Our exports move what does not nest to a thread of their own making.
+        let real_tid = || event.args.0.iter().find(|(key, _)| key.0 == "tid").map(|(_, tid)| tid.integer());
+        let tid = (tid >= FIRST_SPARE.into()).then(real_tid).flatten().unwrap_or(Some(tid));
         // Chrome gives -1 for what had not ended.
         Ok(Span {
-            tid: Some(self.id(event.tid)?),
+            tid,
             start_ns,
             dur_ns: dur_ns.max(0),
-            finished: dur_ns >= 0 && event.args.get("finished").is_none_or(|finished| finished.json() != "false"),
+            finished: dur_ns >= 0
+                && event.args.get("finished").is_none_or(|finished| finished.json() != "false"),
             count: 1,
         })
     }

@@ -48,6 +48,9 @@ impl Files {
             );
         }
         let Function { name, op, amount } = &self.functions[event.name()].clone();
+        // Our export renames what DFTracer's analyzer would not count.
+        let name =
+            &event.args.get("function").map_or_else(|| name.clone(), |real| rows.sink.text(&real.text()));
         let path =
             match self.path(event, op.get() == Some("open"), place.image.origin.process, names, rows)? {
                 None if may_wait => return Ok(false),

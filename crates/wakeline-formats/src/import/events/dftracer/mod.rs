@@ -6,10 +6,10 @@ mod names;
 
 pub use names::Names;
 
-use super::{chrome, ours};
 use super::event::{Event, object, quoted};
 use super::frames::Fault;
 use super::rows::{Place, Rows};
+use super::{chrome, ours};
 use crate::import::sink::{Image, UNKNOWN_HOST};
 use crate::import::{Error, Result};
 use files::Files;
@@ -164,7 +164,9 @@ impl<'a> DfTracer<'a> {
     fn other(&mut self, event: &Event, place: Place, rows: &mut Rows) -> Outcome {
         match (ours::foreign_table(event), event.name()) {
             (Some(table), _) => ours::row(event, table, place, rows).map(drop),
-            (_, name) if name.starts_with("MPI_") => Ok(rows.call(&place, ["mpi", name, calls::mpi_op(name)], None)?),
+            (_, name) if name.starts_with("MPI_") => {
+                Ok(rows.call(&place, ["mpi", name, calls::mpi_op(name)], None)?)
+            }
             _ => self.region(event, &place, rows),
         }
     }
