@@ -14,6 +14,7 @@ from mpi_kit import OPEN_MPI
 from nvidia_kit import SAMPLE
 from rocprof_kit import ask, cells, files_in, table
 from sdk_kit import Installation
+from test_gpu_counters import Gpu
 
 WORK = Counter(kind for *_, work in SAMPLE for kind, *_ in work)
 MARKED = r"""
@@ -190,6 +191,16 @@ def test_counters_are_listed_and_derived(on_rocm, out):
     ]
 
 
+def test_nvidias_counters_for_each_use_of_pmc(out, tmp_path):
+    gpu = Gpu(tmp_path)
+    line = "rocprofv3 --pmc gpu.instructions --pmc gpu.occupancy --kernel-exclude-regex scale -f csv -o a --"
+    stand_in(out, line, gpu.program, "_Z3addPi:5", "_Z5scalePi:6", env=gpu.environment(tmp_path))
+    for number, counter in (1, "gpu.instructions"), (2, "gpu.occupancy"):
+        [row] = table(out, f"pass_{number}/a_counter_collection.csv")
+        assert (row["Kernel_Name"], row["Counter_Name"]) == ("add(int*)", counter)
+        assert float(row["Counter_Value"]) > 0
+
+
 @needs_rocm
 def test_pc_samples(on_rocm, out):
     line = (
@@ -232,6 +243,8 @@ def test_each_rank_writes_its_own_files(marked, out):
     )
     pids = {table(out, f"r{rank}of2_marker_api_trace.csv")[0]["Process_Id"] for rank in (0, 1)}
     assert len(pids) == 2
+    result = stand_in(out, "rocprof --roctx-trace", marked, prefix=OPEN_MPI.launcher(2))
+    assert result.stderr.count("each rank writes over results.csv") == 1
 
 
 def test_processes_with_one_name_lose_nothing(marked, out):

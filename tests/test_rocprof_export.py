@@ -6,7 +6,7 @@ import statistics
 import pytest
 from harness import assert_refused, wakeline
 from rocprof_kit import ask, cells, files_in, table
-from synthetic import ORIGIN, START, event, image, sample, span, write_trace
+from synthetic import ORIGIN, START, event, image, sample, span, write_part, write_trace
 
 SHAPE = json.dumps({"grid": [4, 3, 2], "block": [32, 2, 1], "registers": 16, "shared_memory": 256})
 OTHER = {"process": 2, "pid": 200, "tid": 200}
@@ -170,6 +170,13 @@ def test_programs_that_shared_a_pid_lose_nothing(tmp_path):
         (100, 100, "first"),
         (100, 100, "second"),
     ]
+
+
+def test_each_host_has_a_folder(trace, tmp_path):
+    write_part(trace.path / "gpu/b-000000.parquet", [work(1, 1, "far", host="b", process=3)])
+    out = export(trace, "rocprof-csv", tmp_path / "out")
+    assert cells(table(out, "b/100_kernel_trace.csv"), "Kernel_Name") == ["far"]
+    assert len(table(out, "a/100_kernel_trace.csv")) == 3
 
 
 def test_only_force_replaces_and_only_an_earlier_export(trace, tmp_path):

@@ -128,9 +128,17 @@ from counters_collection;
 -- A trace has nothing for these three.
 create view code_objects as select * from rocpd_info_code_object;
 
-create view memory_allocations as select *, "end" - start as duration from rocpd_memory_allocate;
+create view memory_allocations as
+select allocation.*, "end" - start as duration, category, stack_id, parent_stack_id, corr_id,
+    agent.name as agent_name, absolute_index as agent_abs_index, logical_index as agent_log_index,
+    type_index as agent_type_index, agent.type as agent_type, null as queue_name, null as stream_name
+from rocpd_memory_allocate as allocation
+    join event_info on event_info.id = event_id
+    left join rocpd_info_agent as agent on agent.id = agent_id;
 
-create view scratch_memory as select * from memory_allocations where level = 'SCRATCH';
+create view scratch_memory as
+select *, type as operation, corr_id as correlation_id, null as alloc_flags
+from memory_allocations where level = 'SCRATCH';
 
 -- Durations are in microseconds from here on.
 create view top_kernels as

@@ -19,7 +19,7 @@ pub fn execute(mut arguments: Arguments) -> Result<()> {
         return list_counters();
     }
     let plan = Plan::new(&mut arguments)?;
-    session::record(&arguments, &plan.recordings, |traces| write(&plan, traces))
+    session::record(&arguments, &plan.recordings, |traces| write(&plan, traces, arguments.has("-o")))
 }
 
 fn keeps(plan: &Plan, record: &Record) -> bool {
@@ -40,13 +40,16 @@ fn keeps(plan: &Plan, record: &Record) -> bool {
     }
 }
 
-fn write(plan: &Plan, traces: &[Trace]) -> Result<()> {
+fn write(plan: &Plan, traces: &[Trace], is_named: bool) -> Result<()> {
     let (first, window) = (&traces[0], Window::new(&traces[0], None, None)?);
     let (process, launch_ns) =
         (&processes(first)?.into_iter().next().unwrap_or_default(), first.manifest.created_unix_ns);
     let path = PathBuf::from(
         Placeholders { process, tag: None, launch_ns, time_format: "%F_%H.%M" }.expand(&plan.output),
     );
+    if process.rank == Some(1) && !is_named {
+        session::warn([&format!("each rank writes over {}; give -o a name with %rank%", path.display())]);
+    }
     let selection = Selection {
         keeps: &|record| keeps(plan, record),
         truncates_kernels: plan.truncates_kernels,
