@@ -7,23 +7,29 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-const MAX_BYTES: u64 = 256 << 10;
+pub const MAX_BYTES: u64 = 256 << 10;
+
+/// `hint` is for a file that cannot be read.
+pub fn read_text(path: &Path, max_bytes: u64, hint: &str) -> Result<String> {
+    let name = path.display();
+    let mut bytes = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(max_bytes + 1).read_to_end(&mut bytes))
+        .map_err(|error| anyhow!("cannot read {name}: {error}\nhint: {hint}"))?;
+    ensure!(
+        bytes.len() as u64 <= max_bytes,
+        "{name} is larger than {} KiB\nhint: check that it is a file of settings",
+        max_bytes >> 10
+    );
+    let (text, _, is_garbled) = encoding_rs::UTF_8.decode(&bytes);
+    ensure!(!is_garbled && !text.contains('\0'), "{name} is not UTF-8 text\nhint: save it as UTF-8");
+    Ok(text.into())
+}
 
 /// Its keys and values, as they are written.
 pub fn read(path: &Path) -> Result<Map<String, Json>> {
     let name = path.display();
-    let mut bytes = Vec::new();
-    File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes)).map_err(|error| {
-        anyhow!("cannot read {name}: {error}\nhint: give --config a TOML or YAML file that you may read")
-    })?;
-    ensure!(
-        bytes.len() as u64 <= MAX_BYTES,
-        "{name} is larger than {} KiB\nhint: check that it is a file of settings",
-        MAX_BYTES >> 10
-    );
-    let (text, _, is_garbled) = encoding_rs::UTF_8.decode(&bytes);
-    ensure!(!is_garbled && !text.contains('\0'), "{name} is not UTF-8 text\nhint: save it as UTF-8");
-
+    let text = read_text(path, MAX_BYTES, "give --config a TOML or YAML file that you may read")?;
     let is_yaml = path
         .extension()
         .is_some_and(|end| end.eq_ignore_ascii_case("yaml") || end.eq_ignore_ascii_case("yml"));

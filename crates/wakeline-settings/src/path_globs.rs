@@ -76,7 +76,7 @@ fn spellings(pattern: String) -> Vec<String> {
     [Some(tidy), resolved].iter().flatten().map(|path| path.to_string_lossy().into_owned()).collect()
 }
 
-fn literal(path: &Path) -> String {
+pub(crate) fn literal(path: &Path) -> String {
     globset::escape(&path.to_string_lossy()).replace(',', "[,]")
 }
 

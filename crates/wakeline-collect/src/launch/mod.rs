@@ -25,6 +25,7 @@ use relay::Relay;
 use signals::Signals;
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 use std::{fmt, io};
@@ -87,6 +88,22 @@ pub fn run(options: &Options, command: &[OsString], libraries: &Libraries) -> Re
 /// As [`run`], but with a trace and a collector of its own even inside a launcher.
 pub fn run_alone(options: &Options, command: &[OsString], libraries: &Libraries) -> Result<Ended> {
     record(options, (find_program(command)?, command), libraries, Signals::block())
+}
+
+/// Executes the command, unrecorded. It returns only with the reason why that failed.
+pub fn replace_with(command: &[OsString]) -> anyhow::Error {
+    // Rust would reset SIGPIPE and the mask.
+    let inherited = Signals::block();
+    inherited.restore();
+    let mut builder = std::process::Command::new(&command[0]);
+    // SAFETY: it only sets dispositions and the mask.
+    unsafe {
+        builder.args(&command[1..]).pre_exec(move || {
+            inherited.restore();
+            Ok(())
+        })
+    };
+    find_program(command).map_or_else(|error| error, |program| cannot_start(&program, builder.exec()))
 }
 
 /// This run's rank, if [`run`] would share its trace with other ranks.

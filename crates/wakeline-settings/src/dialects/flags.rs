@@ -31,6 +31,9 @@ pub const fn flag(names: &'static str, takes: Takes, support: Support) -> Flag {
     Flag { names, takes, support }
 }
 
+/// The name of a row that takes all long flags that have none of their own.
+pub const ANY_OTHER: &str = "--SETTING";
+
 /// Every dialect has these, unless its table says otherwise.
 const COMMON: &[Flag] = &[
     flag("-h --help", Takes::Nothing, Support::Works("Prints this list")),
@@ -60,7 +63,7 @@ pub struct Arguments {
     /// They are printed before the program starts.
     pub warnings: Vec<String>,
     flags: &'static [Flag],
-    given: Vec<(&'static Flag, Vec<String>)>,
+    given: Vec<(&'static Flag, String, Vec<String>)>,
 }
 
 impl Arguments {
@@ -98,14 +101,20 @@ impl Arguments {
     fn find(&self, name: &str) -> Result<&'static Flag> {
         let begins_so = |flag: &&Flag| flag.names.split_whitespace().any(|known| known.starts_with(name));
         let mut longer = self.all().filter(begins_so).filter(|_| name.starts_with("--"));
-        self.exactly(name).or(longer.next().filter(|_| longer.next().is_none())).ok_or_else(|| {
-            let guess = match nearest(name, self.all().flat_map(|flag| flag.names.split_whitespace())) {
-                (likely, true) => format!("did you mean {likely}? "),
-                _ => String::new(),
-            };
-            let tool = self.tool;
-            anyhow!("{tool} has no option {}\nhint: {guess}`{tool} --help` lists them", name.escape_debug())
-        })
+        let any_other = self.exactly(ANY_OTHER).filter(|_| name.starts_with("--"));
+        self.exactly(name).or(any_other).or(longer.next().filter(|_| longer.next().is_none())).ok_or_else(
+            || {
+                let guess = match nearest(name, self.all().flat_map(|flag| flag.names.split_whitespace())) {
+                    (likely, true) => format!("did you mean {likely}? "),
+                    _ => String::new(),
+                };
+                let tool = self.tool;
+                anyhow!(
+                    "{tool} has no option {}\nhint: {guess}`{tool} --help` lists them",
+                    name.escape_debug()
+                )
+            },
+        )
     }
 
     /// `-PT` is two flags, and `-f100` is a flag and its value.
@@ -164,15 +173,20 @@ impl Arguments {
             None => true,
         };
         if !is_on || flag.support.check(name, &mut self.warnings)? {
-            self.given.push((flag, values));
+            self.given.push((flag, name.into(), values));
         }
         Ok(())
+    }
+
+    /// Each flag that was used, as it was spelled, with its values.
+    pub fn in_order(&self) -> impl Iterator<Item = (&str, &[String])> {
+        self.given.iter().map(|(_, name, values)| (name.as_str(), values.as_slice()))
     }
 
     /// The values of each use of a flag, in order.
     pub fn uses<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a [String]> {
         debug_assert!(self.exactly(name).is_some(), "{name} is not in the table");
-        self.given.iter().filter(move |(flag, _)| flag.has_name(name)).map(|(_, values)| values.as_slice())
+        self.given.iter().filter(move |(flag, ..)| flag.has_name(name)).map(|(.., values)| values.as_slice())
     }
 
     /// Those of its last use, or `None` if it was not used.

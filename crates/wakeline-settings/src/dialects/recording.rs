@@ -5,6 +5,17 @@ use anyhow::{Result, anyhow};
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 
+/// Rows that the other tool would not have, and that no setting of ours leaves out.
+#[derive(Clone, Debug)]
+pub enum Omission {
+    /// A table, a column, and how the text in that column begins.
+    Rows(&'static str, &'static str, &'static str),
+    /// I/O on paths that begin with none of these.
+    PathsOutside(Vec<String>),
+    /// In seconds since the program began.
+    SamplesOutside(std::ops::Range<f64>),
+}
+
 #[derive(Clone, Default)]
 pub struct Recording {
     asked: BTreeMap<&'static str, Vec<OsString>>,
@@ -39,6 +50,11 @@ impl Recording {
     pub fn disable(&mut self, sources: &[&'static str]) {
         debug_assert!(sources.iter().all(|name| name.parse::<Source>().is_ok()));
         self.disabled.extend(sources.iter().copied().map(Source));
+    }
+
+    /// Tells the library in the program to keep that tool's own from working too.
+    pub(super) fn stand_in_for(&mut self, tool: &str) {
+        self.variables.push(("_WAKELINE_AS".into(), Some(tool.into())));
     }
 
     pub fn resolve(&self) -> Result<Resolved> {

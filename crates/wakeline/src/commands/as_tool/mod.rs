@@ -1,5 +1,10 @@
 //! Standing in for another tool: its options come in through a dialect, and its files go out.
 
+mod dftracer;
+mod excerpt;
+mod omnitrace;
+mod output;
+mod papi;
 mod placeholders;
 mod processes;
 mod rocprof;
@@ -10,12 +15,22 @@ use super::reading::print;
 use anyhow::{Result, anyhow};
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
+use wakeline_counters::cpu;
+use wakeline_settings::dialects::papi::CpuCounters;
 use wakeline_settings::dialects::{self, Arguments, Dialect};
 
 type Execute = fn(Arguments) -> Result<()>;
 
-const TOOLS: &[(Dialect, Execute)] =
-    &[(dialects::rocprofv3::DIALECT, rocprofv3::execute), (dialects::rocprof::DIALECT, rocprof::execute)];
+const TOOLS: &[(Dialect, Execute)] = &[
+    (dialects::rocprofv3::DIALECT, rocprofv3::execute),
+    (dialects::rocprof::DIALECT, rocprof::execute),
+    (dialects::omnitrace::DIALECT, omnitrace::execute),
+    (dialects::dftracer::DIALECT, dftracer::execute),
+    (dialects::papi::DIALECT, papi::execute),
+];
+
+const CPU_COUNTERS: CpuCounters =
+    CpuCounters { is_known: cpu::is_known, works_here: |name| cpu::check(name).is_ok() };
 
 fn names() -> impl Iterator<Item = &'static str> {
     TOOLS.iter().flat_map(|(dialect, _)| dialect.names).copied()

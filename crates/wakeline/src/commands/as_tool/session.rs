@@ -33,11 +33,7 @@ pub fn record(
     recordings: &[Recording],
     write: impl FnOnce(&[Trace]) -> Result<()>,
 ) -> Result<()> {
-    let Arguments { tool, command, .. } = arguments;
-    ensure!(
-        !command.is_empty(),
-        "there is no program to record\nhint: write it at the end, after two dashes: `{tool} … -- ./app input`"
-    );
+    let command = command_of(arguments)?;
     let resolved = recordings.iter().map(Recording::resolve).collect::<Result<Vec<_>>>()?;
     warn(arguments.warnings.iter().chain(resolved.iter().flat_map(|resolved| &resolved.warnings)));
     let mut passes: Vec<_> =
@@ -81,6 +77,22 @@ pub fn record(
         }
     }
     ended.exit(RUN_FAILED)
+}
+
+/// For a tool that is switched off. The program takes this process's place.
+pub fn run_unrecorded(arguments: &Arguments, cause: &str) -> Result<()> {
+    let command = command_of(arguments)?;
+    warn(arguments.warnings.iter().chain([&format!("{cause}, so nothing is recorded")]));
+    Err(launch::replace_with(command))
+}
+
+fn command_of(arguments: &Arguments) -> Result<&[OsString]> {
+    let Arguments { tool, command, .. } = arguments;
+    ensure!(
+        !command.is_empty(),
+        "there is no program to record\nhint: write it at the end, after two dashes: `{tool} … -- ./app input`"
+    );
+    Ok(command)
 }
 
 /// The folder for this rank's traces, which lasts only if the user has named one.

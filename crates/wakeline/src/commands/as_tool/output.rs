@@ -1,0 +1,47 @@
+//! What the writers of Omnitrace's, DFTracer's and PAPI's files share.
+
+use anyhow::{Result, anyhow};
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::AsFd;
+use std::path::Path;
+use wakeline_trace::read::Value;
+use wakeline_trace::sql::Database;
+
+pub fn make_folder_of(file: &Path) -> Result<()> {
+    let folder = file.parent().unwrap_or(file);
+    std::fs::create_dir_all(folder).map_err(|error| {
+        anyhow!(
+            "cannot make the folder {}: {error}\nhint: send the output to one that you may write to",
+            folder.display()
+        )
+    })
+}
+
+/// It replaces a file of that name, as those tools do.
+pub fn write(path: &Path, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+    make_folder_of(path)?;
+    Ok(wakeline_formats::write_file(path, true, |out| {
+        fill(out).map_err(wakeline_formats::Error::Unwritable)
+    })?)
+}
+
+/// To be taken before the program starts, which gets ours for good.
+pub fn copy_of_stdout() -> Option<File> {
+    io::stdout().as_fd().try_clone_to_owned().ok().map(File::from)
+}
+
+pub fn each_row<const COLUMNS: usize>(
+    database: &Database,
+    sql: &str,
+    mut visit: impl FnMut([Value; COLUMNS]) -> Result<()>,
+) -> Result<()> {
+    database.prepare(sql)?.for_each_row(|row| visit(row.try_into()?))
+}
+
+/// The value of the first line of /proc/cpuinfo that has this name.
+pub fn cpu_fact(name: &str) -> Option<String> {
+    let facts = std::fs::read_to_string("/proc/cpuinfo").ok()?;
+    let mut pairs = facts.lines().filter_map(|line| line.split_once(':'));
+    pairs.find(|(key, _)| key.trim() == name).map(|(_, value)| value.trim().into())
+}
