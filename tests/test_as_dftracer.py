@@ -57,6 +57,9 @@ def test_names_and_bytes_are_those_of_the_real_one(tmp_path, app):
     result = stand_in(tmp_path, "dftracer", "--", app, DFTRACER_LOG_FILE="ours/log", **shared)
     assert result.stderr == ""
     assert written(tmp_path / "ours") == written(tmp_path / "real") == {"a": 110, "b": 111, "text": 5}
+    (tmp_path / "both").mkdir()
+    stand_in(tmp_path, "dftracer", app, LD_PRELOAD=library, DFTRACER_LOG_FILE="both/log", **shared)
+    assert written(tmp_path / "both") == written(tmp_path / "real")
     for path in [*tmp_path.glob("real/*"), *tmp_path.glob("ours/*")]:
         assert re.fullmatch(r"log-[0-9a-f]{16}-preload\.pfw\.gz", path.name)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from amd_kit import Machine, needs_rocm, write_topology
 from as_kit import environment, names_in, stand_in
-from harness import assert_refused, program, run
+from harness import Trace, assert_refused, program, run
 from mpi_kit import each_mpi
 from sdk_kit import Installation
 
@@ -111,3 +111,17 @@ def test_dispatch_mode_counts_by_its_presence(tmp_path):
         assert json.loads((kept / "wakeline.json").read_text())["settings"]["gpu-counter-mode"] == mode
         waves = int(only_file(tmp_path)["threads"]["0"]["regions"]["0"][event])
         assert waves == 84 if mode == "kernel" else 0 < waves <= 84
+
+    del host["PAPI_EVENTS"]
+    stand_in(
+        tmp_path,
+        "omnitrace-run",
+        "-G",
+        "SQ_WAVES:device=1",
+        "--",
+        *rocm.player,
+        *steps,
+        WAKELINE_OUTPUT="o",
+        **host,
+    )
+    assert Trace(tmp_path / "o").value("select sum(value) from counters where scope = 'kernel'") == 84

@@ -3,7 +3,9 @@
 use super::excerpt::Excerpt;
 use super::{CPU_COUNTERS, output, session};
 use anyhow::Result;
+use std::fs;
 use std::path::{Path, PathBuf};
+use wakeline_collect::launch;
 use wakeline_formats::{Window, chrome};
 use wakeline_settings::dialects::dftracer::{self, Request};
 use wakeline_settings::dialects::{Arguments, Omission};
@@ -11,6 +13,7 @@ use wakeline_trace::Trace;
 use wakeline_trace::sql::Database;
 
 pub fn execute(mut arguments: Arguments) -> Result<()> {
+    leave_real_library(&arguments)?;
     let Some(mut request) = dftracer::request(CPU_COUNTERS, &mut arguments.warnings)? else {
         return session::run_unrecorded(&arguments, "DFTRACER_ENABLE or `enable` is off");
     };
@@ -30,6 +33,33 @@ pub fn execute(mut arguments: Arguments) -> Result<()> {
         }
         Ok(())
     })
+}
+
+/// A script that still preloads DFTracer has put it in this process too, where it would write files for
+/// the collector and each of its forks. So start again without it.
+fn leave_real_library(arguments: &Arguments) -> Result<()> {
+    let preloads = std::env::var("LD_PRELOAD").unwrap_or_default();
+    let (real, others): (Vec<_>, Vec<_>) =
+        preloads.split([':', ' ']).partition(|library| library.contains("libdftracer_preload"));
+    if real.is_empty() {
+        return Ok(());
+    }
+    // It has already opened one for us, which an analyzer would stumble over.
+    for file in fs::read_dir("/proc/self/fd")?.flatten().filter_map(|open| fs::read_link(open.path()).ok()) {
+        if file.to_string_lossy().contains("-preload.pfw")
+            && file.metadata().is_ok_and(|status| status.len() == 0)
+        {
+            let _ = fs::remove_file(file);
+        }
+    }
+    // SAFETY: that library's threads, if it has any, do not read the environment.
+    unsafe { std::env::set_var("LD_PRELOAD", others.join(":")) };
+    let executable = std::env::current_exe()?;
+    // A hard link or a copy already has the tool's name.
+    let words =
+        if executable.ends_with(arguments.tool) { &["--"][..] } else { &["as", arguments.tool, "--"] };
+    let own = [executable.into()].into_iter().chain(words.iter().map(Into::into));
+    Err(launch::replace_with(&own.chain(arguments.command.iter().cloned()).collect::<Vec<_>>()))
 }
 
 fn path(Request { prefix, extension, .. }: &Request, hash: &str, suffix: &str) -> PathBuf {
