@@ -2,15 +2,13 @@
 
 use super::{DIALECT, flags::FLAGS};
 use crate::dialects::Arguments;
+use crate::file::{MAX_BYTES, read_text};
 use crate::nearest;
 use anyhow::{Result, anyhow, bail, ensure};
 use serde_json::{Map, Value as Json};
 use std::ffi::OsString;
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
-const MAX_BYTES: u64 = 256 << 10;
 pub const MAX_RUNS: usize = 1000;
 
 /// The first rocprof reads such files too.
@@ -22,17 +20,7 @@ pub struct InputFile {
 
 impl InputFile {
     pub fn read(path: &str) -> Result<Self> {
-        let mut bytes = Vec::new();
-        File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes)).map_err(
-            |error| anyhow!("cannot read {path}: {error}\nhint: give -i a file that you may read"),
-        )?;
-        ensure!(
-            bytes.len() as u64 <= MAX_BYTES,
-            "{path} is larger than {} KiB\nhint: check that it is a list of counters or jobs",
-            MAX_BYTES >> 10
-        );
-        let (text, _, is_garbled) = encoding_rs::UTF_8.decode(&bytes);
-        ensure!(!is_garbled && !text.contains('\0'), "{path} is not UTF-8 text\nhint: save it as UTF-8");
+        let text = read_text(Path::new(path), MAX_BYTES, "give -i a file that you may read")?;
         let ending = Path::new(path).extension().unwrap_or_default().to_string_lossy().to_lowercase();
         Ok(Self { ending, text: text.replace("\r\n", "\n").replace('\r', "\n") })
     }
