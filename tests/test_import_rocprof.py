@@ -160,6 +160,18 @@ def test_processes_and_hosts_stay_apart(tmp_path):
     ]
 
 
+def test_hosts_that_booted_apart_begin_together(tmp_path):
+    tables = ["hip_api_trace", "kernel_trace"]
+    files = [
+        save(tmp_path, f"{host}/40_{table}.csv", text_of(table).replace("70000000", uptime))
+        for host, uptime in [("a", "70000000"), ("b", "50000000")]
+        for table in tables
+    ]
+    trace = imported(tmp_path, *files)
+    assert query(trace, "select min(start_ns), sum(dur_ns) from gpu group by host") == [(T + 2501, 6000)] * 2
+    assert "b by +2000000000000000 ns" in trace.result.stderr
+
+
 def test_files_from_rocpd_are_tied_by_their_guid(tmp_path):
     files = []
     for table in ["hip_api_trace", "kernel_trace", "memory_copy_trace", "counter_collection"]:

@@ -1,5 +1,6 @@
 //! rocprofv3's files. `tables` and `rocpd` read them into the same events, and `recorder` makes rows of those.
 
+mod clocks;
 mod event;
 mod names;
 mod recorder;

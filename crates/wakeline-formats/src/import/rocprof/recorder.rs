@@ -1,6 +1,7 @@
 //! Makes rows of events, and works out what the files leave unsaid: the depth of a region, the thread and
 //! region that launched some work, the memory in use, and the kernel of a sample.
 
+use super::clocks::Clocks;
 use super::event::{Event, Kernel, What};
 use super::names;
 use super::scratch::Scratch;
@@ -24,15 +25,17 @@ const MOST_DEPTH: usize = 1 << 16;
 /// For a sample whose kernel has no times. rocprofv3 does not write its period.
 const NOMINAL_SAMPLE_NS: i64 = 1000;
 
-/// What each folder or database lacked, so that one note covers them all.
+/// What was made up for lack of it in the files, so that one note covers all their folders.
 #[derive(Default)]
-pub struct Gaps {
+pub struct Guesses {
+    clocks: Clocks,
     untimed_kernels: i64,
     nominal_samples: i64,
 }
 
-impl Gaps {
+impl Guesses {
     pub fn report(self, sink: &mut Sink) {
+        self.clocks.report(sink);
         if let count @ 1.. = self.untimed_kernels {
             let message = format!(
                 "{count} kernels have counters but no times, so their rows last 0 ns. Import the run's kernel_trace.csv with them."
@@ -51,7 +54,7 @@ impl Gaps {
 /// Takes calls and regions, is told `end_host_events`, takes kernels, and then the rest.
 pub struct Recorder<'a> {
     pub sink: &'a mut Sink,
-    gaps: &'a mut Gaps,
+    guesses: &'a mut Guesses,
     scratch: Rc<Scratch>,
     images: HashMap<Option<i64>, Rc<Image>>,
     hip_users: HashSet<Option<i64>>,
@@ -75,9 +78,9 @@ fn span(tid: Number, during: &Range<i64>) -> Span {
 }
 
 impl<'a> Recorder<'a> {
-    pub fn new(sink: &'a mut Sink, gaps: &'a mut Gaps) -> Result<Self> {
+    pub fn new(sink: &'a mut Sink, guesses: &'a mut Guesses) -> Result<Self> {
         let (images, hip_users) = Default::default();
-        Ok(Self { sink, gaps, scratch: Scratch::new(SCHEMA)?.into(), images, hip_users, first_ns: None })
+        Ok(Self { sink, guesses, scratch: Scratch::new(SCHEMA)?.into(), images, hip_users, first_ns: None })
     }
 
     pub fn add(&mut self, image: &Rc<Image>, mut event: Event) -> Result<()> {
@@ -87,10 +90,11 @@ impl<'a> Recorder<'a> {
         // rocprofv3 writes 0 for none.
         event.tid = event.tid.filter(|&tid| tid != 0);
         event.correlation = event.correlation.filter(|&correlation| correlation != 0);
-        let Range { start, end } = event.during;
-        if end > 0 {
-            self.first_ns = Some(self.first_ns.map_or(start, |first| first.min(start)));
+        if event.during.end > 0 {
+            event.during = self.aligned(image, event.during);
+            self.first_ns = self.first_ns.into_iter().chain([event.during.start]).min();
         }
+        let Range { start, end } = event.during;
         match &event.what {
             What::Call { api, name, bytes } => self.call(image, &event, api, name, *bytes),
             What::Region { source, name, may_nest } if *may_nest && event.tid.is_some() && end > start => {
@@ -138,6 +142,12 @@ impl<'a> Recorder<'a> {
                 self.scratch.change("insert into samples values (?, ?, ?, ?, ?, ?, ?)", values).map(drop)
             }
         }
+    }
+
+    /// `add` does this itself.
+    pub fn aligned(&mut self, image: &Image, during: Range<i64>) -> Range<i64> {
+        let shift = self.guesses.clocks.shift(&image.origin.host, during.start);
+        during.start + shift..during.end + shift
     }
 
     fn text(&mut self, text: Option<&str>) -> Text {
@@ -293,7 +303,7 @@ impl<'a> Recorder<'a> {
             during = times.map_or(first..first, |(start, end)| start..end);
         }
         if self.remember(image, kernel, &during)? {
-            self.gaps.untimed_kernels += i64::from(event.during.end == 0);
+            self.guesses.untimed_kernels += i64::from(event.during.end == 0);
             self.kernel(image, event, kernel, during.clone())?;
         }
         let [name, kind, scope] =
@@ -387,7 +397,7 @@ impl<'a> Recorder<'a> {
                 let stack = frames.filter(|frame| !frame.is_empty()).collect::<Vec<_>>().join("\n");
                 let [function, file, stack, stall] =
                     &[kernel.as_deref(), file, Some(&stack), stall.as_deref()].map(|text| self.text(text));
-                self.gaps.nominal_samples += if weight.is_none() { events } else { 0 };
+                self.guesses.nominal_samples += if weight.is_none() { events } else { 0 };
                 let image = self.images[&process].clone();
                 let row = SampleRow {
                     origin: &image.origin,

@@ -4,7 +4,7 @@ mod database;
 mod index;
 mod run;
 
-use super::recorder::{Gaps, Recorder};
+use super::recorder::{Guesses, Recorder};
 use crate::import::{Error, Result, Sink};
 use database::Database;
 use std::path::Path;
@@ -12,6 +12,13 @@ use std::path::Path;
 const SCHEMA_VERSION: &str = "3";
 
 pub fn import_rocpd(path: &Path, sink: &mut Sink) -> Result<()> {
+    let mut guesses = Guesses::default();
+    import_one(path, sink, &mut guesses)?;
+    guesses.report(sink);
+    Ok(())
+}
+
+fn import_one(path: &Path, sink: &mut Sink, guesses: &mut Guesses) -> Result<()> {
     let database = Database::open(path)?;
     let suffixes: Vec<_> =
         database.tables.iter().filter_map(|name| name.strip_prefix("rocpd_info_process")).collect();
@@ -20,7 +27,7 @@ pub fn import_rocpd(path: &Path, sink: &mut Sink) -> Result<()> {
             "it has no table rocpd_info_process, so it is not a rocpd database of schema version {SCHEMA_VERSION}"
         )));
     }
-    let (mut gaps, mut other_version, mut left_out) = (Gaps::default(), None, 0);
+    let (mut other_version, mut left_out) = (None, 0);
     for suffix in suffixes {
         database.scan(&format!("rocpd_metadata{suffix}"), &["tag", "value"], |row| {
             let version = row.text("value").filter(|_| row.text("tag") == Some("schema_version"));
@@ -30,10 +37,9 @@ pub fn import_rocpd(path: &Path, sink: &mut Sink) -> Result<()> {
             }
             Ok(())
         })?;
-        left_out += run::import(&database, suffix, Recorder::new(sink, &mut gaps)?)
+        left_out += run::import(&database, suffix, Recorder::new(sink, guesses)?)
             .map_err(|error| with_version(error, other_version.as_deref()))?;
     }
-    gaps.report(sink);
     let name = path.display();
     if let Some(version) = other_version {
         let message = format!(

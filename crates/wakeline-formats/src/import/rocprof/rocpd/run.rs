@@ -132,7 +132,8 @@ impl Run<'_> {
         if let (Some(start @ 1..), Some(end)) = (row.integer("start")?, row.integer("end")?)
             && let Ok(life) = interval(start, end)
         {
-            sink.saw(&image, None, life)?;
+            let life = self.recorder.aligned(&image, life);
+            self.recorder.sink.saw(&image, None, life)?;
         }
         self.images.insert((guid, row.needed("id")?), image);
         Ok(())
@@ -301,7 +302,8 @@ impl Run<'_> {
         } else if let Some(row) = self.index.find(&index::MOMENTS, guid, event)? {
             let (track, during) = self.on_track(guid, &row)?;
             let (image, device) = (self.image(guid, &track)?, self.device(guid, &counter, "agent_id")?);
-            self.recorder.level(&image, device, during.start, name, value)?;
+            let time = self.recorder.aligned(&image, during).start;
+            self.recorder.level(&image, device, time, name, value)?;
         } else {
             return Ok(false);
         }

@@ -8,7 +8,7 @@ mod owners;
 mod row;
 mod table;
 
-use super::recorder::{Gaps, Recorder};
+use super::recorder::{Guesses, Recorder};
 use crate::import::sink::{Image, UNKNOWN_HOST};
 use crate::import::{Error, Result, Sink};
 use agents::Agents;
@@ -60,7 +60,7 @@ pub fn import_csv(paths: &[&Path], sink: &mut Sink) -> Result<()> {
         let folder = absolute.parent().unwrap_or(&absolute).canonicalize().map_err(unreadable)?;
         folders.entry(folder).or_default().push(path);
     }
-    let (mut notes, mut gaps) = (Notes::default(), Gaps::default());
+    let (mut notes, mut guesses) = (Notes::default(), Guesses::default());
     for (place, paths) in &folders {
         // By default rocprofv3 writes HOST/PID_TABLE.csv.
         let is_host =
@@ -75,14 +75,14 @@ pub fn import_csv(paths: &[&Path], sink: &mut Sink) -> Result<()> {
                 None => sink.note_cut(path),
             }
         }
-        folder.import(&host, Recorder::new(sink, &mut gaps)?, &mut notes)?;
+        folder.import(&host, Recorder::new(sink, &mut guesses)?, &mut notes)?;
     }
     if let ([first, ..], 0) = (&notes.summaries[..], sink.events()) {
         let hint = "give the run's *_trace.csv files too";
         return Err(Error::new(first, None, "it has totals, and no events", hint));
     }
     notes.report(sink);
-    gaps.report(sink);
+    guesses.report(sink);
     Ok(())
 }
 
