@@ -83,7 +83,7 @@ impl<'a> Cursor<'a> {
 mod tests {
     use super::*;
 
-    fn parts<'a>(event: &'a Event) -> impl PartialEq + std::fmt::Debug + 'a {
+    fn parts<'a>(event: &'a Event) -> impl std::fmt::Debug + 'a {
         let values = [Some(event.ph), event.pid, event.tid, event.ts, event.dur, event.id]
             .map(|value| value.map(Value::json));
         (event.name(), event.category(), values, event.args.pairs().collect::<Vec<_>>())
@@ -97,7 +97,8 @@ mod tests {
             for other in ["", " ", "0", "-", "\"", "\\", ",", "}", ".", "\n"] {
                 let changed = [&line[..place], other, &line[place + original.len_utf8()..]].concat();
                 if let Some((short, length)) = event(&changed) {
-                    assert_eq!(parts(&short), parts(&serde_json::from_str(&changed[..length]).unwrap()));
+                    let full = serde_json::from_str(&changed[..length]).unwrap();
+                    assert_eq!(format!("{:?}", parts(&short)), format!("{:?}", parts(&full)));
                 }
             }
         }
