@@ -81,6 +81,12 @@ def test_merged_runs_keep_their_own_ids(tmp_path, layout):
     assert query(trace, joined) == [("other", 8192), (SCALE, 8192)]
 
 
+def test_the_databases_of_two_hosts_begin_together(tmp_path):
+    script = """update rocpd_info_node_a set hostname = 'node8';
+        update rocpd_info_process_a set start = start - 100000000000"""
+    assert imported(tmp_path, SEED, changed(tmp_path, script)).diagnostics() == {"import_hosts_aligned": 1}
+
+
 def test_nothing_in_the_file_is_run(tmp_path):
     endless = (
         "with recursive n(id) as (select 1 union all select id + 1 from n) select * from n order by 1 desc"

@@ -78,7 +78,7 @@ fn check_place(files: &[PathBuf], trace: &Path, replace: bool) -> Result<()> {
 }
 
 fn read(files: &[PathBuf], sink: &mut Sink) -> Result<()> {
-    let (mut tables, mut documents) = (Vec::new(), Vec::new());
+    let (mut tables, mut databases, mut documents) = (Vec::new(), Vec::new(), Vec::new());
     let mut seen = HashSet::new();
     for path in files {
         let file = fs::metadata(path).map_err(|error| Error::unreadable(path, None, error))?;
@@ -94,7 +94,7 @@ fn read(files: &[PathBuf], sink: &mut Sink) -> Result<()> {
             continue;
         }
         match Input::head(path)?.trim_ascii_start() {
-            head if head.starts_with(b"SQLite format 3") => rocprof::import_rocpd(path, sink)?,
+            head if head.starts_with(b"SQLite format 3") => databases.push(path.as_path()),
             [] | [b'{' | b'[', ..] => documents.push(path.as_path()),
             head if head.contains(&0) => {
                 return Err(Error::new(path, None, "it is not text, nor a database", FORMATS));
@@ -104,5 +104,6 @@ fn read(files: &[PathBuf], sink: &mut Sink) -> Result<()> {
     }
     // A job's files refer to each other.
     events::import(&documents, sink)?;
+    rocprof::import_rocpd(&databases, sink)?;
     rocprof::import_csv(&tables, sink)
 }

@@ -11,9 +11,9 @@ use std::path::Path;
 
 const SCHEMA_VERSION: &str = "3";
 
-pub fn import_rocpd(path: &Path, sink: &mut Sink) -> Result<()> {
+pub fn import_rocpd(paths: &[&Path], sink: &mut Sink) -> Result<()> {
     let mut guesses = Guesses::default();
-    import_one(path, sink, &mut guesses)?;
+    paths.iter().try_for_each(|path| import_one(path, sink, &mut guesses))?;
     guesses.report(sink);
     Ok(())
 }
