@@ -1,6 +1,7 @@
 """What `wakeline as` does for every tool."""
 
 import json
+import os
 import signal
 
 import pytest
@@ -53,11 +54,49 @@ def test_a_missing_program_is_told(tmp_path):
 
 
 def test_the_trace_is_kept_if_the_files_cannot_be_written(tmp_path):
-    (tmp_path / "out").write_text("in the way")
-    result = stand_in(tmp_path, *OMNITRACE, "--", "true", status=None)
+    result = stand_in(tmp_path, *OMNITRACE, "--", "touch", "out", status=None)
     [kept] = tmp_path.glob("tmp/wakeline-as*")
     assert_refused(result, "out", kept, status=125)
-    assert Trace(kept).value("select command from processes") == "true"
+    assert Trace(kept).value("select command from processes") == "touch out"
+
+
+@pytest.mark.parametrize("folder", ["file/below", "/proc"])
+@pytest.mark.parametrize(
+    "line",
+    [
+        "rocprofv3 --kernel-trace -d {}",
+        "rocprof -o {}/a.csv",
+        "omnitrace-run -o {}",
+        "omnitrace-run --trace-file {}/a.proto",
+        "dftracer",
+        "papi",
+    ],
+)
+def test_a_folder_that_cannot_be_written_in_is_found_before_the_program_runs(tmp_path, line, folder):
+    (tmp_path / "file").touch()
+    variables = {"DFTRACER_LOG_FILE": f"{folder}/a", "PAPI_OUTPUT_DIRECTORY": folder}
+    result = stand_in(tmp_path, *line.format(folder).split(), "--", "touch", "ran", status=None, **variables)
+    assert_refused(result, "cannot write in", folder.removesuffix("/below"), status=125)
+    assert names_in(tmp_path) == ["file", "tmp"]
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["omnitrace-run -P", "papi", "rocprofv3 -i two.json --kernel-trace -S --summary-output-file stdout"],
+)
+def test_a_process_that_stays_behind_does_not_keep_our_stdout_open(tmp_path, line):
+    (tmp_path / "two.json").write_text('{"jobs": [{}, {}]}')
+    command = ["sh", "-c", "sleep 600 >/dev/null 2>&1 & echo $! >> pids"]
+    try:
+        stand_in(tmp_path, *line.split(), "--", *command, OMNITRACE_COUT_OUTPUT=1, PAPI_REPORT=1)
+    finally:
+        for pid in (tmp_path / "pids").read_text().split():
+            os.kill(int(pid), signal.SIGKILL)
+
+
+def test_a_folder_that_comes_to_nothing_is_the_current_one(tmp_path):
+    stand_in(tmp_path, *OMNITRACE[:-1], "%env{UNSET_HERE}%", "--use-pid=no", "--", "true")
+    assert names_in(tmp_path) == ["metadata.json", "perfetto-trace.proto", "tmp"]
 
 
 def test_our_settings_replace_defaults_and_yield_to_options(tmp_path):

@@ -244,7 +244,32 @@ def test_each_rank_writes_its_own_files(marked, out):
     pids = {table(out, f"r{rank}of2_marker_api_trace.csv")[0]["Process_Id"] for rank in (0, 1)}
     assert len(pids) == 2
     result = stand_in(out, "rocprof --roctx-trace", marked, prefix=OPEN_MPI.launcher(2))
-    assert result.stderr.count("each rank writes over results.csv") == 1
+    assert result.stderr.count("results.csv write over") == 1
+
+
+@needs("mpirun.openmpi")
+@pytest.mark.parametrize(
+    ("name", "warnings"),
+    [("a", 1), ("run1", 1), ("%pid%", 0), ("%q{OMPI_COMM_WORLD_RANK}", 0), ("a$OMPI_COMM_WORLD_RANK", 0)],
+)
+def test_ranks_with_one_name_are_warned_once(out, name, warnings):
+    script = f'exec "$0" as rocprofv3 --kernel-trace -o {name} -- true'
+    result = run(*OPEN_MPI.launcher(2), "sh", "-c", script, WAKELINE, cwd=out)
+    assert (result.returncode, result.stderr.count("put %rank% in")) == (0, warnings), result.stderr
+
+
+def test_what_a_bundle_lacks_is_named_unless_it_is_turned_off(out):
+    said = stand_in(out, "rocprofv3 --sys-trace --rocjpeg-trace=no -- true").stderr
+    assert "without --memory-allocation-trace, --scratch-memory-trace, --rocdecode-trace, which" in said
+    assert "warning" not in stand_in(out, "rocprofv3 --kernel-trace -- true").stderr
+    assert "ROCP_METRICS is ignored" in stand_in(out, "rocprof true", env={"ROCP_METRICS": "a.xml"}).stderr
+
+
+@pytest.mark.parametrize("folder", ["{}", "%cwd%"])
+def test_runs_go_beside_a_name_from_the_root(marked, out, folder):
+    (out / "in.json").write_text('{"jobs": [{}, {}]}')
+    stand_in(out, f"rocprofv3 --marker-trace -i in.json -f rocpd -o {folder.format(out)}/d/a --", marked)
+    assert files_in(out) == ["d/pass_1/a_results.db", "d/pass_2/a_results.db", "in.json"]
 
 
 def test_processes_with_one_name_lose_nothing(marked, out):

@@ -106,6 +106,11 @@ pub fn replace_with(command: &[OsString]) -> anyhow::Error {
     find_program(command).map_or_else(|error| error, |program| cannot_start(&program, builder.exec()))
 }
 
+/// `None` unless this process is one of several ranks.
+pub fn own_rank() -> Option<u32> {
+    crate::step::Step::of_this_process().map(|step| step.rank)
+}
+
 /// This run's rank, if [`run`] would share its trace with other ranks.
 pub fn rank_among_sharers(options: &Options) -> Result<Option<u32>> {
     Ok(options.membership()?.map(|membership| membership.step.rank))

@@ -11,6 +11,8 @@ use std::path::{Path, PathBuf};
 
 pub const DIALECT: Dialect = Dialect { names: &["dftracer"], flags: &[] };
 
+pub const DEFAULT_PREFIX: &str = "./trace";
+
 /// Without `DFTRACER_`.
 const VARIABLES: &[Key] = &[
     key("ENABLE", Works("With 0, the program runs unrecorded")),
@@ -117,7 +119,7 @@ pub fn request(cpu: CpuCounters, warnings: &mut Vec<String>) -> Result<Option<Re
         recording,
         omissions,
         data_folders: entries.text("DATA_DIR").map(Into::into),
-        prefix: entries.text("LOG_FILE").unwrap_or("./trace").into(),
+        prefix: entries.text("LOG_FILE").unwrap_or(DEFAULT_PREFIX).into(),
         suffix,
         extension: if entries.switch("TRACE_COMPRESSION")? == Some(false) { "pfw" } else { "pfw.gz" },
     }))

@@ -5,7 +5,7 @@ mod input;
 use super::Support::{Ignored, Refused, Works};
 use super::Takes::{Any, Nothing, One};
 use super::rocprofv3::gpu_recording;
-use super::{Arguments, Dialect, Flag, Recording, flag, parse_switch};
+use super::{Arguments, Dialect, Flag, Recording, flag, parse_switch, variables_with};
 use crate::Time;
 use anyhow::{Result, anyhow, bail, ensure};
 use input::Input;
@@ -135,7 +135,7 @@ impl Plan {
     }
 }
 
-/// rocprof looks for the program in the current folder first, and for its defaults there and at home.
+/// rocprof looks for the program in the current folder first, and for its defaults there, at home and in variables.
 fn take_surroundings(arguments: &mut Arguments) {
     if let Some(program) = arguments.command.first_mut()
         && !program.as_encoded_bytes().contains(&b'/')
@@ -144,6 +144,12 @@ fn take_surroundings(arguments: &mut Arguments) {
             .is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
     {
         *program = Path::new(".").join(&program).into();
+    }
+    // That one is the ROCm runtime's, and still works.
+    for (name, _) in variables_with("ROCP_").iter().filter(|(name, _)| name != "TOOL_LIBRARIES") {
+        arguments
+            .warnings
+            .push(format!("ROCP_{} is ignored: rocprof's own library does not run", name.escape_debug()));
     }
     let folders = [PathBuf::from(".")].into_iter().chain(std::env::var_os("HOME").map(PathBuf::from));
     if let Some(file) = folders.map(|folder| folder.join("rpl_rc.xml")).find(|file| file.exists()) {

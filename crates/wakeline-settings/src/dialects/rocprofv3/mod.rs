@@ -143,11 +143,7 @@ impl Job {
             counters: counters.into(),
             stochastic: method.map(|(_, is_stochastic)| is_stochastic),
             kernels: Kernels::new(options, with_kokkos)?,
-            prefix: if name.starts_with('/') && folder.is_empty() {
-                name.into()
-            } else {
-                format!("{directory}/{folder}{name}")
-            },
+            prefix: prefix_of(directory, folder, name),
             time_format: variable("TIME_FORMAT").unwrap_or("%F_%H.%M").into(),
             formats: formats.collect::<Result<_>>()?,
             agents_by_type: options.choice("--agent-index", &agents)?.is_some_and(|(_, by_type)| by_type),
@@ -161,6 +157,7 @@ impl Job {
         job.record(options)?;
         job.preload(options.values("--preload")?, variable("PRELOAD"));
         job.check(warnings)?;
+        warnings.extend(missing_members(options)?);
         Ok(job)
     }
 
@@ -241,6 +238,31 @@ impl Job {
         warnings.extend(notes.into_iter().filter(|(applies, _)| *applies).map(|(_, note)| note.into()));
         Ok(())
     }
+}
+
+/// A name from the root needs no directory, and has the folder of its run just before its end.
+fn prefix_of(directory: &str, run: &str, name: &str) -> String {
+    match name.rsplit_once('/').filter(|_| name.starts_with('/') || name.starts_with("%cwd%")) {
+        Some((folder, end)) => format!("{folder}/{run}{end}"),
+        None => format!("{directory}/{run}{name}"),
+    }
+}
+
+/// A warning of those that a bundle has in rocprofv3, and not here.
+fn missing_members(options: Options) -> Result<Option<String>> {
+    let mut missing = Vec::new();
+    let is_implied = options.switch("--sys-trace", false)? || options.switch("--runtime-trace", false)?;
+    for name in
+        ["--memory-allocation-trace", "--scratch-memory-trace", "--rocdecode-trace", "--rocjpeg-trace"]
+    {
+        missing.extend(options.switch(name, is_implied)?.then_some(name));
+    }
+    Ok((!missing.is_empty()).then(|| {
+        format!(
+            "--sys-trace and --runtime-trace are without {}, which Wakeline does not record",
+            missing.join(", ")
+        )
+    }))
 }
 
 /// A bundle turns on those of its members that are not named.

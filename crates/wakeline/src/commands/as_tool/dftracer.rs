@@ -1,7 +1,6 @@
 //! DFTracer's files: one for each program that a process runs.
 
-use super::excerpt::Excerpt;
-use super::{CPU_COUNTERS, output, session};
+use super::{CPU_COUNTERS, destination, excerpt, output, session};
 use anyhow::Result;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -17,13 +16,17 @@ pub fn execute(mut arguments: Arguments) -> Result<()> {
     let Some(mut request) = dftracer::request(CPU_COUNTERS, &mut arguments.warnings)? else {
         return session::run_unrecorded(&arguments, "DFTRACER_ENABLE or `enable` is off");
     };
-    output::make_folder_of(&path(&request, "", ""))?;
+    match destination::check_writable(&path(&request, "", ""), "DFTRACER_LOG_FILE") {
+        Err(_) if request.prefix == dftracer::DEFAULT_PREFIX => arguments.warnings.push(
+            "this folder cannot be written in, so set DFTRACER_LOG_FILE unless the program names its own file".into(),
+        ),
+        outcome => outcome?,
+    }
     session::record(&arguments, &[request.recording.clone()], |traces| {
         heed_program(&traces[0], &mut request)?;
         output::make_folder_of(&path(&request, "", ""))?;
-        let omissions = Some(&request.omissions).filter(|omissions| !omissions.is_empty());
-        let excerpt = omissions.map(|omissions| Excerpt::new(&traces[0], |_| true, omissions)).transpose()?;
-        let trace = excerpt.as_deref().unwrap_or(&traces[0]);
+        let excerpts = excerpt::split(&traces[0], 1, |_| 0, &request.omissions)?;
+        let trace = &*excerpts[0];
         let written =
             chrome::export_pfw_by_process(trace, Window::new(trace, None, None)?, true, |process| {
                 path(&request, process.hash, if process.is_fork { "fork" } else { request.suffix })

@@ -1,4 +1,4 @@
-//! A copy of a trace with fewer rows, so that an exporter writes only what the other tool would have.
+//! Copies of a trace with fewer rows, so that an exporter writes only what the other tool would have.
 
 use anyhow::{Context, Result};
 use std::ops::Deref;
@@ -9,53 +9,76 @@ use wakeline_trace::schema::{Column, ColumnType, Field, Row};
 use wakeline_trace::write::{Batch, Cells, part_path, write_part};
 use wakeline_trace::{Table, Text, Trace};
 
-const ROWS_IN_PART: usize = 128 << 10;
+/// The rows that all excerpts together hold in memory, and the fewest that are worth a part.
+const ROWS_HELD: usize = 128 << 10;
+const FEWEST_IN_PART: usize = 2 << 10;
 
-/// It lies within the folder of the whole, and is deleted when it is dropped.
-pub struct Excerpt {
-    trace: Trace,
-    _folder: TempDir,
+pub enum Excerpt<'a> {
+    Whole(&'a Trace),
+    /// It lies within the folder of the whole, and is deleted when it is dropped.
+    Copy {
+        trace: Box<Trace>,
+        _folder: TempDir,
+    },
 }
 
-impl Deref for Excerpt {
+impl Deref for Excerpt<'_> {
     type Target = Trace;
 
     fn deref(&self) -> &Trace {
-        &self.trace
+        match self {
+            Self::Whole(trace) => trace,
+            Self::Copy { trace, .. } => trace,
+        }
     }
 }
 
-impl Excerpt {
-    /// Rows of no process are kept too. The trace must be of one host.
-    pub fn new(whole: &Trace, has_process: impl Fn(i64) -> bool, omissions: &[Omission]) -> Result<Self> {
-        let no_room = || format!("cannot write in {}", whole.path.display());
-        let folder =
-            tempfile::Builder::new().prefix(".excerpt").tempdir_in(&whole.path).with_context(no_room)?;
+/// Reads a trace of one host once, and deals its rows out by their process. Those of none go to all.
+pub fn split<'a>(
+    whole: &'a Trace,
+    count: usize,
+    index_of: impl Fn(i64) -> usize,
+    omissions: &[Omission],
+) -> Result<Vec<Excerpt<'a>>> {
+    if count == 1 && omissions.is_empty() {
+        return Ok(vec![Excerpt::Whole(whole)]);
+    }
+    let make_folder = |_| -> Result<TempDir> {
+        let folder = tempfile::Builder::new().prefix(".excerpt").tempdir_in(&whole.path)?;
+        Table::ALL.iter().try_for_each(|table| std::fs::create_dir(folder.path().join(table.name())))?;
         whole.manifest.write(folder.path())?;
-        for (&table, push) in Table::ALL.iter().zip(PUSH) {
-            std::fs::create_dir(folder.path().join(table.name())).with_context(no_room)?;
-            let (columns, mut batch, mut parts) = (table.columns(), Batch::new(table), 0..);
-            let mut seal = |batch: &mut Batch| {
-                let path = part_path(folder.path(), table, "excerpt", parts.next().unwrap_or_default());
-                write_part(&path, table, [Ok(batch.take_parquet())])
-            };
-            for rows in whole.scan(table, &columns.iter().map(|column| column.name).collect::<Vec<_>>()) {
-                let mut rows = rows?;
-                let keys = rows.integers("process");
-                rows = rows.only(|row| keys.get(row).is_none_or(&has_process));
-                for omission in omissions {
-                    rows = without(rows, table, omission, whole.manifest.created_unix_ns);
-                }
-                let readers: Vec<_> = columns.iter().map(|column| reader(&rows, column)).collect();
-                rows.indices().for_each(|row| push(&mut batch, &readers, row));
-                if batch.rows() >= ROWS_IN_PART {
-                    seal(&mut batch)?;
+        Ok(folder)
+    };
+    let folders = (0..count).map(make_folder).collect::<Result<Vec<_>>>();
+    let folders = folders.with_context(|| format!("cannot write in {}", whole.path.display()))?;
+    let rows_in_part = (ROWS_HELD / count.max(1)).max(FEWEST_IN_PART);
+    for (&table, push) in Table::ALL.iter().zip(PUSH) {
+        let (columns, mut parts) = (table.columns(), 0..);
+        let mut batches: Vec<_> = folders.iter().map(|_| Batch::new(table)).collect();
+        let mut seal = |index: usize, batch: &mut Batch| {
+            let path = part_path(folders[index].path(), table, "excerpt", parts.next().unwrap_or_default());
+            write_part(&path, table, [Ok(batch.take_parquet())])
+        };
+        for rows in whole.scan(table, &columns.iter().map(|column| column.name).collect::<Vec<_>>()) {
+            let began_ns = whole.manifest.created_unix_ns;
+            let rows =
+                omissions.iter().fold(rows?, |rows, omission| without(rows, table, omission, began_ns));
+            let keys = rows.integers("process");
+            let readers: Vec<_> = columns.iter().map(|column| reader(&rows, column)).collect();
+            for row in rows.indices() {
+                for index in keys.get(row).map(&index_of).map_or(0..count, |index| index..index + 1) {
+                    push(&mut batches[index], &readers, row);
+                    if batches[index].rows() >= rows_in_part {
+                        seal(index, &mut batches[index])?;
+                    }
                 }
             }
-            seal(&mut batch)?;
         }
-        Ok(Self { trace: Trace::open(folder.path())?, _folder: folder })
+        batches.iter_mut().enumerate().try_for_each(|(index, batch)| seal(index, batch))?;
     }
+    let open =
+        |folder: TempDir| Ok(Excerpt::Copy { trace: Trace::open(folder.path())?.into(), _folder: folder });
+    folders.into_iter().map(open).collect()
 }
 
 fn without(rows: Rows, table: Table, omission: &Omission, began_ns: i64) -> Rows {

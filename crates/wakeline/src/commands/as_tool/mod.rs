@@ -1,5 +1,6 @@
 //! Standing in for another tool: its options come in through a dialect, and its files go out.
 
+mod destination;
 mod dftracer;
 mod excerpt;
 mod omnitrace;

@@ -1,10 +1,12 @@
-//! What the writers of Omnitrace's, DFTracer's and PAPI's files share.
+//! What the writers of the tools' files share.
 
+use crate::commands::reading::remark;
 use anyhow::{Result, anyhow};
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::AsFd;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use wakeline_trace::printable;
 use wakeline_trace::read::Value;
 use wakeline_trace::sql::Database;
 
@@ -26,7 +28,13 @@ pub fn write(path: &Path, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -
     })?)
 }
 
-/// To be taken before the program starts, which gets ours for good.
+pub fn tell_written<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) {
+    let line = |path: &PathBuf| format!("Wrote {}\n", printable(&path.to_string_lossy()));
+    remark(Some(paths.into_iter().map(line).collect()));
+}
+
+/// To be taken before the program starts, which gets ours for good. The closure that writes the files
+/// must own it, or a collector that stays behind would keep a pipe's reader waiting.
 pub fn copy_of_stdout() -> Option<File> {
     io::stdout().as_fd().try_clone_to_owned().ok().map(File::from)
 }

@@ -3,7 +3,7 @@
 use super::output::{self, cpu_fact, each_row};
 use super::placeholders::local_time;
 use super::processes::{Process, processes};
-use super::{CPU_COUNTERS, session};
+use super::{CPU_COUNTERS, destination, session};
 use anyhow::Result;
 use serde_json::{Value as Json, json};
 use std::collections::{HashMap, HashSet};
@@ -34,9 +34,9 @@ struct Region {
 
 pub fn execute(mut arguments: Arguments) -> Result<()> {
     let Request { recording, events, folder, prints } = papi::request(CPU_COUNTERS, &mut arguments.warnings)?;
-    output::make_folder_of(&folder)?;
+    destination::check_writable(&folder.join("rank"), "PAPI_OUTPUT_DIRECTORY")?;
     let stdout = prints.then(output::copy_of_stdout).flatten();
-    session::record(&arguments, &[recording], |traces| {
+    session::record(&arguments, &[recording], move |traces| {
         let (database, processes) = (Database::new(&traces[0])?, processes(&traces[0])?);
         let mut regions = read_regions(&database, &processes, &events)?;
         if regions.iter().all(Vec::is_empty) && !regions.is_empty() {

@@ -27,6 +27,10 @@ impl Placeholders<'_> {
             let (value, after) =
                 self.leading(rest).unwrap_or_else(|| (first.into(), &rest[first.len_utf8()..]));
             name += &value;
+            // An unset variable must not turn a relative name into one from the root.
+            if name.is_empty() && after.starts_with('/') {
+                name.push('.');
+            }
             rest = after;
         }
         name

@@ -3,8 +3,7 @@
 use super::placeholders::Placeholders;
 use super::processes::processes;
 use super::rocprofv3::{is_marker, list_counters};
-use super::session;
-use crate::commands::reading::remark;
+use super::{destination, output, session};
 use anyhow::Result;
 use std::path::PathBuf;
 use wakeline_formats::rocprof::{Detail, Domain, Files, Record, Results, Selection, walk};
@@ -19,7 +18,8 @@ pub fn execute(mut arguments: Arguments) -> Result<()> {
         return list_counters();
     }
     let plan = Plan::new(&mut arguments)?;
-    session::record(&arguments, &plan.recordings, |traces| write(&plan, traces, arguments.has("-o")))
+    destination::check(&plan.output, "-o", &mut arguments)?;
+    session::record(&arguments, &plan.recordings, |traces| write(&plan, traces))
 }
 
 fn keeps(plan: &Plan, record: &Record) -> bool {
@@ -40,16 +40,13 @@ fn keeps(plan: &Plan, record: &Record) -> bool {
     }
 }
 
-fn write(plan: &Plan, traces: &[Trace], is_named: bool) -> Result<()> {
+fn write(plan: &Plan, traces: &[Trace]) -> Result<()> {
     let (first, window) = (&traces[0], Window::new(&traces[0], None, None)?);
     let (process, launch_ns) =
         (&processes(first)?.into_iter().next().unwrap_or_default(), first.manifest.created_unix_ns);
     let path = PathBuf::from(
         Placeholders { process, tag: None, launch_ns, time_format: "%F_%H.%M" }.expand(&plan.output),
     );
-    if process.rank == Some(1) && !is_named {
-        session::warn([&format!("each rank writes over {}; give -o a name with %rank%", path.display())]);
-    }
     let selection = Selection {
         keeps: &|record| keeps(plan, record),
         truncates_kernels: plan.truncates_kernels,
@@ -71,6 +68,6 @@ fn write(plan: &Plan, traces: &[Trace], is_named: bool) -> Result<()> {
         chrome::export(first, window, &path.with_extension("json"), true)?;
         written.insert(path.with_extension("json"));
     }
-    remark(Some(written.iter().map(|path| format!("Wrote {}\n", path.display())).collect()));
+    output::tell_written(&written);
     Ok(())
 }

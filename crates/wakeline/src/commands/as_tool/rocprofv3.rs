@@ -2,15 +2,14 @@
 
 use super::placeholders::Placeholders;
 use super::processes::processes;
-use super::session;
+use super::{destination, output, session};
 use crate::commands::list;
 use crate::commands::reading::{print, remark};
 use anyhow::{Context, Result, anyhow};
 use std::cell::RefCell;
 use std::collections::HashMap;
-use std::fs::{self, File};
-use std::io::Write;
-use std::os::fd::AsFd;
+use std::fs;
+use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use wakeline_formats::rocprof::{
     AgentNames, CsvWriter, Detail, Domain, Files, JsonWriter, Process, Record, RocpdWriter, Selection,
@@ -30,18 +29,20 @@ pub fn execute(mut arguments: Arguments) -> Result<()> {
             return Ok(());
         }
     }
-    // By the time of the summary, stdout has been left to the program.
+    for job in &jobs {
+        destination::check(&job.prefix, "-d or -o", &mut arguments)?;
+    }
     let wants_stdout = jobs.iter().any(|job| job.summary.output.eq_ignore_ascii_case("stdout"));
-    let stdout =
-        wants_stdout.then(|| std::io::stdout().as_fd().try_clone_to_owned().map(File::from)).transpose()?;
+    let stdout = wants_stdout.then(output::copy_of_stdout).flatten();
     let recordings: Vec<_> = jobs.iter().map(|job| job.recording.clone()).collect();
-    session::record(&arguments, &recordings, |traces| {
+    session::record(&arguments, &recordings, move |traces| {
         for (job, trace) in jobs.iter().zip(traces) {
             let summary = write(job, trace)?;
             match stdout.as_ref().filter(|_| job.summary.output.eq_ignore_ascii_case("stdout")) {
-                Some(mut stdout) => {
-                    stdout.write_all(summary.as_bytes()).context("cannot write the summary")?
-                }
+                Some(mut stdout) => match stdout.write_all(summary.as_bytes()) {
+                    Err(error) if error.kind() == ErrorKind::BrokenPipe => {}
+                    outcome => outcome.context("cannot write the summary")?,
+                },
                 None => remark(Some(summary)),
             }
         }
@@ -137,7 +138,7 @@ fn write(job: &Job, trace: &Trace) -> Result<String> {
         )]);
     }
     let whole = write_whole_job(job, trace, window, &first)?;
-    remark(Some(written.iter().chain(&whole).map(|path| format!("Wrote {}\n", path.display())).collect()));
+    output::tell_written(written.iter().chain(&whole));
     Ok(summary.text)
 }
 

@@ -40,19 +40,20 @@ pub fn record(
         resolved.into_iter().map(|each| Options { settings: each.settings, force: false }).collect();
     let (folder, scratch) = place_traces(&passes[0])?;
     let paths: Vec<_> = match passes.len() {
-        1 => vec![folder],
+        1 => vec![folder.clone()],
         count => (1..=count).map(|pass| folder.join(format!("pass-{pass}"))).collect(),
     };
     for (options, path) in passes.iter_mut().zip(&paths) {
         options.settings.output = Some(literal_name(path)?);
     }
 
-    let mut ended = run_passes(&passes, recordings, command)?;
+    let mut write = Some(write);
+    let mut ended = run_passes(&passes, recordings, command, &mut || write = None)?;
     let made = paths.iter().filter(|path| path.join(wakeline_trace::manifest::MANIFEST_FILE).exists());
     let traces = made.map(|path| Trace::open(path)).collect::<Result<Vec<_>, _>>();
     let outcome = traces.map_err(anyhow::Error::from).and_then(|traces| {
         tell_diagnostics(&traces)?;
-        if !traces.is_empty() {
+        if let Some(write) = write.filter(|_| !traces.is_empty()) {
             write(&traces)?;
         }
         Ok(traces.iter().all(Trace::is_complete))
@@ -60,7 +61,7 @@ pub fn record(
     let kept = match scratch {
         Some(scratch) if !matches!(outcome, Ok(true)) => scratch.keep(),
         Some(scratch) => scratch.close().map(|()| PathBuf::new()).unwrap_or_default(),
-        None => paths[0].clone(),
+        None => folder,
     };
     match outcome {
         Ok(true) => {}
@@ -120,7 +121,13 @@ fn literal_name(path: &Path) -> Result<OutputName> {
     OutputName::new(&OsString::from_vec(pieces.join(&b"%%"[..]))).map_err(anyhow::Error::msg)
 }
 
-fn run_passes(passes: &[Options], recordings: &[Recording], command: &[OsString]) -> Result<Ended> {
+/// `let_go` closes, in a fork, what is held for writing the files.
+fn run_passes(
+    passes: &[Options],
+    recordings: &[Recording],
+    command: &[OsString],
+    let_go: &mut dyn FnMut(),
+) -> Result<Ended> {
     let run = |pass: usize| {
         set_variables(&recordings[pass]);
         let ended = launch::run_alone(&passes[pass], command, &LIBRARIES)?;
@@ -130,9 +137,12 @@ fn run_passes(passes: &[Options], recordings: &[Recording], command: &[OsString]
     };
     let last = passes.len() - 1;
     for pass in 0..last {
-        let ended = launch::in_fork(|| match run(pass) {
-            Ok(ended) => ended.exit(RUN_FAILED),
-            Err(error) => crate::report_failure(&error, RUN_FAILED),
+        let ended = launch::in_fork(|| {
+            let_go();
+            match run(pass) {
+                Ok(ended) => ended.exit(RUN_FAILED),
+                Err(error) => crate::report_failure(&error, RUN_FAILED),
+            }
         });
         if let Some(failed) = ended.context("cannot start a process")? {
             warn([&format!("run {} of {} failed, so the others are left out", pass + 1, passes.len())]);
@@ -146,7 +156,7 @@ fn run_passes(passes: &[Options], recordings: &[Recording], command: &[OsString]
     })
 }
 
-pub fn set_variables(recording: &Recording) {
+fn set_variables(recording: &Recording) {
     for (name, value) in &recording.variables {
         // SAFETY: we have one thread.
         unsafe {

@@ -3,37 +3,44 @@
 mod profile;
 mod timemory;
 
-use super::excerpt::Excerpt;
 use super::output::{self, cpu_fact, each_row};
 use super::placeholders::{Placeholders, local_time};
 use super::processes::{Process, processes};
-use super::{CPU_COUNTERS, session};
-use crate::commands::reading::remark;
+use super::{CPU_COUNTERS, destination, excerpt, session};
 use anyhow::Result;
 use serde_json::{Map, Value as Json, json};
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use wakeline_formats::{Window, perfetto, rocprof, write_file};
 use wakeline_settings::dialects::Arguments;
 use wakeline_settings::dialects::omnitrace::{self, Names, Request};
+use wakeline_trace::Trace;
 use wakeline_trace::sql::Database;
-use wakeline_trace::{Trace, printable};
 
 pub fn execute(mut arguments: Arguments) -> Result<()> {
     let Some(request) = omnitrace::request(&mut arguments, CPU_COUNTERS)? else {
         return session::run_unrecorded(&arguments, "ENABLED is off");
     };
+    let Names { folder, prefix, perfetto, has_pid, .. } = &request.names;
+    let suffix = if *has_pid { "%nid%" } else { "" };
+    destination::check(&format!("{folder}/{prefix}{suffix}"), "--output", &mut arguments)?;
+    if request.traces && perfetto.contains('/') {
+        destination::check(&format!("{perfetto}{suffix}"), "--trace-file", &mut arguments)?;
+    }
     let prints = request.profiles.as_ref().is_some_and(|profiles| profiles.on_console);
     let stdout = prints.then(output::copy_of_stdout).flatten();
-    session::record(&arguments, std::slice::from_ref(&request.recording), |traces| {
-        for (files, members) in group_processes(&traces[0], &request.names)? {
-            let keys: HashSet<_> = members.iter().flat_map(|process| &process.keys).collect();
-            let excerpt = Excerpt::new(&traces[0], |key| keys.contains(&key), &request.omissions)?;
-            let written = write_files(&excerpt, &request, &files, &members[0], stdout.as_ref())?;
-            let lines =
-                written.iter().map(|(_, _, path)| format!("Wrote {}\n", printable(&path.to_string_lossy())));
-            remark(Some(lines.collect()));
+    let recordings = [request.recording.clone()];
+    session::record(&arguments, &recordings, move |traces| {
+        let (groups, mut group_of) = (group_processes(&traces[0], &request.names)?, HashMap::new());
+        for (group, (_, members)) in groups.iter().enumerate() {
+            group_of.extend(members.iter().flat_map(|process| &process.keys).map(|key| (*key, group)));
+        }
+        let index_of = |key| group_of.get(&key).copied().unwrap_or(0);
+        let excerpts = excerpt::split(&traces[0], groups.len().max(1), index_of, &request.omissions)?;
+        for ((files, members), excerpt) in groups.iter().zip(excerpts) {
+            let written = write_files(&excerpt, &request, files, &members[0], stdout.as_ref())?;
+            output::tell_written(written.iter().map(|(_, _, path)| path));
         }
         Ok(())
     })
@@ -52,7 +59,7 @@ impl Files {
         let placeholders = Placeholders { process, tag: None, launch_ns, time_format: &names.time_format };
         let time =
             if names.has_time { local_time(launch_ns, &names.time_format) + "/" } else { String::new() };
-        let folder = placeholders.expand(&names.folder);
+        let folder = placeholders.expand(&format!("{}/", names.folder));
         Self {
             start: format!("{}/{time}{}", folder.trim_end_matches('/'), placeholders.expand(&names.prefix)),
             suffix: if names.has_pid {
