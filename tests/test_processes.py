@@ -46,6 +46,21 @@ def test_each_image_names_the_one_that_made_it(tmp_path):
     )
 
 
+def test_a_child_whose_fork_handler_makes_calls_is_one_image(tmp_path):
+    source = """
+    #include <pthread.h>
+    static void in_child(void) { put(create("early"), 1); }
+    int main(void) {
+        pthread_atfork(NULL, NULL, in_child);
+        pid_t pid = fork();
+        if (pid == 0) { put(create("late"), 2); _exit(7); }
+        reap(pid);
+    }"""
+    trace = record(tmp_path, program(tmp_path, source, "-pthread"))
+    assert trace.sql("select exit_code from processes order by start_ns") == [(0,), (7,)]
+    assert trace.sql("select count(distinct process), sum(bytes) from io where op = 'write'") == [(1, 3)]
+
+
 def test_true_endings_however_the_parent_waits(tmp_path):
     script = """if 1:
         import os

@@ -161,8 +161,11 @@ fn start_frame<'a>(
 /// Only the trampoline calls it, after `enter` has asked for it.
 pub unsafe extern "C" fn leave(frame: &mut Frame, result: isize) -> isize {
     if matches!(frame.hook.shape, Shape::Process(processes::Change::Fork)) && result as i32 == 0 {
-        // For kernels that do not clear it themselves.
-        crate::image::number().store(0, Relaxed);
+        // For kernels that do not clear it themselves. A later number is the child's own already, from a
+        // call in a handler of `pthread_atfork`.
+        if crate::image::number().load(Relaxed) <= frame.image {
+            crate::image::number().store(0, Relaxed);
+        }
     }
     // SAFETY: the caller's promise.
     unsafe {
