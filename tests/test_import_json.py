@@ -161,6 +161,7 @@ def test_what_has_no_table_or_no_name_is_counted(tmp_path):
         (f'{{"traceEvents": [\n{EVENT},\n{{"ph":"X","ts":"soon"}}]}}', ["line 3", "soon"]),
         (f'[{EVENT},\n{{"ph":"X","ts":1e30}}]', ["line 2", "too large"]),
         (f'[{EVENT},\n{{"name":"a"}}]', ["line 2", "ph"]),
+        ('[{"ph":"X","ts":1,"args":{"loss":NaN}}]', ["line 1", '"loss":NaN']),
         ('{"settings": 1}', ["no traceEvents"]),
         (f'{{"traceEvents": [{EVENT}]}}\n{{}}', ["line 2", "more after"]),
         ("[]", ["no events"]),

@@ -17,6 +17,10 @@ const KEYS: [&str; 5] = ["start_ns", "dur_ns", "nesting", "number", "on_device"]
 /// These come next, and then the table's details.
 const COMMON: [&str; 8] = ["host", "pid", "process", "rank", "tid", "name", "finished", "count"];
 
+/// NULL for a range that is outside the nesting. Those of other tools nest without saying how deep.
+const REGION_NESTING: &str =
+    "iif(dur_ns > 0, ifnull(depth, iif(source in ('chrome', 'dftracer', 'torch'), 0, null)), 0)";
+
 static DETAILS: LazyLock<[Vec<&str>; 4]> = LazyLock::new(|| {
     SOURCES.map(|(table, _)| {
         let names = table.columns().into_iter().map(|column| column.name);
@@ -89,8 +93,7 @@ pub fn query(window: Window, grouping: Grouping, further: &[Further]) -> String 
     };
     let inside = window.overlapping("start_ns", "start_ns + ifnull(dur_ns, 0)");
     let spans = SOURCES.iter().enumerate().map(|(number, &(table, _))| {
-        // NULL for a range that is outside the nesting.
-        let nesting = if table == Table::Regions { "iif(dur_ns > 0, depth, 0)" } else { "1 << 30" };
+        let nesting = if table == Table::Regions { REGION_NESTING } else { "1 << 30" };
         select(
             &format!("start_ns, dur_ns, {nesting}, {number}, {}", table == Table::Gpu),
             &[&COMMON[..], &DETAILS[number]].concat(),

@@ -2,6 +2,7 @@
 
 use super::file::{self, EventFile, Lane};
 use super::json::Json;
+use crate::gpu_names::{COPIES, KERNEL_ARGUMENTS};
 use crate::images::Images;
 use crate::lanes::Track;
 use crate::output::{Output, is_gzip, write_folder};
@@ -13,22 +14,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use wakeline_trace::sql::Database;
 use wakeline_trace::{Table, Trace};
-
-/// The names of copies in `gpu`, and in Kineto. Whether the host's memory was pinned is not known.
-const COPIES: [(&str, &str); 5] = [
-    ("host to device", "Memcpy HtoD (Host -> Device)"),
-    ("device to host", "Memcpy DtoH (Device -> Host)"),
-    ("device to device", "Memcpy DtoD (Device -> Device)"),
-    ("host to host", "Memcpy HtoH (Host -> Host)"),
-    ("peer to peer", "Memcpy PtoP (Device -> Device)"),
-];
-/// The `args` of a kernel in `gpu`, and in Kineto.
-const KERNEL_ARGUMENTS: [(&str, &str); 4] = [
-    ("grid", "grid"),
-    ("block", "block"),
-    ("registers", "registers per thread"),
-    ("shared_memory", "shared memory"),
-];
 
 /// `path` becomes a folder if there are several ranks, or if it is or names one. Gives the number of spans.
 pub fn export_kineto(trace: &Trace, window: Window, path: &Path, replace: bool) -> Result<u64> {
@@ -136,6 +121,7 @@ impl RankFile {
             // HTA finds the rank by a pattern that needs the space.
             json.field("schemaVersion", 1).open("distributedInfo").raw(&format!("\"rank\": {rank}"));
             json.field("world_size", world_size).close();
+            json.open("otherData").field("exporter", "wakeline").close();
             json.known("host_name", host.and_then(|image| image.host.as_ref()))
                 .field("displayTimeUnit", "ms");
         })?;
@@ -231,7 +217,7 @@ impl RankFile {
 /// Kineto has no category for I/O or for other calls, which keep their table's name.
 fn category_on_host(span: &Span) -> &'static str {
     match (span.table, span.category()) {
-        (Table::Regions, "torch") => "cpu_op",
+        (Table::Regions, "torch") if !span.label().starts_with("ProfilerStep#") => "cpu_op",
         (Table::Regions, _) => "user_annotation",
         (Table::Calls, "cuda") if !span.label().starts_with("cuda") => "cuda_driver",
         (Table::Calls, "cuda" | "hip" | "hsa") => "cuda_runtime",

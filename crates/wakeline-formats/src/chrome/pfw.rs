@@ -173,6 +173,7 @@ impl Writer<'_> {
             Current { pid, host_hash: host_hash.clone(), end_ns: image.end_ns, ..Current::default() };
         self.metadata("HH", pid, host, &host_hash)?;
         self.metadata("CM", pid, "time_metric", "US")?;
+        self.metadata("CM", pid, "exporter", "wakeline")?;
         for (&tid, name) in &image.threads {
             self.metadata("thread_name", tid, name, "thread_name")?;
         }
@@ -260,9 +261,11 @@ impl Writer<'_> {
         // DFTracer's own annotations keep the category that the program gave them.
         let own = (span.category() == "dftracer").then(|| arguments.remove("cat")).flatten();
         let own: Option<String> = own.and_then(|json| serde_json::from_str(json.get()).ok());
-        let level = span.integer("depth").filter(|_| !arguments.contains_key("level"));
+        let has_own_level = arguments.contains_key("level");
+        let level = span.integer("depth").filter(|_| !has_own_level);
         let json = self.begin_span(span, span.label(), (own.as_deref().unwrap_or(span.category()), 2));
-        json.known("level", level.map(|depth| depth.saturating_add(1)));
+        json.known("level", level.map(|depth| depth.saturating_add(1)))
+            .known("own_level", has_own_level.then_some(true));
         for (name, value) in arguments {
             json.json(&name, value);
         }

@@ -4,6 +4,7 @@ mod error;
 mod events;
 mod input;
 mod rocprof;
+mod scratch;
 mod sink;
 
 pub use error::{Error, Result};

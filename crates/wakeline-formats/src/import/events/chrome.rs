@@ -9,6 +9,8 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 const SOURCE: &str = "chrome";
+/// How many processes' ranges of one id are told apart.
+const MOST_SHARERS: usize = 1024;
 const MOST_OPEN_BYTES: usize = 64 << 20;
 
 #[derive(Default)]
@@ -23,7 +25,8 @@ pub struct Chrome {
 #[derive(PartialEq, Eq, Hash)]
 enum Key {
     Thread(Option<i64>, Option<i64>),
-    Operation(String),
+    /// With the process, if the id means nothing outside it.
+    Operation(Option<i64>, String),
 }
 
 struct Open {
@@ -53,11 +56,15 @@ impl Chrome {
             'B' | 'E' => Key::Thread(place.image.origin.process, place.span.tid),
             _ => {
                 let id = event.id.or(event.id2).map_or("", |id| id.bare());
-                Key::Operation([event.category(), event.name(), id].join("\n"))
+                let is_local = event.id.is_none() && id.contains("\"local\"");
+                Key::Operation(
+                    place.image.origin.process.filter(|_| is_local),
+                    [event.category(), event.name(), id].join("\n"),
+                )
             }
         };
         match phase {
-            'C' => counters(event, &place, rows)?,
+            'C' => counters(event, event.id.map(|id| id.text()).as_deref(), &place, rows)?,
             'B' | 'b' | 'S' => {
                 let (key, name, args) = (key(), event.name().into(), args_with_category(event));
                 let open = Open { place, name, args };
@@ -70,7 +77,7 @@ impl Chrome {
                 }
                 self.open.entry(key).or_default().push(open);
             }
-            'E' | 'e' | 'F' => self.end(key(), event, place.span.start_ns, rows)?,
+            'E' | 'e' | 'F' => self.end(key(), event, &place, rows)?,
             _ => rows.region(&place, [SOURCE, event.name()], None, args_with_category(event).as_deref())?,
         }
         Ok(())
@@ -80,17 +87,18 @@ impl Chrome {
         *self.skipped.entry(if phase.is_ascii_graphic() { phase } else { '?' }).or_default() += 1;
     }
 
-    fn end(&mut self, key: Key, event: &Event, end_ns: i64, rows: &mut Rows) -> Result<()> {
-        let Some((mut open, depth)) =
-            self.open.get_mut(&key).and_then(|stack| Some((stack.pop()?, stack.len())))
-        else {
-            return Ok(self.skip('E'));
-        };
+    fn end(&mut self, key: Key, event: &Event, end: &Place, rows: &mut Rows) -> Result<()> {
+        let Some(stack) = self.open.get_mut(&key) else { return Ok(self.skip('E')) };
+        // An id should be unique in the job, yet most writers count them in each process.
+        let is_own = |open: &Open| open.place.image.origin.process == end.image.origin.process;
+        let back = stack.iter().rev().take(MOST_SHARERS).position(is_own).unwrap_or(0);
+        let mut open = stack.remove(stack.len() - 1 - back);
+        let depth = stack.len();
         if depth == 0 {
             self.open.remove(&key);
         }
         self.open_bytes -= open.bytes();
-        open.place.span.dur_ns = (end_ns - open.place.span.start_ns).max(0);
+        open.place.span.dur_ns = (end.span.start_ns - open.place.span.start_ns).max(0);
         let args = match (open.args, object(event.args.pairs())) {
             (Some(first), Some(last)) => Some(format!("{},{}", &first[..first.len() - 1], &last[1..])),
             (first, last) => first.or(last),
@@ -130,12 +138,12 @@ pub fn args_with_category(event: &Event) -> Option<String> {
 }
 
 /// Each number among the arguments is a series of its own.
-pub fn counters(event: &Event, place: &Place, rows: &mut Rows) -> Result<()> {
+pub fn counters(event: &Event, id: Option<&str>, place: &Place, rows: &mut Rows) -> Result<()> {
     for (key, value) in event.args.0.iter().filter(|(key, _)| key.0 != "hhash") {
         let Some(value) = value.real() else { continue };
         match &*key.0 {
-            key if key == "value" || key == event.name() => rows.level(place, event.name(), value)?,
-            key => rows.level(place, &format!("{}.{key}", event.name()), value)?,
+            key if key == "value" || key == event.name() => rows.level(place, event.name(), id, value)?,
+            key => rows.level(place, &format!("{}.{key}", event.name()), id, value)?,
         }
     }
     Ok(())

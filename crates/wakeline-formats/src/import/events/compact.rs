@@ -7,7 +7,7 @@ use super::event::{Args, Event, Name, Value};
 pub fn event(text: &str) -> Option<(Event<'_>, usize)> {
     let mut cursor = Cursor { text, at: 0 };
     let (mut ph, mut name, mut cat, mut args) = (None, None, None, Vec::with_capacity(8));
-    let [mut pid, mut tid, mut ts, mut dur, mut id] = [None; 5];
+    let [mut pid, mut tid, mut ts, mut dur, mut id, mut writer] = [None; 6];
     cursor.members(|cursor, key| {
         match key {
             "name" => name = Some(Name(cursor.string()?.into())),
@@ -18,14 +18,17 @@ pub fn event(text: &str) -> Option<(Event<'_>, usize)> {
             "ts" => ts = Some(cursor.value()?),
             "dur" => dur = Some(cursor.value()?),
             "id" => id = Some(cursor.value()?),
-            "type" => drop(cursor.value()?),
+            "type" => writer = Some(cursor.value()?),
             "args" => cursor
                 .members(|cursor, key| cursor.value().map(|value| args.push((Name(key.into()), value))))?,
             _ => return None,
         }
         Some(())
     })?;
-    Some((Event { ph: ph?, name, cat, pid, tid, ts, dur, id, id2: None, args: Args(args) }, cursor.at))
+    Some((
+        Event { ph: ph?, name, cat, pid, tid, ts, dur, id, id2: None, writer, args: Args(args) },
+        cursor.at,
+    ))
 }
 
 struct Cursor<'a> {
@@ -84,7 +87,7 @@ mod tests {
     use super::*;
 
     fn parts<'a>(event: &'a Event) -> impl std::fmt::Debug + 'a {
-        let values = [Some(event.ph), event.pid, event.tid, event.ts, event.dur, event.id]
+        let values = [Some(event.ph), event.pid, event.tid, event.ts, event.dur, event.id, event.writer]
             .map(|value| value.map(Value::json));
         (event.name(), event.category(), values, event.args.pairs().collect::<Vec<_>>())
     }

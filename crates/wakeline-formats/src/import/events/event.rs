@@ -2,7 +2,7 @@
 
 use foldhash::quality::FixedState;
 use serde::Deserialize;
-use serde::de::{Deserializer, MapAccess, Visitor};
+use serde::de::{Deserializer, Error, IgnoredAny, MapAccess, SeqAccess, Unexpected, Visitor};
 use serde_json::value::RawValue;
 use std::borrow::Cow;
 use std::fmt;
@@ -23,6 +23,9 @@ pub struct Event<'a> {
     pub dur: Option<Value<'a>>,
     pub id: Option<Value<'a>>,
     pub id2: Option<Value<'a>>,
+    /// Which part of DFTracer wrote it.
+    #[serde(rename = "type")]
+    pub writer: Option<Value<'a>>,
     #[serde(borrow, default)]
     pub args: Args<'a>,
 }
@@ -149,6 +152,14 @@ impl<'de: 'a, 'a> Deserialize<'de> for Args<'a> {
 
             fn visit_unit<E>(self) -> Result<Self::Value, E> {
                 Ok(Args::default())
+            }
+
+            // Lua and PHP write an empty object so.
+            fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Self::Value, A::Error> {
+                match items.next_element()? {
+                    None => Ok(Args::default()),
+                    Some(IgnoredAny) => Err(Error::invalid_type(Unexpected::Seq, &self)),
+                }
             }
 
             fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {

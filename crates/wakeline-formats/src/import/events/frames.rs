@@ -30,6 +30,8 @@ pub struct Header {
     pub base_ns: i64,
     pub rank: Option<i64>,
     pub host: Option<String>,
+    pub is_document: bool,
+    pub is_kinetos: bool,
     pub is_ours: bool,
 }
 
@@ -54,16 +56,21 @@ pub fn is_document(text: &mut JsonText) -> Result<bool> {
     let opening = text.rest()[1..].trim_start();
     let opens_as_event =
         ["\"id\"", "\"name\"", "\"ph\"", "\"args\""].iter().any(|key| opening.starts_with(key));
-    Ok(text.parse::<Either>().ok().flatten().map_or(!opens_as_event, |(first, _)| first.ph.is_none()))
+    Ok(match text.parse::<Either>() {
+        Ok(Some((first, _))) => first.ph.is_none(),
+        _ => !opens_as_event || text.rest().contains("\"traceEvents\""),
+    })
 }
 
 pub fn read_header(text: &mut JsonText) -> Result<Header> {
-    let (mut header, mut has_events) = (Header::default(), false);
+    let (mut header, mut has_events) = (Header { is_document: true, ..Header::default() }, false);
     let outcome = members(text, |text, key| match key {
-        "baseTimeNanoseconds" | "distributedInfo" | "host_name" | "otherData" => {
+        "baseTimeNanoseconds" | "beginningOfTime" | "distributedInfo" | "host_name" | "otherData" => {
             let value: Value = whole!(owned(text));
             match key {
                 "baseTimeNanoseconds" => header.base_ns = number(&value).unwrap_or(0),
+                // Clang's, in microseconds.
+                "beginningOfTime" => header.base_ns = number(&value).unwrap_or(0).saturating_mul(1000),
                 "distributedInfo" => header.rank = number(&value["rank"]).filter(|rank| *rank >= 0),
                 "host_name" => header.host = value.as_str().map(String::from),
                 _ => header.is_ours = value["exporter"] == "wakeline",
@@ -71,6 +78,7 @@ pub fn read_header(text: &mut JsonText) -> Result<Header> {
             Ok(Ok(()))
         }
         _ => {
+            header.is_kinetos |= matches!(key, "schemaVersion" | "deviceProperties");
             has_events |= key == "traceEvents";
             text.skip_value()
         }

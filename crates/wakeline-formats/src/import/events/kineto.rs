@@ -4,13 +4,14 @@ use super::event::{Event, object};
 use super::frames::Fault;
 use super::ours;
 use super::rows::{Place, Rows};
+use crate::gpu_names::{KERNEL_ARGUMENTS, copy_name, op_of};
 use crate::import::Result;
 use crate::import::sink::Image;
 use foldhash::HashMap;
 use std::collections::BTreeMap;
 use std::rc::Rc;
-use wakeline_trace::Text;
 use wakeline_trace::tables::{GpuRow, Site, Span};
+use wakeline_trace::{Table, Text};
 
 /// A launch and its work are joined if no more than so many others lie between them in the file.
 const REACH: usize = 100_000;
@@ -23,22 +24,6 @@ const BOOKKEEPING: &[&str] = &[
     "Fwd thread id",
     "Python id",
     "Python parent id",
-    "tid",
-    "finished",
-];
-/// Its names for a kernel's properties, and ours.
-const KERNEL_ARGS: &[(&str, &str)] = &[
-    ("grid", "grid"),
-    ("block", "block"),
-    ("registers per thread", "registers"),
-    ("shared memory", "shared_memory"),
-];
-const COPIES: &[(&str, &str)] = &[
-    ("HtoD", "host to device"),
-    ("DtoH", "device to host"),
-    ("DtoD", "device to device"),
-    ("PtoP", "device to device"),
-    ("HtoH", "host to host"),
 ];
 
 type Launcher = (Rc<Image>, Option<i64>);
@@ -65,7 +50,14 @@ struct Work {
 
 impl Kineto {
     pub fn take(&mut self, event: &Event, rows: &mut Rows) -> std::result::Result<bool, Fault> {
-        let is_on_device = || event.args.get("stream").is_some() && event.args.get("device").is_some();
+        if let Some(table) = ours::foreign_table(event, rows).filter(|_| event.ph.bare() == "X") {
+            return ours::row(event, table, rows.place(event)?, rows);
+        }
+        // Older versions for ROCm give the device and stream only as the pid and tid.
+        let is_kinetos = rows.header.is_kinetos;
+        let is_on_device =
+            || is_kinetos || ["stream", "device"].iter().all(|key| event.args.get(key).is_some());
+        let is_profilers = || event.pid.is_some_and(|pid| matches!(pid.bare(), "Spans" | "Traces"));
         match (event.ph.bare(), event.category()) {
             ("X", "kernel" | "Kernel") if is_on_device() => self.work("kernel", event, rows)?,
             ("X", "gpu_memcpy" | "Memcpy") if is_on_device() => self.work("copy", event, rows)?,
@@ -75,9 +67,7 @@ impl Kineto {
             {
                 self.call(event, rows)?
             }
-            ("X", "cpu_op" | "Operator" | "user_annotation" | "python_function")
-                if event.args.get("source").is_none() =>
-            {
+            ("X", "cpu_op" | "Operator" | "user_annotation" | "python_function") => {
                 let place = rows.place(event)?;
                 let args = object(event.args.pairs().filter(|(key, _)| !BOOKKEEPING.contains(key)));
                 rows.region(&place, ["torch", event.name()], None, args.as_deref())?;
@@ -86,13 +76,10 @@ impl Kineto {
             // The profiler's own doings, and the device's view of the host's ranges and waits.
             ("X", "gpu_user_annotation" | "cuda_sync") => {}
             ("X", "overhead") if event.pid.is_some_and(|pid| pid.bare() == "-1") => {}
-            ("X" | "i", _)
-                if event.name().contains("PyTorch Profiler") || event.name() == "Record Window End" => {}
+            ("X", "Trace") if is_profilers() => {}
+            ("i", _) if event.name() == "Record Window End" => {}
+            ("i", _) if is_profilers() && event.name().starts_with("Iteration Start") => {}
             ("i", _) if event.name() == "[memory]" => self.memory(event, rows)?,
-            ("X", _) => {
-                let Some(table) = ours::foreign_table(event) else { return Ok(false) };
-                return ours::row(event, table, rows.place(event)?, rows);
-            }
             _ => return Ok(false),
         }
         Ok(true)
@@ -101,14 +88,16 @@ impl Kineto {
     fn call(&mut self, event: &Event, rows: &mut Rows) -> std::result::Result<(), Fault> {
         let (place, name, correlation) =
             (rows.place(event)?, event.name(), event.args.integer("correlation"));
-        let op = match () {
-            _ if name.ends_with("Synchronize") => "wait",
-            _ if ["Launch", "Memcpy", "Memset"].iter().any(|verb| name.contains(verb)) => "launch",
-            _ => "other",
-        };
-        rows.call(&place, [if name.contains("hip") { "hip" } else { "cuda" }, name, op], correlation)?;
+        let api = if name.contains("hip") { "hip" } else { "cuda" };
+        let own_op = event.args.get("op").filter(|_| rows.is_ours);
+        let op = own_op.map_or_else(|| op_of(api, name), |op| op.bare());
+        if rows.is_ours {
+            ours::row(event, Table::Calls, place.clone(), rows)?;
+        } else {
+            rows.call(&place, [api, name, op], correlation)?;
+        }
         let launcher = (place.image, place.span.tid);
-        for work in self.waiting.remove(&correlation).unwrap_or_default() {
+        for work in correlation.and_then(|_| self.waiting.remove(&correlation)).unwrap_or_default() {
             self.waiting_count -= 1;
             work.push(&launcher, rows)?;
         }
@@ -122,12 +111,17 @@ impl Kineto {
     }
 
     fn work(&mut self, kind: &str, event: &Event, rows: &mut Rows) -> std::result::Result<(), Fault> {
-        let direction = COPIES.iter().find(|(short, _)| kind == "copy" && event.name().contains(short));
-        let name = if kind == "fill" { kind } else { direction.map_or(event.name(), |names| names.1) };
-        let args =
-            KERNEL_ARGS.iter().filter_map(|(theirs, ours)| Some((*ours, event.args.get(theirs)?.json())));
-        let [device, stream, bytes, correlation] =
-            ["device", "stream", "bytes", "correlation"].map(|key| event.args.integer(key));
+        let name = match kind {
+            "kernel" => event.name(),
+            "copy" => copy_name(event.name()),
+            _ => kind,
+        };
+        let args = KERNEL_ARGUMENTS
+            .iter()
+            .filter_map(|(ours, theirs)| Some((*ours, event.args.get(theirs)?.json())));
+        let [device, stream] = [("device", event.pid), ("stream", event.tid)]
+            .map(|(key, id)| event.args.integer(key).or_else(|| id?.integer()));
+        let [bytes, correlation] = ["bytes", "correlation"].map(|key| event.args.integer(key));
         let [kind, name, args] =
             [Some(kind), Some(name), object(args).as_deref()].map(|text| rows.text(text));
         let work = Work { span: rows.span(event)?, device, stream, kind, name, bytes, correlation, args };
@@ -148,7 +142,7 @@ impl Kineto {
             _ => "torch.allocated.cpu".into(),
         };
         if let Some(bytes) = event.args.get("Total Allocated").and_then(|bytes| bytes.real()) {
-            rows.level(&place, &name, bytes)?;
+            rows.level(&place, &name, None, bytes)?;
         }
         Ok(())
     }

@@ -16,7 +16,7 @@ use dftracer::{DfTracer, Names};
 use event::Event;
 use frames::{Fault, Header};
 use kineto::Kineto;
-use rows::Rows;
+use rows::{MadeUpIds, Rows};
 use std::path::Path;
 use text::JsonText;
 
@@ -24,10 +24,10 @@ pub(super) fn import(paths: &[&Path], sink: &mut Sink) -> Result<()> {
     // A forked process uses the names that its parent's file defines.
     let mut paths: Vec<_> = paths.iter().map(|path| Ok((first_time(path)?, *path))).collect::<Result<_>>()?;
     paths.sort();
-    let mut names = Names::default();
+    let (mut names, mut ids) = (Names::default(), MadeUpIds::default());
     for (_, path) in paths {
         names.begin_file();
-        import_file(path, &mut names, sink)?;
+        import_file(path, &mut names, &mut ids, sink)?;
     }
     Ok(())
 }
@@ -42,7 +42,7 @@ fn first_time(path: &Path) -> Result<Option<u64>> {
         .and_then(|digits| digits.parse().ok()))
 }
 
-fn import_file(path: &Path, names: &mut Names, sink: &mut Sink) -> Result<()> {
+fn import_file(path: &Path, names: &mut Names, ids: &mut MadeUpIds, sink: &mut Sink) -> Result<()> {
     let mut input = Input::open(path)?;
     let mut is_cut = input.watch_cut();
     let mut text = JsonText::new(path, input);
@@ -55,10 +55,10 @@ fn import_file(path: &Path, names: &mut Names, sink: &mut Sink) -> Result<()> {
     }
     let is_empty = text.peek_past(b"")?.is_none();
 
-    let mut rows = Rows::new(sink, &header);
+    let mut rows = Rows::new(sink, &header, ids);
     let (mut chrome, mut kineto, mut dftracer) = (Chrome::default(), Kineto::default(), DfTracer::new(names));
     let take = |event: &Event, json: &str| -> std::result::Result<(), Fault> {
-        let is_taken = match header.is_ours {
+        let is_taken = match header.is_ours && !header.is_kinetos {
             true => ours::take(event, &mut rows)?,
             false => dftracer.take(event, json, &mut rows)? || kineto.take(event, &mut rows)?,
         };

@@ -24,9 +24,10 @@ pub fn take(event: &Event, rows: &mut Rows) -> Result<bool, Fault> {
 }
 
 /// `kineto` and `pfw` write this way the rows that those tools have no form for.
-pub fn foreign_table(event: &Event) -> Option<Table> {
+pub fn foreign_table(event: &Event, rows: &Rows) -> Option<Table> {
     let has = |key| event.args.get(key).is_some();
     match event.category() {
+        _ if !rows.is_ours => None,
         "io" if has("layer") && has("op") => Some(Table::Io),
         "cpu_op" | "user_annotation" if has("source") => Some(Table::Regions),
         "GPU" if has("kind") && has("shift_ns") => Some(Table::Gpu),

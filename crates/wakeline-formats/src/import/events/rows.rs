@@ -17,14 +17,19 @@ const LATEST_NS: i64 = 1 << 62;
 const FIRST_MADE_UP_ID: i64 = 1 << 32;
 const MOST_MADE_UP_IDS: usize = 100_000;
 
+/// For pids and tids that are names. All the files of a job share them.
+pub type MadeUpIds = HashMap<Box<str>, i64>;
+
 pub struct Rows<'a> {
     pub sink: &'a mut Sink,
     /// Of `ts` and `dur`.
     pub unit_ns: i64,
-    header: &'a Header,
+    pub header: &'a Header,
+    /// Only in our own exports does an argument such as `finished` stand for a column.
+    pub is_ours: bool,
     /// By the file's own pids.
     pub images: HashMap<i64, Rc<Image>>,
-    made_up_ids: HashMap<Box<str>, i64>,
+    made_up_ids: &'a mut MadeUpIds,
     pub latest_ns: i64,
 }
 
@@ -52,9 +57,9 @@ pub struct Io<'a> {
 }
 
 impl<'a> Rows<'a> {
-    pub fn new(sink: &'a mut Sink, header: &'a Header) -> Self {
-        let (images, made_up_ids) = Default::default();
-        Self { sink, unit_ns: 1000, header, images, made_up_ids, latest_ns: 0 }
+    pub fn new(sink: &'a mut Sink, header: &'a Header, made_up_ids: &'a mut MadeUpIds) -> Self {
+        let (images, is_ours) = (HashMap::default(), header.is_ours);
+        Self { sink, unit_ns: 1000, header, is_ours, images, made_up_ids, latest_ns: 0 }
     }
 
     /// A process or thread may have a name in place of a number.
@@ -99,16 +104,11 @@ impl<'a> Rows<'a> {
         let tid = self.id(event.tid)?;
         // Our exports move what does not nest to a thread of their own making.
         let real_tid = || event.args.0.iter().find(|(key, _)| key.0 == "tid").map(|(_, tid)| tid.integer());
-        let tid = (tid >= FIRST_SPARE.into()).then(real_tid).flatten().unwrap_or(Some(tid));
+        let tid = (self.is_ours && tid >= FIRST_SPARE.into()).then(real_tid).flatten().unwrap_or(Some(tid));
+        let is_cut_short =
+            self.is_ours && event.args.get("finished").is_some_and(|finished| finished.json() == "false");
         // Chrome gives -1 for what had not ended.
-        Ok(Span {
-            tid,
-            start_ns,
-            dur_ns: dur_ns.max(0),
-            finished: dur_ns >= 0
-                && event.args.get("finished").is_none_or(|finished| finished.json() != "false"),
-            count: 1,
-        })
+        Ok(Span { tid, start_ns, dur_ns: dur_ns.max(0), finished: dur_ns >= 0 && !is_cut_short, count: 1 })
     }
 
     pub fn time(&self, key: &str, value: Value, base_ns: i64) -> std::result::Result<i64, Fault> {
@@ -179,7 +179,8 @@ impl<'a> Rows<'a> {
         self.sink.push(&place.image, place.span.tid, place.during(), &row)
     }
 
-    pub fn level(&mut self, place: &Place, name: &str, value: f64) -> Result<()> {
+    pub fn level(&mut self, place: &Place, name: &str, series: Option<&str>, value: f64) -> Result<()> {
+        let dimensions = &self.text(series);
         let [name, kind, scope] = &[name, "level", "process"].map(|text| self.sink.text(text));
         let row = CounterRow {
             origin: &place.image.origin,
@@ -188,7 +189,7 @@ impl<'a> Rows<'a> {
             time_ns: place.span.start_ns,
             dur_ns: None,
             name,
-            dimensions: &Text::NULL,
+            dimensions,
             value: Some(value),
             unit: &Text::NULL,
             kind,

@@ -10,7 +10,7 @@ use std::sync::mpsc::{Receiver, sync_channel};
 
 pub const MOST_DEPTH: usize = 100;
 const PIECE_BYTES: u64 = 256 << 10;
-const MEND: &str = "mend or delete that line";
+const MEND: &str = "mend or delete that event";
 
 pub struct JsonText<'a> {
     pub path: &'a Path,
@@ -97,12 +97,20 @@ impl<'a> JsonText<'a> {
                 Err(Error::new(
                     self.path,
                     Some(line),
-                    format_args!("this is not a trace event: {cause}"),
+                    format_args!("this is not a trace event: {cause}, near `{}`", self.near(&error)),
                     MEND,
                 ))
             }
             _ => Ok(None),
         }
+    }
+
+    /// A whole trace may be one line.
+    fn near(&self, error: &serde_json::Error) -> String {
+        let line = self.rest().lines().nth(error.line().saturating_sub(1)).unwrap_or_default();
+        let [start, end] =
+            [error.column().saturating_sub(40), error.column() + 10].map(|at| at.min(line.len()));
+        String::from_utf8_lossy(&line.as_bytes()[start..end]).into()
     }
 
     fn is_at_end(&self, error: &serde_json::Error) -> bool {

@@ -5,7 +5,6 @@ mod event;
 mod names;
 mod recorder;
 mod rocpd;
-mod scratch;
 mod tables;
 
 pub(super) use rocpd::import_rocpd;

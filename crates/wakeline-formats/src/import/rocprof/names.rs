@@ -23,23 +23,6 @@ pub fn on_host<'a>(domain: &str, name: Cow<'a, str>, may_nest: bool, bytes: Opti
     What::Call { api, name, bytes }
 }
 
-pub fn op_of(api: &str, name: &str) -> &'static str {
-    let has = |parts: &[&str]| parts.iter().any(|part| name.contains(part));
-    match api {
-        "hip" | "cuda" if name.starts_with("__") || has(&["HostFunc", "Node"]) => "other",
-        "hip" | "cuda" if has(&["Launch", "Memcpy", "Memset", "MemPrefetch"]) => "launch",
-        "hip" | "cuda" if has(&["Synchronize"]) && !has(&["Synchronized"]) => "wait",
-        "hsa" if has(&["_signal_wait_", "_group_wait_", "hsa_memory_copy", "hsa_amd_memory_fill"]) => "wait",
-        "hsa" if has(&["hsa_amd_memory_async_"]) => "launch",
-        "nccl" if name == "ncclSend" => "send",
-        "nccl" if name == "ncclRecv" => "receive",
-        "nccl" if has(&["Reduce", "Broadcast", "Bcast", "Gather", "Scatter", "AllToAll", "AlltoAll"]) => {
-            "collective"
-        }
-        _ => "other",
-    }
-}
-
 /// The kind and name of a kernel's row. HIP fills, and often copies, with kernels of its own.
 pub fn work_of(kernel: &str) -> (&'static str, &str) {
     match kernel {
@@ -47,12 +30,6 @@ pub fn work_of(kernel: &str) -> (&'static str, &str) {
         _ if kernel.starts_with("__amd_rocclr_copy") => ("copy", "copy"),
         _ => ("kernel", kernel.strip_suffix(".kd").unwrap_or(kernel)),
     }
-}
-
-pub fn copy_name(direction: &str) -> &'static str {
-    let words = direction.to_ascii_lowercase().replace('_', " ");
-    let names = ["host to device", "device to host", "device to device", "host to host", "fill"];
-    names.into_iter().find(|name| words.ends_with(name)).unwrap_or("copy")
 }
 
 /// The files do not say whether a counter adds up. AMD writes counts in capitals, and ratios in camel case.

@@ -4,7 +4,8 @@
 use super::clocks::Clocks;
 use super::event::{Event, Kernel, What};
 use super::names;
-use super::scratch::Scratch;
+use crate::gpu_names;
+use crate::import::scratch::Scratch;
 use crate::import::sink::Image;
 use crate::import::{Result, Sink};
 use foldhash::{HashMap, HashSet};
@@ -112,7 +113,7 @@ impl<'a> Recorder<'a> {
                 self.kernel(image, &event, kernel, event.during.clone())
             }
             &What::Copy { ref direction, from, to, stream, bytes } => {
-                let name = names::copy_name(direction);
+                let name = gpu_names::copy_name(direction);
                 let (name, device, args) = match (name, from, to) {
                     ("host to host", ..) => (name, None, None),
                     ("host to device", ..) => (name, to, None),
@@ -161,7 +162,7 @@ impl<'a> Recorder<'a> {
         }
         // HIP's own calls to HSA would count each wait and launch twice.
         let is_inner = api == "hsa" && self.hip_users.contains(&origin.process);
-        let op = if is_inner { "other" } else { names::op_of(api, name) };
+        let op = if is_inner { "other" } else { gpu_names::op_of(api, name) };
         if op == "launch" && correlation.is_some() {
             let values = (origin.process, tid, during.start, correlation, bytes);
             self.scratch

@@ -75,27 +75,31 @@ pub fn mpi_op(name: &str) -> &'static str {
     }
 }
 
-/// An aggregated record has `X_sum` where `X` varied, and else `X`.
-pub fn sum(args: &Args, key: &str, count: i64) -> Option<i64> {
-    args.integer(key).map_or_else(|| args.integer(&format!("{key}_sum")), |each| each.checked_mul(count))
+/// An aggregated record has `X_sum`, `X_min` and `X_max`, unless only one of its calls had an `X`.
+fn sum(args: &Args, key: &str) -> Option<i64> {
+    args.integer(key).or_else(|| args.integer(&format!("{key}_sum")))
+}
+
+fn item_size(args: &Args) -> Option<i64> {
+    args.integer("size")
+        .or_else(|| args.integer("size_min").filter(|least| args.integer("size_max") == Some(*least)))
 }
 
 impl Amount {
     pub fn bytes(self, args: &Args, count: i64) -> Option<i64> {
         // Among several calls, a -1 spoils the sum.
         let returned = || {
-            sum(args, "ret", count)
-                .filter(|_| count == 1 || args.integer("ret_min").is_none_or(|least| least >= 0))
+            sum(args, "ret").filter(|_| count == 1 || args.integer("ret_min").is_none_or(|least| least >= 0))
         };
         match self {
             Self::Nothing => None,
             Self::Returned => returned().map(|bytes| bytes.max(0)),
-            Self::Items => returned()?.max(0).checked_mul(args.integer("size")?.max(0)),
+            Self::Items => returned()?.max(0).checked_mul(item_size(args)?.max(0)),
             Self::Character => returned().map(|result| if result < 0 { 0 } else { count }),
             // It gives 0 for a line that it has read.
             Self::Length => ["ret_len", "s_len", "str_len"]
                 .iter()
-                .find_map(|key| sum(args, key, count))
+                .find_map(|key| sum(args, key))
                 .filter(|bytes| *bytes > 0),
         }
     }

@@ -63,9 +63,10 @@ impl Files {
             _ => event.args.integer("offset"),
         };
         let file_offset = file_offset.filter(|offset| *offset >= 0);
+        let least_result = result.or_else(|| event.args.integer("ret_min"));
         let (bytes, errno) = (
             amount.bytes(&event.args, place.span.count),
-            event.args.integer("errno").or(result.filter(|result| *result >= 0).map(|_| 0)),
+            event.args.integer("errno").or(least_result.filter(|result| *result >= 0).map(|_| 0)),
         );
         let (io, site) = (Io { layer, name, op, path: &path, file_offset, bytes, errno }, Site::default());
         // DFTracer names only one side of a copy.

@@ -20,20 +20,10 @@ use wakeline_trace::Text;
 
 /// One thread may use a hash just before another has written its text.
 const MOST_WAITING_BYTES: usize = 8 << 20;
-const BOOKKEEPING: &[&str] = &["hhash", "hostname", "level", "p_idx"];
+/// The `type` of an MPI call.
+const MPI_TYPE: i64 = 10;
 
 type Outcome<T = ()> = std::result::Result<T, Fault>;
-
-impl From<rusqlite::Error> for Fault {
-    fn from(error: rusqlite::Error) -> Self {
-        Self::Other(Error::new(
-            Path::new("a temporary file"),
-            None,
-            error,
-            "set TMPDIR to a folder with free space",
-        ))
-    }
-}
 
 pub struct DfTracer<'a> {
     names: &'a mut Names,
@@ -43,6 +33,8 @@ pub struct DfTracer<'a> {
     /// By the host's hash and the pid.
     images: HashMap<(u64, i64), Rc<Image>>,
     last_host: (u64, Rc<str>),
+    /// By process.
+    starts_ns: HashMap<Option<i64>, i64>,
     waiting: Vec<String>,
     waiting_bytes: usize,
     unnamed: i64,
@@ -59,6 +51,7 @@ impl<'a> DfTracer<'a> {
             is_recognised: false,
             images: HashMap::default(),
             last_host: (0, UNKNOWN_HOST.into()),
+            starts_ns: HashMap::default(),
             waiting: Vec::new(),
             waiting_bytes: 0,
             unnamed: 0,
@@ -67,15 +60,12 @@ impl<'a> DfTracer<'a> {
     }
 
     pub fn take(&mut self, event: &Event, json: &str, rows: &mut Rows) -> Outcome<bool> {
-        self.is_recognised = self.is_recognised
-            || matches!(event.category(), "dftracer" | "POSIX" | "STDIO")
-            || event.ph.integer().is_some()
-            || (event.id.is_some() && ["hhash", "hostname"].iter().any(|key| event.args.get(key).is_some()));
+        self.is_recognised = self.is_recognised || is_dftracers(event, rows);
         match event.ph.bare() {
             _ if !self.is_recognised => return Ok(false),
             "4" | "M" => self.describe(event, rows)?,
             "2" | "C" if event.args.get("dft_cnt").is_none() => {
-                chrome::counters(event, &self.place(event, rows)?, rows)?
+                chrome::counters(event, None, &self.place(event, rows)?, rows)?
             }
             "1" | "X" | "2" | "C" | "3" => {
                 if !self.complete(event, true, rows)? {
@@ -105,15 +95,17 @@ impl<'a> DfTracer<'a> {
     }
 
     fn place(&mut self, event: &Event, rows: &mut Rows) -> Outcome<Place> {
-        let mut span = rows.span(event)?;
+        let (mut span, image) = (rows.span(event)?, self.image(event, rows)?.clone());
         if let Some(count) = event.dur.map_or_else(|| event.args.integer("dft_cnt"), |_| None) {
             let total = event.args.get("dur_sum").map(|sum| rows.time("dur_sum", sum, 0)).transpose()?;
             let each = event.args.get("dur").map(|each| rows.time("dur", each, 0)).transpose()?;
+            // Its time is that of its interval, which may have begun before the process.
+            span.start_ns =
+                span.start_ns.max(*self.starts_ns.get(&image.origin.process).unwrap_or(&i64::MIN));
             span.count = count.max(1);
-            span.dur_ns =
-                total.or(each.and_then(|each| each.checked_mul(count))).unwrap_or(0).clamp(0, 1 << 61);
+            span.dur_ns = total.or(each).unwrap_or(0).max(0);
         }
-        Ok(Place { image: self.image(event, rows)?.clone(), span })
+        Ok(Place { image, span })
     }
 
     fn describe(&mut self, event: &Event, rows: &mut Rows) -> Outcome {
@@ -132,6 +124,12 @@ impl<'a> DfTracer<'a> {
                 let unit = units.iter().find(|(unit, _)| value.bare().eq_ignore_ascii_case(unit));
                 rows.unit_ns =
                     unit.ok_or_else(|| Fault::Cause("time_metric is none of NS, US, MS and SEC".into()))?.1;
+            }
+            ("CM", "exporter") => rows.is_ours = value.bare() == "wakeline",
+            // DFTracer itself names a thread by its number.
+            ("thread_name", _) if name.parse::<i64>().is_err() => {
+                let (image, tid) = (self.image(event, rows)?.clone(), rows.id(event.tid)?);
+                rows.sink.name_thread(&image, tid, &name);
             }
             ("PR", "rank") => {
                 let image = self.image(event, rows)?;
@@ -155,24 +153,25 @@ impl<'a> DfTracer<'a> {
             },
             "STDIO" => &self.layers[1],
             "MPIIO" => &self.layers[2],
-            _ if name.starts_with("MPI_File_") && event.args.get("api").is_none() => &self.layers[2],
+            _ if is_mpi(event) && name.starts_with("MPI_File_") && event.args.get("api").is_none() => {
+                &self.layers[2]
+            }
             _ => return self.other(event, place, rows).map(|()| true),
         };
         self.files.take(event, layer, &place, self.names, may_wait, rows)
     }
 
     fn other(&mut self, event: &Event, place: Place, rows: &mut Rows) -> Outcome {
-        match (ours::foreign_table(event), event.name()) {
+        match (ours::foreign_table(event, rows), event.name()) {
             (Some(table), _) => ours::row(event, table, place, rows).map(drop),
-            (_, name) if name.starts_with("MPI_") => {
-                Ok(rows.call(&place, ["mpi", name, calls::mpi_op(name)], None)?)
-            }
+            (_, name) if is_mpi(event) => Ok(rows.call(&place, ["mpi", name, calls::mpi_op(name)], None)?),
             _ => self.region(event, &place, rows),
         }
     }
 
     fn begin_or_end(&mut self, event: &Event, place: &Place, rows: &mut Rows) -> Outcome {
         rows.sink.saw(&place.image, place.span.tid, place.during())?;
+        self.starts_ns.entry(place.image.origin.process).or_insert(place.span.start_ns);
         self.unended += if event.name() == "start" { 1 } else { -1 };
         let [command, folder] =
             ["cmd_hash", "cwd"].map(|key| event.args.get(key).map(|hash| self.names.get(hash.bare())));
@@ -190,11 +189,21 @@ impl<'a> DfTracer<'a> {
     fn region(&mut self, event: &Event, place: &Place, rows: &mut Rows) -> Outcome {
         let file = event.args.get("fhash").map(|hash| self.names.get(hash.bare())).transpose()?.flatten();
         let (category, file) = (quoted(event.category()), file.map(|file| quoted(&file)));
-        let own = event.args.pairs().filter(|(key, _)| !BOOKKEEPING.contains(key) && *key != "cat");
+        // A program's own argument may have the name of one of DFTracer's.
+        let has = |key| event.args.get(key).is_some();
+        let level_is_depth = has("p_idx") || (rows.is_ours && !has("own_level"));
+        let own = event.args.pairs().filter_map(|(key, value)| match key {
+            "hhash" | "p_idx" => None,
+            "hostname" if !has("hhash") => None,
+            "level" if level_is_depth => None,
+            "finished" | "own_level" if rows.is_ours => None,
+            "cat" => Some(("args.cat", value)),
+            _ => Some((key, value)),
+        });
         let own = own
             .map(|pair| file.as_deref().filter(|_| pair.0 == "fhash").map_or(pair, |file| ("fname", file)));
         let args = object([("cat", &*category)].into_iter().chain(own));
-        let depth = event.args.integer("level").map(|level| (level - 1).max(0));
+        let depth = event.args.integer("level").filter(|_| level_is_depth).map(|level| (level - 1).max(0));
         Ok(rows.region(place, ["dftracer", event.name()], depth, args.as_deref())?)
     }
 
@@ -226,4 +235,22 @@ impl<'a> DfTracer<'a> {
         }
         Ok(self.unended > 0)
     }
+}
+
+/// DFTracer writes no document, so in one only its own records show that it was the source.
+fn is_dftracers(event: &Event, rows: &Rows) -> bool {
+    let is_before_hashes = || {
+        matches!(event.category(), "POSIX" | "STDIO")
+            || (event.ph.bare() == "X" && event.id.is_some() && event.args.get("hostname").is_some())
+    };
+    event.category() == "dftracer"
+        || event.ph.integer().is_some()
+        || event.args.get("hhash").is_some()
+        || (event.category() == "POSIX" && event.args.get("fname").is_some())
+        || (!rows.header.is_document && is_before_hashes())
+}
+
+/// A program may give its own region such a name.
+fn is_mpi(event: &Event) -> bool {
+    event.name().starts_with("MPI_") && event.writer.is_none_or(|writer| writer.integer() == Some(MPI_TYPE))
 }

@@ -1,7 +1,8 @@
 //! The texts that DFTracer's hashes stand for. A job may have millions of files, so old ones go to disk.
 
+use crate::import::Result;
+use crate::import::scratch::Scratch;
 use foldhash::HashMap;
-use rusqlite::{Connection, OptionalExtension};
 use std::rc::Rc;
 use wakeline_trace::messages::{mix, text_id};
 
@@ -14,7 +15,7 @@ pub struct Names {
     file: i64,
     held: HashMap<u64, Rc<str>>,
     held_bytes: usize,
-    stored: Option<Connection>,
+    stored: Option<Scratch>,
 }
 
 impl Names {
@@ -27,7 +28,7 @@ impl Names {
         (hash.len() < UNIQUE_LENGTH).then(|| mix(id, self.file)).into_iter().chain([id])
     }
 
-    pub fn define(&mut self, hash: &str, text: &str) -> rusqlite::Result<()> {
+    pub fn define(&mut self, hash: &str, text: &str) -> Result<()> {
         let text: Rc<str> = text.into();
         for key in self.keys(hash) {
             if self.held.insert(key, text.clone()).is_none_or(|before| before != text) {
@@ -37,26 +38,23 @@ impl Names {
         if self.held_bytes > MOST_HELD_BYTES { self.store() } else { Ok(()) }
     }
 
-    fn store(&mut self) -> rusqlite::Result<()> {
-        // With no name it is a temporary file.
-        let stored = self.stored.take().map_or_else(|| Connection::open(""), Ok)?;
-        stored.execute_batch("create table if not exists names (key integer primary key, text); begin")?;
+    fn store(&mut self) -> Result<()> {
+        let create = || Scratch::new("create table names (key integer primary key, text)");
+        let stored = self.stored.take().map_or_else(create, Ok)?;
         let mut held: Vec<_> = self.held.drain().map(|(key, text)| (key as i64, text)).collect();
         held.sort_unstable_by_key(|(key, _)| *key);
         for (key, text) in held {
-            stored.prepare_cached("insert or replace into names values (?, ?)")?.execute((key, &*text))?;
+            stored.change("insert or replace into names values (?, ?)", (key, &*text))?;
         }
-        stored.execute_batch("commit")?;
         (self.stored, self.held_bytes) = (Some(stored), 0);
         Ok(())
     }
 
-    pub fn get(&self, hash: &str) -> rusqlite::Result<Option<Rc<str>>> {
+    pub fn get(&self, hash: &str) -> Result<Option<Rc<str>>> {
         for key in self.keys(hash) {
             let found = match (self.held.get(&key), &self.stored) {
                 (None, Some(stored)) => {
-                    let mut query = stored.prepare_cached("select text from names where key = ?")?;
-                    query.query_row([key as i64], |row| row.get(0)).optional()?
+                    stored.find("select text from names where key = ?", [key as i64])?.map(|(text,)| text)
                 }
                 (held, _) => held.cloned(),
             };

@@ -2,7 +2,7 @@
 
 use super::database::{Cells, Database, Fault, Outcome};
 use crate::import::Result;
-use crate::import::rocprof::scratch::Scratch;
+use crate::import::scratch::Scratch;
 use foldhash::HashMap;
 use rusqlite::params_from_iter;
 use rusqlite::types::Value;

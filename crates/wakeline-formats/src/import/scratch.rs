@@ -1,4 +1,4 @@
-//! A temporary database for the events that must wait for others. SQLite sorts it on disk, and deletes it.
+//! A temporary database for what does not fit in memory. SQLite sorts it on disk, and deletes it.
 
 use crate::import::{Error, Result};
 use foldhash::HashMap;
