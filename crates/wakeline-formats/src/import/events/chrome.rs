@@ -49,7 +49,10 @@ impl Chrome {
             // Arrows join events, and are none themselves.
             's' | 't' | 'f' => return Ok(()),
             'X' | 'i' | 'I' | 'R' | 'n' | 'C' | 'B' | 'E' | 'b' | 'e' | 'S' | 'F' => {}
-            _ => return Ok(self.skip(phase)),
+            _ => {
+                self.skip(phase);
+                return Ok(());
+            }
         }
         let place = rows.place(event)?;
         let key = || match phase {
@@ -88,7 +91,10 @@ impl Chrome {
     }
 
     fn end(&mut self, key: Key, event: &Event, end: &Place, rows: &mut Rows) -> Result<()> {
-        let Some(stack) = self.open.get_mut(&key) else { return Ok(self.skip('E')) };
+        let Some(stack) = self.open.get_mut(&key) else {
+            self.skip('E');
+            return Ok(());
+        };
         // An id should be unique in the job, yet most writers count them in each process.
         let is_own = |open: &Open| open.place.image.origin.process == end.image.origin.process;
         let back = stack.iter().rev().take(MOST_SHARERS).position(is_own).unwrap_or(0);
