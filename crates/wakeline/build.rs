@@ -3,9 +3,10 @@
 //! They need their own profile (no unwinding, and no standard library for the preloaded one), so a
 //! second cargo builds them, in a target folder of its own.
 
-use std::env;
-use std::path::PathBuf;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::{env, fs};
 
 fn main() {
     let crates =
@@ -32,9 +33,7 @@ fn main() {
     // Clippy makes no executable, so it can do without them.
     println!("cargo::rerun-if-env-changed=CLIPPY_ARGS");
     if env::var_os("CLIPPY_ARGS").is_some() {
-        return ["PRELOAD", "CUDA", "ROCM"]
-            .iter()
-            .for_each(|name| println!("cargo::rustc-env={name}_LIBRARY=/dev/null"));
+        return embed(&out, ["/dev/null"; 3].map(PathBuf::from));
     }
 
     let build = |name: &str, crate_type: &str| {
@@ -73,9 +72,21 @@ fn main() {
         .arg(built.join("libwakeline_preload.a"))
         .arg("-lpthread"));
 
-    println!("cargo::rustc-env=PRELOAD_LIBRARY={}", preload.display());
-    println!("cargo::rustc-env=CUDA_LIBRARY={}", built.join("libwakeline_cuda.so").display());
-    println!("cargo::rustc-env=ROCM_LIBRARY={}", built.join("libwakeline_rocm.so").display());
+    embed(&out, [preload, built.join("libwakeline_cuda.so"), built.join("libwakeline_rocm.so")]);
+}
+
+/// Writes the expression that `commands/recording.rs` includes.
+fn embed(out: &Path, libraries: [PathBuf; 3]) {
+    let [preload, cuda, rocm] = libraries.map(|path| {
+        let hash =
+            BuildHasherDefault::<DefaultHasher>::new().hash_one(fs::read(&path).expect("it has been built"));
+        format!("Library {{ contents: include_bytes!({path:?}), hash: {hash} }}")
+    });
+    fs::write(
+        out.join("libraries.rs"),
+        format!("Libraries {{ preload: {preload}, cuda: {cuda}, rocm: {rocm} }}"),
+    )
+    .expect("OUT_DIR is writable");
 }
 
 fn run(command: &mut Command) {

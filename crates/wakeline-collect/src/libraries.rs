@@ -4,14 +4,21 @@ use anyhow::{Result, bail, ensure};
 use rustix::fs::{StatVfsMountFlags, statvfs};
 use rustix::process::geteuid;
 use std::fs::{self, DirBuilder, Permissions};
-use std::hash::{DefaultHasher, Hasher};
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, UNIX_EPOCH};
 
 #[derive(Clone, Copy)]
-pub struct Libraries<T = &'static [u8]> {
+pub struct Library {
+    pub contents: &'static [u8],
+    /// Of the contents, from when they were built.
+    pub hash: u64,
+}
+
+#[derive(Clone, Copy)]
+pub struct Libraries<T = Library> {
     pub preload: T,
     pub cuda: T,
     pub rocm: T,
@@ -67,14 +74,19 @@ fn ensure_ours(folder: &Path) -> Result<()> {
     Ok(())
 }
 
-fn unpack(folder: &Path, name: &str, contents: &[u8]) -> Result<PathBuf> {
-    let mut hasher = DefaultHasher::new();
-    hasher.write(contents);
-    let path = folder.join(format!("{name}-{:016x}.so", hasher.finish()));
-    if !fs::read(&path).is_ok_and(|found| found == contents) {
+/// Comparing the contents would be a quarter of a short run. So the nanoseconds of a file's time hold
+/// part of the hash, which any later write destroys.
+fn unpack(folder: &Path, name: &str, Library { contents, hash }: Library) -> Result<PathBuf> {
+    let (path, seal) = (folder.join(format!("{name}-{hash:016x}.so")), (hash % 1_000_000_000) as u32);
+    let is_sealed =
+        |file: fs::Metadata| file.len() == contents.len() as u64 && file.mtime_nsec() == i64::from(seal);
+    if !path.metadata().is_ok_and(is_sealed) && !fs::read(&path).is_ok_and(|found| found == contents) {
         let mut file = tempfile::NamedTempFile::new_in(folder)?;
         file.write_all(contents)?;
         file.as_file().set_permissions(Permissions::from_mode(0o755))?;
+        file.as_file().set_modified(
+            UNIX_EPOCH + Duration::new(UNIX_EPOCH.elapsed()?.as_secs().saturating_sub(1), seal),
+        )?;
         file.persist(&path)?;
     }
     Ok(path)

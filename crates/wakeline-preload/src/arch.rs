@@ -33,6 +33,18 @@ pub unsafe extern "C" fn trampoline() {
     trampoline_code!(stack = const TRAMPOLINE_STACK, enter = sym hooks::enter, leave = sym hooks::leave)
 }
 
+/// For `read`, `write` and their kin.
+#[unsafe(naked)]
+pub unsafe extern "C" fn transfer_trampoline() {
+    trampoline_code!(stack = const TRAMPOLINE_STACK, enter = sym hooks::enter_transfer::<false>, leave = sym hooks::leave_transfer)
+}
+
+/// For `pread`, `pwrite` and their kin.
+#[unsafe(naked)]
+pub unsafe extern "C" fn positioned_trampoline() {
+    trampoline_code!(stack = const TRAMPOLINE_STACK, enter = sym hooks::enter_transfer::<true>, leave = sym hooks::leave_transfer)
+}
+
 /// For locks and the like, which take up to three arguments and mostly need no record. Asks `quick`
 /// for the result, or else where to go on with the call: to the real function, or to [`trampoline`].
 #[unsafe(naked)]

@@ -85,7 +85,14 @@ pub fn stop_remembering() {
 /// The entry of `fd`, if it has one already.
 #[inline(always)]
 pub fn find(thread: &Thread, fd: i32) -> Option<&'static Descriptor> {
-    let block = BLOCKS.get(fd as usize / BLOCK).filter(|_| !thread.is_guest())?.load(Acquire);
+    let is_first = (fd as usize) < BLOCK;
+    let mut block = thread.first_descriptors.get();
+    if block == 0 || !is_first || thread.is_guest() {
+        block = BLOCKS.get(fd as usize / BLOCK).filter(|_| !thread.is_guest())?.load(Acquire);
+        if is_first {
+            thread.first_descriptors.set(block);
+        }
+    }
     // SAFETY: blocks are never freed, and zeros are a valid entry.
     unsafe { (block as *const [Descriptor; BLOCK]).as_ref() }.map(|block| &block[fd as usize % BLOCK])
 }

@@ -95,6 +95,9 @@ pub struct HostState {
     /// How many CPUs the job could use.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cpus: Option<u32>,
+    /// The CPU time that Wakeline took beside the job.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub collector_cpu_ns: Option<i64>,
     /// The mount points of network file systems.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub network_mounts: Vec<String>,
@@ -144,7 +147,7 @@ impl Absent {
 
 impl HostState {
     pub fn imported(host: String, parts: BTreeMap<String, usize>) -> Self {
-        let (spool, ranks, node, cpus, network_mounts) = Default::default();
+        let (spool, ranks, node, cpus, collector_cpu_ns, network_mounts) = Default::default();
         Self {
             host,
             complete: true,
@@ -154,6 +157,7 @@ impl HostState {
             ranks,
             node,
             cpus,
+            collector_cpu_ns,
             network_mounts,
         }
     }

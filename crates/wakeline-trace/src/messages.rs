@@ -10,7 +10,9 @@ pub fn mix(hash: u64, value: i64) -> u64 {
 }
 
 pub fn text_id(text: &str) -> u64 {
-    text.bytes().map(i64::from).fold(0, mix)
+    let (words, rest) = text.as_bytes().as_chunks();
+    let last = rest.iter().fold(text.len() as i64 & 0xff, |word, byte| word << 8 | i64::from(*byte));
+    words.iter().copied().map(i64::from_le_bytes).chain([last]).fold(0, mix)
 }
 
 /// `object` is the [`text_id`] of the communicator.

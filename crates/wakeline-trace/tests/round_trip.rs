@@ -3,7 +3,7 @@
 use parquet::file::reader::{FileReader, SerializedFileReader};
 use parquet::record::Field;
 use proptest::prelude::*;
-use wakeline_trace::tables::{CounterRow, Origin};
+use wakeline_trace::tables::{CounterRow, IoRow, Origin, Site, Span};
 use wakeline_trace::write::{Batch, write_part};
 use wakeline_trace::{Table, Text};
 
@@ -63,5 +63,44 @@ proptest! {
             value.map_or(Field::Null, Field::Double),
         ]).collect();
         prop_assert_eq!(found, expected);
+    }
+}
+
+/// A whole row, or an echo of the one that far back among them.
+type Step = (Option<usize>, u8, Option<i64>);
+
+proptest! {
+    #![proptest_config(ProptestConfig::with_cases(32))]
+
+    #[test]
+    fn echoes_and_constant_columns_read_as_whole_rows_do(
+        steps in prop::collection::vec((prop::option::weighted(0.9, 0..3usize), 0..3u8, prop::option::of(0..9i64)), 1..2500),
+        names in 1..3u8,
+    ) {
+        let steps: Vec<Step> = steps;
+        let (mut short, mut long, mut models) = (Batch::new(Table::Io), Batch::new(Table::Io), Vec::new());
+        let (origin, site) = (&Origin { host: "a".into(), pid: Some(-7), ..Origin::default() }, &Site::default());
+        for (start_ns, (back, name, bytes)) in (0..).zip(steps) {
+            let model = back.and_then(|back| models.iter().rev().nth(back).cloned());
+            let name: Text = model.as_ref().map_or((name % names).to_string().into(), |(_, name): &(_, Text)| name.clone());
+            let span = Span { tid: Some(1), start_ns, dur_ns: 5, finished: true, count: 1 };
+            let (layer, op, path) = (&name, &Text::NULL, &Text::NULL);
+            let row = IoRow { origin, span, site, layer, name: &name, op, path, file_offset: None, bytes, errno: Some(0) };
+            long.push(&row);
+            match model {
+                Some((model, _)) => short.push_like(model, [Some(start_ns), Some(5), None, bytes]),
+                None => {
+                    short.push(&row);
+                    models.push((short.last(), name));
+                }
+            }
+        }
+        let decoded = |batch: &mut Batch| -> Vec<String> {
+            let reader = SerializedFileReader::new(batch.take_parquet()).unwrap();
+            reader.get_row_iter(None).unwrap().map(|row| row.unwrap().to_string()).collect()
+        };
+        let rows = decoded(&mut short);
+        prop_assert!(rows.iter().all(|row| row.starts_with("{host: \"a\", process: null, pid: -7") && row.contains("finished: true")));
+        prop_assert_eq!(rows, decoded(&mut long));
     }
 }

@@ -211,6 +211,7 @@ pub(crate) struct Repeats {
 pub(crate) struct Host {
     pub name: String,
     pub cpus: Option<u32>,
+    pub collector_cpu_ns: i64,
     pub network_mounts: Vec<String>,
     pub throttled_ns: i64,
     /// Distinct paths that were opened or looked up, as far as they are counted.

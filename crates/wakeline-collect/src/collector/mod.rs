@@ -38,10 +38,16 @@ use wakeline_trace::write::replace_file;
 
 /// How long to sleep when the spool had nothing to read.
 pub const IDLE: Duration = Duration::from_millis(10);
+/// And once it has had little for so many passes.
+const LONGEST_IDLE: Duration = Duration::from_millis(50);
+const QUIET_PASSES: u32 = 30;
 const CENSUS_EVERY: Duration = Duration::from_millis(100);
 /// Chunks read in one step, between which the launcher attends to signals.
 const STEP_CHUNKS: usize = 16;
-/// Bounds the rows in memory, and the spool's pages that a job keeps in use.
+/// Bounds the rows in memory, and the spool's pages that a job keeps in use. A page costs as much as
+/// thirty events the first time, so a job gets there only once it has recorded far more.
+const FIRST_CHECKPOINT_BYTES: usize = 1 << 20;
+const CHECKPOINT_GROWTH: usize = 16;
 const CHECKPOINT_BYTES: usize = 6 << 20;
 const CHECKPOINT_ROWS: usize = 128 << 10;
 /// What even a nearly empty chunk is taken to occupy.
@@ -109,7 +115,10 @@ pub struct Collector {
     next_census: Instant,
     seal_was_asked: bool,
     unsaved_bytes: usize,
+    saved_bytes: usize,
     spent_chunks: usize,
+    /// In a row, that found next to nothing.
+    quiet_passes: u32,
     started: Instant,
     last_seal: Instant,
     /// Why the last seal left rows behind.
@@ -134,7 +143,7 @@ impl Collector {
         let state =
             State::new(&job, if is_sequel { Output::after_existing_parts(&job) } else { Output::new() });
         let mut collector = Self::with_state(folder, spool, job, lock, state);
-        collector.follow_gate(&collector.spool.control());
+        collector.follow_gate(collector.spool.header());
         collector.checkpoint();
         collector.lay_out_trace()?;
         Ok(collector)
@@ -194,6 +203,8 @@ impl Collector {
             next_census: now + IDLE,
             seal_was_asked: false,
             unsaved_bytes: 0,
+            saved_bytes: 0,
+            quiet_passes: 0,
             spent_chunks: 0,
             started: now,
             last_seal: now,
@@ -233,6 +244,19 @@ impl Collector {
             }
         }
         is_busy
+    }
+
+    /// How long to sleep before the next step. Each waking takes a CPU from the job.
+    pub(crate) fn pause(&self) -> Duration {
+        let openings = &self.state.openings;
+        let is_steady = self.quiet_passes >= QUIET_PASSES
+            && openings.open_since().is_some()
+            && openings.next_edge.is_none();
+        if is_steady && self.job.settings.tool.is_empty() {
+            (self.job.settings.interval.0 / 2).clamp(IDLE, LONGEST_IDLE)
+        } else {
+            IDLE
+        }
     }
 
     /// Reads all that the spool holds now, and says whether the job is over.
@@ -277,6 +301,8 @@ impl Collector {
             scanner.plan(&self.spool, &control, self.census_began.is_some(), |owner| census.is_dead(owner));
         self.visits = visits;
         self.visits.reverse();
+        let is_quiet = self.visits.iter().filter(|visit| visit.is_final).count() <= 1;
+        self.quiet_passes = if is_quiet { self.quiet_passes.saturating_add(1) } else { 0 };
         if damaged > 0 {
             self.report_damage(&format!("The heads of {damaged} chunks"));
         }
@@ -323,7 +349,9 @@ impl Collector {
     }
 
     fn save_if_full(&mut self) {
-        if self.unsaved_bytes + self.stacks.bytes() >= CHECKPOINT_BYTES
+        let most_bytes =
+            (self.saved_bytes / CHECKPOINT_GROWTH).clamp(FIRST_CHECKPOINT_BYTES, CHECKPOINT_BYTES);
+        if self.unsaved_bytes + self.stacks.bytes() >= most_bytes
             || self.rows.count() >= CHECKPOINT_ROWS.min(retention::most_rows_in_piece(&self.job.settings))
             || self.spent_chunks > self.spool.chunks() / 8
         {
@@ -366,6 +394,7 @@ impl Collector {
         }
         self.state.scanner.free_spent(&mut self.spool);
         self.state.output.delete_obsolete(&self.folder);
+        self.saved_bytes += self.unsaved_bytes + self.stacks.bytes();
         (self.unsaved_bytes, self.spent_chunks, self.stacks) = (0, 0, StackNames::default());
     }
 }

@@ -5,6 +5,7 @@ use crate::diagnostics::Diagnostic;
 use crate::output::{Output, Rows, part_numbers};
 use crate::trace_folder;
 use anyhow::{Result, anyhow};
+use rustix::time::{ClockId, clock_gettime};
 use std::fs;
 use std::path::Path;
 use std::time::Instant;
@@ -166,6 +167,10 @@ impl Collector {
                 .collect(),
             ranks: self.ranks(),
             node: self.job.membership.as_ref().and_then(|membership| membership.step.node.clone()),
+            collector_cpu_ns: (complete && self.job.has_launcher).then(|| {
+                let time = clock_gettime(ClockId::ProcessCPUTime);
+                time.tv_sec * 1_000_000_000 + time.tv_nsec
+            }),
             cpus: self.job.machine.cpus,
             network_mounts: self.job.machine.network_mounts.clone(),
         }

@@ -13,7 +13,7 @@ use std::sync::Arc;
 use std::time::Duration;
 use wakeline_counters::derive::{self, Coordinate};
 use wakeline_counters::telemetry::{Kind, Metric, Reading};
-use wakeline_spool::Channel;
+use wakeline_spool::{Channel, Header};
 use wakeline_trace::Text;
 use wakeline_trace::tables::CounterRow;
 
@@ -60,14 +60,14 @@ impl Collector {
             self.telemetry.poller.as_ref().and_then(|_| GpuPoller::start(&self.job.settings));
     }
 
-    pub(super) fn follow_gate(&mut self, control: &Control) {
-        if let Some(header) = control.header() {
+    pub(super) fn follow_gate(&mut self, header: Option<Header>) {
+        if let Some(header) = header {
             self.state.openings.follow(&header, &self.state.clock, &self.job.settings);
         }
     }
 
     pub(super) fn read_telemetry(&mut self, control: &Control) {
-        self.follow_gate(control);
+        self.follow_gate(control.header());
         let state = &mut self.state;
         let poller = self.telemetry.poller.as_mut();
         if let Some(poller) = poller.filter(|poller| poller.pace.is_due(state.clock.now(), &state.openings)) {
@@ -82,7 +82,7 @@ impl Collector {
 
     /// After each census.
     pub(super) fn push_telemetry_of_processes(&mut self) {
-        self.follow_gate(&self.spool.control());
+        self.follow_gate(self.spool.header());
         for stretch in self.state.accounts.settle(&mut self.state.census, &self.state.openings) {
             self.push_readings(&stretch);
         }
@@ -113,7 +113,7 @@ impl Collector {
 
     fn push_gpus(&mut self) {
         for look in self.telemetry.gpus.as_mut().map(GpuPoller::hear).unwrap_or_default() {
-            self.follow_gate(&self.spool.control());
+            self.follow_gate(self.spool.header());
             let device = Some(look.device.into());
             if let Some((times, readings)) = look.within(&self.state.openings, &self.state.clock) {
                 self.push_readings(&Stretch { origin: self.job.origin(), device, times, readings });
@@ -122,7 +122,7 @@ impl Collector {
     }
 
     fn push_host(&mut self, times: Range<EpochNs>, readings: Vec<Reading>) {
-        self.follow_gate(&self.spool.control());
+        self.follow_gate(self.spool.header());
         if self.state.openings.cover(&times) {
             self.push_readings(&Stretch { origin: self.job.origin(), device: None, times, readings });
         }

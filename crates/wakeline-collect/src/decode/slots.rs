@@ -13,6 +13,7 @@ use wakeline_spool::record::{self, Record};
 use wakeline_spool::{Channel, FILE_SLOTS, MODULE_SLOTS, Op, SITE_SLOTS};
 use wakeline_trace::Text;
 use wakeline_trace::tables::Site;
+use wakeline_trace::write::Model;
 
 /// A function, and where it was called from.
 #[derive(Clone, Serialize, Deserialize)]
@@ -137,6 +138,10 @@ pub struct Slots<'a> {
     sites: [Option<SiteSlot<'a>>; SITE_SLOTS],
     modules: [Option<Module<'a>>; MODULE_SLOTS],
     envelope: Option<record::Envelope>,
+    /// For each site its last row of `io`, and the [`Self::likeness`] of that call.
+    models: [Option<(Model, u64)>; SITE_SLOTS],
+    /// Counts the records that may have changed what a slot means.
+    pub changes: u32,
     /// The key of the image that wrote the chunk.
     process: Option<i64>,
 }
@@ -149,7 +154,30 @@ impl<'a> Slots<'a> {
             sites: [const { None }; SITE_SLOTS],
             modules: [None; MODULE_SLOTS],
             envelope: None,
+            models: [None; SITE_SLOTS],
+            changes: 0,
         }
+    }
+
+    #[inline(always)]
+    fn likeness(&self, call: &record::Call) -> u64 {
+        u64::from(self.changes) << 32 | u64::from(call.errno) << 8 | u64::from(call.file)
+    }
+
+    /// A row from which that of `call` differs only in its times, offset and size.
+    #[inline(always)]
+    pub fn model_of(&self, call: &record::Call) -> Option<Model> {
+        let (model, likeness) = (*self.models.get(usize::from(call.site))?)?;
+        (likeness == self.likeness(call)).then_some(model)
+    }
+
+    pub fn set_model(&mut self, call: &record::Call, model: Model) {
+        self.models[usize::from(call.site)] = Some((model, self.likeness(call)));
+    }
+
+    /// For when rows differ from those before, though their slots are the same.
+    pub fn forget_models(&mut self) {
+        self.changes += 1;
     }
 
     /// Ignores a record that is no definition. `None` means that its slot does not exist.

@@ -216,6 +216,12 @@ impl Thread {
         }
     }
 
+    /// Whether [`Self::moved_on`] has nothing to note.
+    #[inline(always)]
+    pub fn is_in_no_call(&self) -> bool {
+        self.calls.last().is_none_or(|call| call.left_by.is_some())
+    }
+
     pub fn open_call(&mut self, call: OpenCall, rows: &mut Rows, origin: &Origin) {
         if let Some(index) = self.early_returns.iter().position(|(key, _)| *key == call.key) {
             return push_call(rows, origin, &call.site, &call.path, self.early_returns.remove(index).1);
@@ -247,6 +253,13 @@ impl Thread {
             self.early_returns.remove(0);
         }
         self.early_returns.push((key, outcome));
+    }
+
+    /// Whether no region is open at that depth or deeper.
+    #[inline(always)]
+    pub fn is_clear_from(&self, stack: u32, depth: u16) -> bool {
+        let open = self.regions.iter().find(|(known, _)| *known == stack);
+        open.and_then(|(_, open)| open.last()).is_none_or(|innermost| innermost.depth < Some(depth))
     }
 
     pub fn innermost(&mut self, stack: u32, depth: u16) -> Option<&mut OpenRegion> {

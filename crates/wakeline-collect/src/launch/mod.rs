@@ -185,6 +185,9 @@ trait Attendant {
     /// Does a little work, and says whether more is waiting.
     fn step(&mut self) -> bool;
     fn stops_threads(&self) -> bool;
+    fn pause(&self) -> Duration {
+        IDLE
+    }
     fn expect_kill(&mut self);
 }
 
@@ -197,6 +200,10 @@ impl Attendant for Collector {
         self.stops_threads()
     }
 
+    fn pause(&self) -> Duration {
+        self.pause()
+    }
+
     fn expect_kill(&mut self) {
         self.expect_kill();
     }
@@ -206,7 +213,7 @@ impl Attendant for Collector {
 fn attend(mut relay: Relay, attendant: &mut impl Attendant, signals: &Signals) -> i32 {
     let mut is_busy = false;
     loop {
-        let Some(signal) = signals.next(if is_busy { Duration::ZERO } else { IDLE }) else {
+        let Some(signal) = signals.next(if is_busy { Duration::ZERO } else { attendant.pause() }) else {
             relay.share_terminal();
             // A stop that falls within one of the sampler's own sends no SIGCHLD.
             if let Some(status) = attendant.stops_threads().then(|| relay.follow_command()).flatten() {

@@ -21,6 +21,11 @@ impl Rows {
         self.0[R::TABLE as usize].push(row);
     }
 
+    #[inline(always)]
+    pub fn of(&mut self, table: Table) -> &mut Batch {
+        &mut self.0[table as usize]
+    }
+
     /// `cause` is a sentence without its full stop. `count` is `None` if it is not known.
     pub fn diagnose(
         &mut self,

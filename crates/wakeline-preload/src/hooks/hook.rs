@@ -1,6 +1,7 @@
 //! A hooked function, and where its calls go.
 
 use super::Shape;
+use super::files::{Effect, Offset, Target};
 use crate::elf::{self, Object};
 use crate::{arch, sys, thread};
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -13,6 +14,7 @@ pub type Trampoline = unsafe extern "C" fn();
 pub struct Hook {
     /// Where the stub jumps: to [`arch::first_call`], and from then on to what that has chosen.
     route: AtomicPtr<()>,
+    pub(super) real: AtomicUsize,
     /// Of a variadic function.
     pub fixed_arguments: u8,
     pub(super) is_older_abi: bool,
@@ -20,7 +22,6 @@ pub struct Hook {
     is_glibc: AtomicBool,
     pub(super) shape: Shape,
     pub(super) function: Function,
-    pub(super) real: AtomicUsize,
     /// The object that `real` is in, if that is not glibc.
     interposer: AtomicUsize,
     trampoline: Trampoline,
@@ -110,6 +111,15 @@ impl Hook {
             } else if let Some(quicker) = call.quick_route(self) {
                 route = quicker;
             }
+        }
+        if let Shape::File(Target::Fd(0), Effect::Transfer(offset)) = self.shape
+            && route == arch::trampoline as *const () as usize
+        {
+            route = match offset {
+                Offset::Current => arch::transfer_trampoline as *const () as usize,
+                Offset::Given(3) => arch::positioned_trampoline as *const () as usize,
+                _ => route,
+            };
         }
         self.real.store(real, Release);
         self.route.store(route as _, Release);

@@ -119,6 +119,34 @@ pub unsafe extern "C" fn enter(frame: &mut MaybeUninit<Frame>, hook: &'static Ho
     Next { function: frame.real, then }
 }
 
+/// As [`enter`], for the calls that a job makes by the million. The kernel leaves caches cold, and
+/// this way touches no table of jumps.
+///
+/// # Safety
+/// The same, for a transfer on the first argument, whose offset is the fourth if `IS_POSITIONED`.
+pub unsafe extern "C" fn enter_transfer<const IS_POSITIONED: bool>(
+    frame: &mut MaybeUninit<Frame>,
+    hook: &'static Hook,
+    caller: usize,
+) -> Next {
+    let Some(thread) = thread::by_shortcut() else { return tool::enter(frame, hook, caller) };
+    let frame = start_frame(frame, hook, caller, hook.real(), thread.owner.get().image);
+    let offset = if IS_POSITIONED { files::Offset::Given(3) } else { files::Offset::Current };
+    let then = files::enter(thread, frame, files::Target::Fd(0), files::Effect::Transfer(offset));
+    Next { function: frame.real, then }
+}
+
+/// # Safety
+/// As for [`leave`], after [`enter_transfer`].
+pub unsafe extern "C" fn leave_transfer(frame: &mut Frame, result: isize) -> isize {
+    // SAFETY: the caller's promise.
+    unsafe {
+        let Some(thread) = thread::by_shortcut() else { return tool::leave(frame, result) };
+        files::finish_transfer(thread, frame, &frame.notes.file, thread.now(), result);
+    }
+    result
+}
+
 #[inline(always)]
 fn enter_shape(thread: &'static Thread, frame: &mut Frame) -> Then {
     match frame.hook.shape {

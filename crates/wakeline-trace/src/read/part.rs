@@ -1,7 +1,7 @@
 //! One Parquet file of a table.
 
 use super::guard::decoding;
-use super::rows::Rows;
+use super::rows::{Rows, Values};
 use crate::Result;
 use crate::schema::{Column, ColumnType};
 use arrow_schema::{DataType, Schema};
@@ -24,10 +24,13 @@ pub(super) struct Part {
     /// Opened once: the collector may rename a longer part over this one at any time.
     file: File,
     metadata: ArrowReaderMetadata,
-    projection: ProjectionMask,
+    /// The place in the file of each of `columns`.
+    roots: Vec<Option<usize>>,
     columns: Arc<[Column]>,
     next_group: usize,
     group: Option<ParquetRecordBatchReader>,
+    /// For each of `columns` that has one value throughout the group, a batch of it.
+    constants: Vec<Option<Values>>,
 }
 
 impl Part {
@@ -47,7 +50,9 @@ impl Part {
 
             let (mut fields, mut roots) = (stored.schema().fields().to_vec(), Vec::new());
             for column in columns {
-                let Some((root, field)) = stored.schema().column_with_name(column.name) else { continue };
+                let found = stored.schema().column_with_name(column.name);
+                roots.push(found.map(|(root, _)| root));
+                let Some((root, field)) = found else { continue };
                 let expected = stored_type(column.kind);
                 if *field.data_type() != expected {
                     return Err(
@@ -58,12 +63,11 @@ impl Part {
                     let dictionary = DataType::Dictionary(DataType::Int32.into(), expected.into());
                     fields[root] = field.clone().with_data_type(dictionary).into();
                 }
-                roots.push(root);
             }
             Ok(Self {
                 path: path.into(),
                 file,
-                projection: ProjectionMask::roots(stored.parquet_schema(), roots),
+                roots,
                 metadata: ArrowReaderMetadata::try_new(
                     footer,
                     options.with_schema(Schema::new(fields).into()),
@@ -71,6 +75,7 @@ impl Part {
                 columns: columns.into(),
                 next_group: 0,
                 group: None,
+                constants: Vec::new(),
             })
         })
     }
@@ -84,16 +89,23 @@ impl Part {
         decoding(&self.path, || {
             loop {
                 if let Some(batch) = self.group.as_mut().and_then(Iterator::next) {
-                    return Ok(Some(Rows::new(&batch?, self.columns.clone())?));
+                    return Ok(Some(Rows::new(&batch?, self.columns.clone(), &self.constants)?));
                 }
                 let number = self.next_group;
                 let Some(group) = self.metadata.metadata().row_groups().get(number) else { return Ok(None) };
                 self.next_group += 1;
                 if may_start_within(group, starts) {
+                    self.constants = self.columns.iter().map(|column| constant(group, column.name)).collect();
+                    let varied =
+                        self.roots.iter().zip(&self.constants).filter(|(_, constant)| constant.is_none());
+                    let projection = ProjectionMask::roots(
+                        self.metadata.parquet_schema(),
+                        varied.filter_map(|(root, _)| *root),
+                    );
                     // A reader for each group: a batch that spanned two would have its dictionary rebuilt.
                     let (file, metadata) = (self.file.try_clone()?, self.metadata.clone());
                     let reader = ParquetRecordBatchReaderBuilder::new_with_metadata(file, metadata)
-                        .with_projection(self.projection.clone())
+                        .with_projection(projection)
                         .with_row_groups(vec![number])
                         .with_batch_size(BATCH_ROWS);
                     self.group = Some(reader.build()?);
@@ -112,9 +124,28 @@ fn stored_type(kind: ColumnType) -> DataType {
     }
 }
 
+fn statistics<'a>(group: &'a RowGroupMetaData, name: &str) -> Option<&'a Statistics> {
+    group.columns().iter().find(|column| column.column_path().parts() == [name])?.statistics()
+}
+
+/// Most columns of a busy thread's rows have one value, which their statistics give.
+fn constant(group: &RowGroupMetaData, name: &str) -> Option<Values> {
+    let (known, rows) = (statistics(group, name)?, usize::try_from(group.num_rows()).ok()?);
+    let length = rows.min(BATCH_ROWS);
+    match known {
+        _ if known.null_count_opt()? == rows as u64 => Some(Values::Absent),
+        _ if known.null_count_opt()? > 0 || known.min_bytes_opt()? != known.max_bytes_opt()? => None,
+        Statistics::Int64(value) => Some(Values::Integers(vec![*value.min_opt()?; length].into())),
+        Statistics::Boolean(value) => Some(Values::Booleans(vec![*value.min_opt()?; length].into())),
+        Statistics::ByteArray(value) => {
+            Some(Values::Texts(vec![0; length].into(), vec![value.min_opt()?.as_utf8().ok()?].into()))
+        }
+        _ => None,
+    }
+}
+
 fn may_start_within(group: &RowGroupMetaData, starts: &RangeInclusive<i64>) -> bool {
-    let column = group.columns().iter().find(|column| column.column_descr().name() == "start_ns");
-    let Some(Statistics::Int64(known)) = column.and_then(|column| column.statistics()) else { return true };
+    let Some(Statistics::Int64(known)) = statistics(group, "start_ns") else { return true };
     known.min_opt().is_none_or(|least| least <= starts.end())
         && known.max_opt().is_none_or(|most| most >= starts.start())
 }

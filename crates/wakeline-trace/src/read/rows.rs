@@ -41,7 +41,7 @@ pub struct Rows {
     values: Vec<Values>,
 }
 
-enum Values {
+pub(super) enum Values {
     Absent,
     Integers(Int64Array),
     Doubles(Float64Array),
@@ -50,10 +50,18 @@ enum Values {
 }
 
 impl Rows {
-    pub(super) fn new(batch: &RecordBatch, columns: Arc<[Column]>) -> Result<Self, &'static str> {
-        let values = columns.iter().map(|column| match batch.column_by_name(column.name) {
-            Some(array) if array.null_count() < array.len() => Values::new(column.kind, array),
-            _ => Ok(Values::Absent),
+    /// `constants` has an entry for each column, which stands in for one that `batch` leaves out.
+    pub(super) fn new(
+        batch: &RecordBatch,
+        columns: Arc<[Column]>,
+        constants: &[Option<Values>],
+    ) -> Result<Self, &'static str> {
+        let values = columns.iter().zip(constants).map(|(column, constant)| {
+            match (constant, batch.column_by_name(column.name)) {
+                (Some(constant), _) => Ok(constant.first(batch.num_rows())),
+                (_, Some(array)) if array.null_count() < array.len() => Values::new(column.kind, array),
+                _ => Ok(Values::Absent),
+            }
         });
         Ok(Self { count: batch.num_rows(), values: values.collect::<Result<_, _>>()?, columns })
     }
@@ -72,8 +80,14 @@ impl Rows {
 
     /// Whether each row is true.
     pub fn booleans(&self, name: &str) -> impl Fn(usize) -> bool + use<'_> {
-        let values = self.named(name);
-        move |row| matches!(values, Values::Booleans(array) if array.is_valid(row) && array.value(row))
+        let truths = match self.named(name) {
+            Values::Booleans(array) => {
+                Some(array.nulls().map_or(array.values().clone(), |nulls| nulls.inner() & array.values()))
+            }
+            _ => None,
+        };
+        #[inline(always)]
+        move |row| truths.as_ref().is_some_and(|truths| truths.value(row))
     }
 
     pub fn only(&self, is_kept: impl Fn(usize) -> bool) -> Self {
@@ -140,6 +154,16 @@ impl Rows {
 }
 
 impl Values {
+    fn first(&self, count: usize) -> Self {
+        match self {
+            Self::Absent => Self::Absent,
+            Self::Integers(array) => Self::Integers(array.slice(0, count)),
+            Self::Doubles(array) => Self::Doubles(array.slice(0, count)),
+            Self::Booleans(array) => Self::Booleans(array.slice(0, count)),
+            Self::Texts(keys, entries) => Self::Texts(keys.slice(0, count), entries.clone()),
+        }
+    }
+
     fn new(kind: ColumnType, array: &ArrayRef) -> Result<Self, &'static str> {
         Ok(match kind {
             ColumnType::Integer => Self::Integers(array.as_primitive().clone()),
@@ -194,6 +218,11 @@ impl<'a> Texts<'a> {
     #[inline(always)]
     pub fn key(self, row: usize) -> i64 {
         self.keys.get(row).map_or(-1, i64::from)
+    }
+
+    /// Every text that a row has, and maybe more.
+    pub fn entries(self) -> impl Iterator<Item = &'a str> {
+        self.entries.into_iter().flatten().flatten()
     }
 
     #[inline(always)]

@@ -1,3 +1,4 @@
+use super::echoes::{Echoes, Model};
 use super::{pages, part};
 use crate::schema::Row;
 use crate::{Table, Text};
@@ -16,20 +17,36 @@ const FULL_ROWS: usize = 144 << 10;
 pub struct Batch {
     table: Table,
     columns: Vec<ColumnBuffer>,
+    echoes: Echoes,
 }
 
 impl Batch {
     pub fn new(table: Table) -> Self {
-        Self { table, columns: table.columns().iter().map(|_| ColumnBuffer::default()).collect() }
+        Self {
+            table,
+            columns: table.columns().iter().map(|_| ColumnBuffer::default()).collect(),
+            echoes: Echoes::default(),
+        }
     }
 
     #[inline(always)]
     pub fn push<R: Row>(&mut self, row: &R) {
         debug_assert_eq!(R::TABLE, self.table);
         row.store(&mut Cells(self.columns.iter_mut()));
-        if self.rows() == BUSY_ROWS {
+        if self.whole_rows() == BUSY_ROWS {
             self.reserve();
         }
+    }
+
+    /// The row that [`Self::push`] has just stored.
+    pub fn last(&self) -> Model {
+        Model(self.whole_rows() as u32 - 1)
+    }
+
+    /// Adds a row like `model`, with its own `start_ns`, `dur_ns`, `file_offset` and `bytes`.
+    #[inline(always)]
+    pub fn push_like(&mut self, model: Model, own: [Option<i64>; 4]) {
+        self.echoes.push(model, self.whole_rows(), own);
     }
 
     /// Room that is never touched costs no memory, and growing into it moves nothing.
@@ -41,15 +58,39 @@ impl Batch {
     }
 
     pub fn rows(&self) -> usize {
+        self.whole_rows() + self.echoes.len()
+    }
+
+    #[inline(always)]
+    fn whole_rows(&self) -> usize {
         self.columns[0].repeats + self.columns[0].values.len()
+    }
+
+    /// The column at that place in the table, and its dictionary.
+    pub(super) fn column<'a>(
+        &'a self,
+        place: usize,
+        name: &str,
+        scratch: &'a mut Vec<i64>,
+    ) -> (Values<'a>, &'a Dictionary) {
+        let buffer = &self.columns[place];
+        let whole = if buffer.values.is_empty() {
+            Values::Same(buffer.first, buffer.repeats)
+        } else {
+            Values::Each(&buffer.values)
+        };
+        (self.echoes.among(name, whole, scratch), &buffer.dictionary)
     }
 
     /// The latest time that any span or reading reaches.
     pub fn latest_ns(&self) -> i64 {
         let columns = self.table.columns();
         let values = |name: &str| {
-            let found = columns.iter().zip(&self.columns).filter(move |(column, _)| column.name == name);
-            found.flat_map(|(_, buffer)| buffer.values(&mut Vec::new()).to_vec()).collect::<Vec<_>>()
+            let place = columns.iter().position(|column| column.name == name);
+            place.map_or(Vec::new(), |place| match self.column(place, name, &mut Vec::new()).0 {
+                Values::Same(value, rows) => vec![value; rows],
+                Values::Each(values) => values.to_vec(),
+            })
         };
         let ends = values("start_ns")
             .into_iter()
@@ -64,12 +105,13 @@ impl Batch {
         let mut encode = || -> parquet::errors::Result<()> {
             let mut writer = part::file_writer(self.table, &mut file)?;
             if self.rows() > 0 {
-                pages::append_row_group(&mut writer, &self.table.columns(), &self.columns)?;
+                pages::append_row_group(&mut writer, &self.table.columns(), self)?;
             }
             writer.close().map(drop)
         };
         encode().expect("the schema is fixed and the output is memory");
         self.columns.iter_mut().for_each(ColumnBuffer::clear);
+        self.echoes.clear();
         file.into()
     }
 }
@@ -88,20 +130,39 @@ impl Cells<'_> {
     #[inline(always)]
     pub(crate) fn text(&mut self, value: &Text) {
         if let Some(column) = self.0.next() {
-            let index = value.0.as_ref().map_or(NULL, |text| column.dictionary.index_of(text));
+            let index = match &value.0 {
+                Some(text) => column.dictionary.index_of(text),
+                None => NULL,
+            };
             column.push(index);
         }
     }
 }
 
+/// Integers, the bits of doubles, or indices into a dictionary.
+#[derive(Clone, Copy)]
+pub(super) enum Values<'a> {
+    /// A value, and the number of rows that all have it.
+    Same(i64, usize),
+    Each(&'a [i64]),
+}
+
+impl Values<'_> {
+    pub fn rows(self) -> usize {
+        match self {
+            Self::Same(_, rows) => rows,
+            Self::Each(values) => values.len(),
+        }
+    }
+}
+
 #[derive(Default)]
-pub(super) struct ColumnBuffer {
+struct ColumnBuffer {
     /// Half the columns hold one value throughout. While this one does, it only counts `first`.
     first: i64,
     repeats: usize,
-    /// Integers, the bits of doubles, or indices into `dictionary`.
     values: Vec<i64>,
-    pub dictionary: Dictionary,
+    dictionary: Dictionary,
 }
 
 impl ColumnBuffer {
@@ -124,13 +185,6 @@ impl ColumnBuffer {
         }
         self.values.resize(std::mem::take(&mut self.repeats), self.first);
         self.values.push(value);
-    }
-
-    /// Uses `scratch` if they are all the same.
-    pub fn values<'a>(&'a self, scratch: &'a mut Vec<i64>) -> &'a [i64] {
-        scratch.clear();
-        scratch.resize(self.repeats, self.first);
-        if self.values.is_empty() { scratch } else { &self.values }
     }
 
     fn clear(&mut self) {

@@ -80,12 +80,22 @@ pub(super) fn put_hybrid(mut values: &[i64], width: usize, out: &mut Vec<u8>) {
     }
 }
 
-/// DELTA_BINARY_PACKED.
-pub(super) fn put_deltas(values: &[i64], out: &mut Vec<u8>) {
+fn put_delta_header(first: i64, count: usize, out: &mut Vec<u8>) {
     put_varint(BLOCK as u64, out);
     put_varint((BLOCK / MINIBLOCK) as u64, out);
-    put_varint(values.len() as u64, out);
-    put_zigzag(values.first().copied().unwrap_or(0), out);
+    put_varint(count as u64, out);
+    put_zigzag(first, out);
+}
+
+/// Each block has a least delta of zero, and no width.
+pub(super) fn put_same_deltas(value: i64, count: usize, out: &mut Vec<u8>) {
+    put_delta_header(value, count, out);
+    out.resize(out.len() + (count - 1).div_ceil(BLOCK) * (1 + BLOCK / MINIBLOCK), 0);
+}
+
+/// DELTA_BINARY_PACKED.
+pub(super) fn put_deltas(values: &[i64], out: &mut Vec<u8>) {
+    put_delta_header(values.first().copied().unwrap_or(0), values.len(), out);
     let later = values.get(1..).unwrap_or_default();
     let mut buffer = [0; BLOCK];
     for (block, before) in later.chunks(BLOCK).zip(values.chunks(BLOCK)) {

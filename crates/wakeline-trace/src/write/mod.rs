@@ -2,11 +2,13 @@
 //! row group; [`write_part`] joins such files into a part without decoding them.
 
 mod batch;
+mod echoes;
 mod encoding;
 mod pages;
 mod part;
 
 pub use batch::{Batch, Cells};
+pub use echoes::Model;
 pub use part::{parse_part_name, part_path, write_part};
 
 use crate::{Error, Result};

@@ -1,13 +1,9 @@
 //! What the commands that start a recording share.
 
 use super::settings::SettingFlags;
-use wakeline_collect::{Libraries, Options};
+use wakeline_collect::{Libraries, Library, Options};
 
-pub const LIBRARIES: Libraries = Libraries {
-    preload: include_bytes!(env!("PRELOAD_LIBRARY")),
-    cuda: include_bytes!(env!("CUDA_LIBRARY")),
-    rocm: include_bytes!(env!("ROCM_LIBRARY")),
-};
+pub const LIBRARIES: Libraries = include!(concat!(env!("OUT_DIR"), "/libraries.rs"));
 
 #[derive(clap::Args)]
 pub struct RecordingArguments {

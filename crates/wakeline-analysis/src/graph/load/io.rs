@@ -16,6 +16,7 @@ const BUFFERED_NS: i64 = 200;
 const LEAST_BLOCKED_NS: i64 = 20_000;
 const RUN_GAP_NS: i64 = 1_000_000;
 const LONGEST_RUN_NS: i64 = 10_000_000;
+const CLASSES: usize = 16;
 const MOST_FILES: usize = 20_000;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -80,12 +81,14 @@ impl Loader<'_> {
         let (mut layers, mut ops) = (Meanings::of(rows, "layer"), Meanings::of(rows, "op"));
         let (mut names, mut places) = (Meanings::of(rows, "name"), Meanings::of(rows, "path"));
         let (mut counted, mut keys) = (Meanings::of(rows, "path"), Meanings::of(rows, "path"));
-        let mut makers = Meanings::of(rows, "name");
-        let fifos =
-            rows.indices().filter(|&row| makers.get(row, |name| matches!(name, Some("mkfifo" | "mkfifoat"))));
-        memory.fifos.extend(fifos.filter_map(|row| paths.get(row)).map(String::from));
+        let makes_fifo = |name: &str| matches!(name, "mkfifo" | "mkfifoat");
+        if rows.texts("name").entries().any(makes_fifo) {
+            let fifos = rows.indices().filter(|&row| rows.texts("name").get(row).is_some_and(makes_fifo));
+            memory.fifos.extend(fifos.filter_map(|row| paths.get(row)).map(String::from));
+        }
         let mut open_runs = HashMap::default();
-        let mut last_run = (None, 0);
+        // A loop's calls take turns, so each class remembers its last.
+        let mut last_runs = [(None, 0); CLASSES];
         for row in rows.indices() {
             let Some((start, end)) = batch.span(row) else { continue };
             let (actor, count) = (batch.thread(self, row), counts.get(row).unwrap_or(1).max(1));
@@ -161,9 +164,16 @@ impl Loader<'_> {
                 counted.get(row, |path| memory.files.insert(text_id(path.unwrap_or_default())));
             }
 
-            let kind = (actor, class, batch.site_key(row));
+            // In one number, since comparing a tuple took a third of this loop's time.
+            let [function, file, line] = batch.site_key(row).map(|part| u128::from(part as u32));
+            let kind = u128::from(actor) << 96
+                | function << 64
+                | line << 32
+                | (file << 4) as u32 as u128
+                | class as u128;
+            let last_run = &mut last_runs[class as usize % CLASSES];
             if last_run.0 != Some(kind) {
-                last_run = (Some(kind), open_runs.get(&kind).copied().unwrap_or(usize::MAX));
+                *last_run = (Some(kind), open_runs.get(&kind).copied().unwrap_or(usize::MAX));
             }
             let follows = |run: &&mut IoRun| {
                 (run.start..run.end.saturating_add(RUN_GAP_NS)).contains(&start)

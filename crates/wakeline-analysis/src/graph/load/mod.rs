@@ -19,8 +19,8 @@ const SITE: &[&str] = &["site", "site_file", "site_line"];
 
 /// What recording adds to the program, in nanoseconds, as `bench/` measures it.
 pub(super) mod cost {
-    pub const CALL: i64 = 150;
-    pub const REGION: i64 = 90;
+    pub const CALL: i64 = 100;
+    pub const REGION: i64 = 60;
     pub const LAUNCH: i64 = 4_000;
     pub const PROGRAM: i64 = 400_000;
     /// Each context switch, which a wait is likely to be.
@@ -62,6 +62,7 @@ impl Timelines {
         let host = |state: &wakeline_trace::manifest::HostState| Host {
             name: state.host.clone(),
             cpus: state.cpus,
+            collector_cpu_ns: state.collector_cpu_ns.unwrap_or(0),
             network_mounts: state.network_mounts.clone(),
             ..Host::default()
         };

@@ -8,9 +8,10 @@ use crate::decode::thread::{OpenCall, Outcome, push_call, span};
 use crate::diagnostics::Diagnostic;
 use wakeline_spool::record::{self, UNKNOWN};
 use wakeline_spool::{NO_SLOT, Ticks, WaitOutcome};
+use wakeline_trace::Table;
 
 impl Reading<'_> {
-    #[inline(always)]
+    #[inline(never)]
     pub(super) fn call(&mut self, call: &record::Call, slots: &mut Slots) -> Option<()> {
         let start = self.time(call.start);
         let end = (call.end != Ticks(0)).then(|| self.time(call.end));
@@ -43,6 +44,11 @@ impl Reading<'_> {
             self.gpu_call_ended(site, bytes, call.end, end);
         }
         self.fold_or_push(site, file, outcome);
+        let is_plain =
+            site.is_io && !site.is_runtime && envelope.is_none() && self.selection.fold_under_ns == 0;
+        if is_plain && file.path.get().is_some() {
+            slots.set_model(call, self.rows.of(Table::Io).last());
+        }
         Some(())
     }
 

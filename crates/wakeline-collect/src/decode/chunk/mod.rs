@@ -2,6 +2,7 @@
 
 mod annotations;
 mod calls;
+mod echoes;
 mod gpu_counts;
 mod gpu_work;
 mod life;
@@ -112,6 +113,7 @@ fn stack_of(source: Source, domain: u16, lane: u32) -> u32 {
 impl Reading<'_> {
     fn read(&mut self, bytes: &[u8], new_from: usize) -> Option<()> {
         let mut slots = Slots::new(self.image.origin.process);
+        let mut leaves = echoes::Leaves::default();
         let (mut old, mut new) = bytes.split_at(new_from.min(bytes.len()));
         while !old.is_empty() && !new.is_empty() {
             let (record, text) = Record::take(&mut old)?;
@@ -119,7 +121,12 @@ impl Reading<'_> {
         }
         while !new.is_empty() {
             match Record::take(&mut new)? {
-                (Record::Call(call), _) => self.call(&call, &mut slots)?,
+                (Record::Call(call), _) => {
+                    self.call(&call, &mut slots)?;
+                    if self.thread.is_in_no_call() {
+                        self.echo_calls(&mut new, &slots);
+                    }
+                }
                 (Record::Message(message), _) => self.message(message, &mut slots)?,
                 (Record::MessageBegin(begin), _) => self.message_begin(begin, &mut new, &mut slots)?,
                 (Record::Polls(polls), _) => self.polls(&polls, &mut slots)?,
@@ -128,8 +135,7 @@ impl Reading<'_> {
                 (Record::Holder(holder), _) => self.holder(&holder, &mut slots)?,
                 (Record::GpuCounts(counts), text) => self.gpu_counts(&counts, text)?,
                 (Record::RegionBegin(begin), text) => {
-                    let region = self.region(begin.source, text, Some(begin.depth), begin.at);
-                    self.nest(stack_of(begin.source, begin.domain, self.lane), begin.depth, region);
+                    self.begin_region(begin, text, &mut new, slots.changes, &mut leaves)
                 }
                 (Record::CodeBegin(begin), _) => self.code_region(&begin, &mut slots)?,
                 (Record::RegionEnd(end), _) => {
@@ -145,6 +151,7 @@ impl Reading<'_> {
                 }
                 (record, text) => {
                     slots.define(&record, text)?;
+                    slots.forget_models();
                     self.other_event(&record, text);
                     self.life_event(&record, text);
                     self.annotation(&record, text);

@@ -1,0 +1,85 @@
+//! The short way for the records of a loop: calls and empty regions that repeat an earlier row.
+
+use super::{Reading, stack_of};
+use crate::decode::slots::Slots;
+use crate::decode::thread::known;
+use wakeline_spool::Ticks;
+use wakeline_spool::record::{Record, RegionBegin};
+use wakeline_trace::Table;
+use wakeline_trace::write::Model;
+
+const LEAVES: usize = 16;
+
+/// The latest rows of regions that had no record inside them.
+#[derive(Default)]
+pub struct Leaves<'a>([Option<(Leaf<'a>, Model)>; LEAVES]);
+
+#[derive(Clone, Copy, PartialEq)]
+struct Leaf<'a> {
+    stack: u32,
+    depth: u16,
+    changes: u32,
+    text: &'a [u8],
+}
+
+impl Reading<'_> {
+    /// Takes the calls that come next, as long as each has a model.
+    #[inline(never)]
+    pub(super) fn echo_calls(&mut self, new: &mut &[u8], slots: &Slots) {
+        let (batch, mut rest, mut times) = (self.rows.of(Table::Io), *new, None);
+        while let Some((Record::Call(call), _)) = Record::take(&mut rest)
+            && let Some(model) = slots.model_of(&call).filter(|_| call.end != Ticks(0))
+        {
+            let (start, end) = (self.clock.at(call.start), self.clock.at(call.end));
+            batch.push_like(
+                model,
+                [Some(start.0), Some(end.since(start)), known(call.position), known(call.bytes)],
+            );
+            let (first, last) = times.unwrap_or((start, end));
+            (times, *new) = (Some((first.min(start).min(end), last.max(start).max(end))), rest);
+        }
+        times.into_iter().flat_map(<[_; 2]>::from).for_each(|time| _ = self.thread.saw(time));
+    }
+
+    /// Takes a region's end too, if that comes next.
+    #[inline(never)]
+    pub(super) fn begin_region<'a>(
+        &mut self,
+        begin: RegionBegin,
+        text: &'a [u8],
+        new: &mut &[u8],
+        changes: u32,
+        leaves: &mut Leaves<'a>,
+    ) {
+        let (stack, depth, mut rest) = (stack_of(begin.source, begin.domain, self.lane), begin.depth, *new);
+        let end = match Record::take(&mut rest) {
+            Some((Record::RegionEnd(end), _))
+                if (end.source, end.domain, end.depth) == (begin.source, begin.domain, depth) =>
+            {
+                end.at
+            }
+            _ => {
+                let region = self.region(begin.source, text, Some(depth), begin.at);
+                return self.nest(stack, depth, region);
+            }
+        };
+        *new = rest;
+        let leaf = Leaf { stack, depth, changes, text };
+        let slot = &mut leaves.0[(text.len() + usize::from(text.last().copied().unwrap_or(0))) % LEAVES];
+        match *slot {
+            Some((known, model)) if known == leaf && self.thread.is_clear_from(stack, depth) => {
+                let (start, end) = (self.time(begin.at), self.time(end));
+                self.rows
+                    .of(Table::Regions)
+                    .push_like(model, [Some(start.0), Some(end.since(start)), None, None]);
+            }
+            _ => {
+                let region = self.region(begin.source, text, Some(depth), begin.at);
+                self.nest(stack, depth, region);
+                let end = self.time(end);
+                self.thread.unwind(stack, depth, end, true, self.rows, &self.image.origin);
+                *slot = Some((leaf, self.rows.of(Table::Regions).last()));
+            }
+        }
+    }
+}
