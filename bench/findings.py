@@ -47,7 +47,7 @@ def rows(job: Job, wakeline: Path, rounds: int, folder: Path) -> list[str]:
         for each in run
         if (each["kind"], each["culprit"]) not in planted
     }
-    name = " ".join([job.source.name, *(word for word in job.arguments if word.startswith("--"))])
+    name = job.name
     variants = [command, *(cause.mended(command) for cause in job.causes)] if job.causes else []
     times: list[list[float]] = [[] for _ in variants]
     for _ in range(rounds):
@@ -79,7 +79,7 @@ def rows(job: Job, wakeline: Path, rounds: int, folder: Path) -> list[str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("jobs", nargs="*", help="their files' names [default: all]")
+    parser.add_argument("jobs", nargs="*", help="as the table names them [default: all]")
     parser.add_argument("--wakeline", type=Path, default=ROOT / "target/release/wakeline")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--gpu", action="store_true", help="run the jobs that need a GPU instead")
@@ -87,7 +87,7 @@ def main() -> None:
     print("| Job | Kind | Culprit | Found | Predicted, s | Measured, s | Error | Vanishes | Within 25% |")
     print("|---" * 9 + "|")
     for job in GPU_JOBS if options.gpu else JOBS:
-        if not options.jobs or job.source.name in options.jobs:
+        if not options.jobs or job.name in options.jobs:
             with tempfile.TemporaryDirectory() as folder:
                 print(
                     *rows(job, options.wakeline.resolve(), options.rounds, Path(folder)), sep="\n", flush=True

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Measures what tracing costs on an NVIDIA GPU, and checks that every kernel was recorded.
 
-Needs nvcc, and PyTorch in the Python that runs it. Ends with 1 if a check fails or the target is missed.
+Needs nvcc, and PyTorch in the Python that runs it. Ends with 1 if a check fails or a target is missed.
 """
 
 from __future__ import annotations
@@ -24,8 +24,11 @@ from typing import Any
 
 ROOT = Path(__file__).resolve().parent.parent
 WARM_UP_STEPS, TIMED_STEPS, SAMPLES_A_STEP, SAMPLE_BYTES = 20, 150, 16, 64
-# The most that Wakeline may add to a step, as a share of what torch.profiler adds.
-TARGET = 0.4
+# Nsight Compute carries one that records, though it cannot convert what it has recorded.
+NSYS = shutil.which("nsys") or max(
+    Path("/opt/nvidia/nsight-compute").glob("*/host/target-linux-x64/nsys"), default=None
+)
+OURS, FLOOR, PROFILER, NSIGHT = "Wakeline", "bare CUPTI", "torch.profiler", "Nsight Systems"
 TIMEOUT_S = 300
 
 
@@ -40,8 +43,8 @@ def output_of(*command: str | Path) -> str:
 
 
 def figures_of(*command: str | Path) -> dict[str, float]:
-    figures: dict[str, float] = json.loads(output_of(*command).splitlines()[-1])
-    return figures
+    lines = [line for line in output_of(*command).splitlines() if line.startswith("{")]
+    return {name: value for line in lines for name, value in json.loads(line).items()}
 
 
 def expect(what: str, found: object, expected: object) -> None:
@@ -89,15 +92,51 @@ class Bench:
         self.train: list[str | Path] = [sys.executable, ROOT / "tests/jobs/torch_train.py", self.folder]
         self.launches = self.folder / "launches"
         output_of("nvcc", "-O2", "-arch=native", ROOT / "bench/workloads/launches.cu", "-o", self.launches)
+        self.bare = self.folder / "bare_cupti.so"
+        cupti = next(Path(shutil.which("nvcc") or "").resolve().parents[1].rglob("libcupti.so*")).parent
+        flags = [
+            "-O2",
+            "-shared",
+            "-Xcompiler=-fPIC",
+            "-cudart=none",
+            f"-I{cupti.parent}/include",
+            f"-L{cupti}",
+            f"-Xlinker=-rpath={cupti}",
+        ]
+        output_of("nvcc", *flags, ROOT / "bench/workloads/bare_cupti.cpp", "-lcupti", "-o", self.bare)
+
+    def under_cupti(self, *command: str | Path) -> dict[str, float]:
+        figures = figures_of("env", f"CUDA_INJECTION64_PATH={self.bare}", *command)
+        expect("the bare client got records", figures.get("records", 0) > 1000, True)
+        return figures
 
     def train_untraced(self) -> float:
         return figures_of(*self.train)["median_step_ms"]
 
+    def train_bare(self) -> float:
+        return self.under_cupti(*self.train)["median_step_ms"]
+
+    def train_under_nsight(self) -> float:
+        flags = [
+            "--trace=cuda,nvtx",
+            "--sample=none",
+            "--cpuctxsw=none",
+            "--force-overwrite=true",
+            f"--output={self.folder}/nsight",
+        ]
+        # Its status may be that of the failed conversion.
+        return figures_of("sh", "-c", '"$@" || true', "sh", str(NSYS), "profile", *flags, *self.train)[
+            "median_step_ms"
+        ]
+
+    def launch_bare(self) -> float:
+        return self.under_cupti(self.launches)["ns_per_op"] / 1e3
+
     def train_profiled(self) -> float:
         figures = figures_of(*self.train, "--profiler")
         profile = (self.folder / "kineto.json").read_bytes()
-        self.timed_kernels["torch.profiler"].add(len(re.findall(rb'"cat": *"kernel"', profile)))
-        self.megabytes["torch.profiler"] = len(profile) / 1e6
+        self.timed_kernels[PROFILER].add(len(re.findall(rb'"cat": *"kernel"', profile)))
+        self.megabytes[PROFILER] = len(profile) / 1e6
         return figures["median_step_ms"]
 
     def train_traced(self) -> float:
@@ -113,10 +152,10 @@ class Bench:
         expect("bytes that the workers read", bytes_read, len(steps) * SAMPLES_A_STEP * SAMPLE_BYTES)
         times = self.trace.kernel_launch_times()
         timed = steps[WARM_UP_STEPS:]
-        self.timed_kernels["Wakeline"].add(
+        self.timed_kernels[OURS].add(
             sum(bisect.bisect(times, end) - bisect.bisect(times, start) for start, end, _ in timed)
         )
-        self.megabytes["Wakeline"] = self.trace.megabytes()
+        self.megabytes[OURS] = self.trace.megabytes()
         return figures["median_step_ms"]
 
     def launch_untraced(self) -> float:
@@ -162,26 +201,33 @@ def main() -> None:
 
     with tempfile.TemporaryDirectory() as folder:
         bench = Bench(Path(folder), Trace(options.wakeline.resolve(), Path(folder, "trace")))
-        launching = {"untraced": bench.launch_untraced, "Wakeline": bench.launch_traced}
+        launching = {"untraced": bench.launch_untraced, FLOOR: bench.launch_bare, OURS: bench.launch_traced}
         print_times("launches.cu, µs a launch", measure(launching, options.rounds))
-        training = {
-            "untraced": bench.train_untraced,
-            "Wakeline": bench.train_traced,
-            "torch.profiler": bench.train_profiled,
-        }
-        added = print_times("torch_train.py, ms a step", measure(training, options.rounds))
+        training = {"untraced": bench.train_untraced, FLOOR: bench.train_bare, OURS: bench.train_traced}
+        peers = {PROFILER: bench.train_profiled} | ({NSIGHT: bench.train_under_nsight} if NSYS else {})
+        added = print_times("torch_train.py, ms a step", measure(training | peers, options.rounds))
+        expect("kernels in the timed steps", bench.timed_kernels[OURS], bench.timed_kernels[PROFILER])
+        megabytes = dict(bench.megabytes)
+        print(
+            f"  {max(bench.timed_kernels[OURS]) / TIMED_STEPS:g} kernels a step; "
+            f"{megabytes[OURS]:.1f} MB against {megabytes[PROFILER]:.0f} MB"
+        )
+        bench.train.append("--large")
+        large = measure(training, options.rounds)
+        large_share = print_times("the same with --large", large)[OURS] / statistics.median(large["untraced"])
 
-    print()
-    for name, counts in sorted(bench.timed_kernels.items()):
-        print(f"{name}: {max(counts) / TIMED_STEPS:g} kernels a step, {bench.megabytes[name]:.1f} MB")
-    expect(
-        "kernels in the timed steps", bench.timed_kernels["Wakeline"], bench.timed_kernels["torch.profiler"]
-    )
-    if added["torch.profiler"] <= 0:
-        sys.exit("error: torch.profiler added no time, so this machine is too noisy to compare on")
-    share = added["Wakeline"] / added["torch.profiler"]
-    print(f"Wakeline adds {share:.2f} of what torch.profiler adds to a step (target: at most {TARGET})")
-    sys.exit(share > TARGET)
+    if min(added[peer] for peer in peers) <= 0:
+        sys.exit("error: a peer added no time, so this machine is too noisy to compare on")
+    targets = [
+        (f"Added to a step, of what {PROFILER} adds", added[OURS] / added[PROFILER], 1 / 4),
+        *([(f"Added to a step, of what {NSIGHT} adds", added[OURS] / added[NSIGHT], 1)] if NSYS else []),
+        (f"The trace, of {PROFILER}'s", megabytes[OURS] / megabytes[PROFILER], 1 / 50),
+        ("Added to a step of --large, of that step", large_share, 0.01),
+    ]
+    print("" if NSYS else f"\n{NSIGHT} is not installed, and was skipped.")
+    for figure, share, limit in targets:
+        print(f"{figure}: {share:.4f}, at most {limit:g}: {'met' if share <= limit else 'MISSED'}")
+    sys.exit(any(share > limit for _, share, limit in targets))
 
 
 if __name__ == "__main__":

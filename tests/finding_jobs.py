@@ -35,6 +35,10 @@ class Job:
     arguments: tuple[str, ...] = ()
     prepare: tuple[str, ...] = ()
 
+    @property
+    def name(self) -> str:
+        return " ".join([self.source.name, *(word for word in self.arguments if word.startswith("--"))])
+
     def told(self, name: str) -> list[str]:
         line = re.search(rf"\b{name}: ([^*\n]*)", self.source.read_text())
         return line[1].split() if line else []

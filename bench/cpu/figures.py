@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from statistics import median
@@ -29,6 +30,7 @@ METRICS = {
     "stall": Metric("Longest stall", "ms"),
     "collector": Metric("Collector's peak", "MiB"),
     "read": Metric("CPU to read a group", "ns"),
+    "error": Metric("The factor by which `report` misjudges the cost", "times"),
 }
 
 
@@ -81,10 +83,18 @@ class Results:
             if round in idle and round in baseline
         }
 
+    def misestimates(self, workload: str, tracer: str) -> dict[int, float]:
+        measured = self.figures(workload, tracer, "loop")
+        estimated = {run.round: run.readings["estimate"] for run in self.of(workload, tracer) if run.readings}
+        pairs = {round: sorted([cost, estimated[round]]) for round, cost in measured.items()}
+        return {round: high / low if low > 0 else math.inf for round, (low, high) in pairs.items()}
+
     def figures(self, workload: str, tracer: str, metric: str) -> dict[int, float]:
         """One value for each round, less that round's baseline if the metric is an added one."""
         if metric == "read":
             return self.read_costs(workload, tracer)
+        if metric == "error":
+            return self.misestimates(workload, tracer)
         runs = [run for run in self.of(workload, tracer) if metric in run.readings]
         if tracer == BASELINE or not METRICS[metric].added:
             return {run.round: run.readings[metric] for run in runs}

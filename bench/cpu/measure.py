@@ -92,6 +92,7 @@ def measure(workload: Workload, tracer: Tracer, round: int, scratch: Path) -> Ru
         run.readings["collector"] = job["peak_kib"] / 1024
     if contents:
         run.fault = fault_in(contents, workload)
+        run.readings["estimate"] = contents.estimate_s * 1e9 / workload.events
         # Over what it holds, so that missing events does not make a trace look compact.
         if recorded := sum(contents.events[name] for name in workload.turn) or contents.samples:
             run.readings["bytes"] = (trace_bytes - contents.other_bytes) / recorded

@@ -1,10 +1,8 @@
-"""What tracing adds to an MPI call, and to LAMMPS."""
+"""What tracing adds to an MPI call."""
 
 from __future__ import annotations
 
 import argparse
-import random
-import re
 import shutil
 import sys
 import tempfile
@@ -17,10 +15,11 @@ import duckdb
 from . import machine
 from .commands import ROOT, SOURCES, Failure, Words, output
 from .figures import Spread
+from .targets import verdict
 
 LAUNCHERS = {"openmpi": ["mpirun.openmpi", "--allow-run-as-root"], "mpich": ["mpirun.mpich"]}
 PAIR = "region pair"
-MAX_PAIRS_A_CALL, MAX_PERCENT = 2, 2
+MAX_PAIRS_A_CALL = 2
 
 
 def traced(wakeline: Path, scratch: Path, command: Words) -> tuple[str, int]:
@@ -40,10 +39,8 @@ def traced(wakeline: Path, scratch: Path, command: Words) -> tuple[str, int]:
 
 
 def row(case: str, spread: Spread, unit: str, limit: float) -> str:
-    verdict = "met" if spread.middle <= limit else "**missed**"
-    noise = ", within the noise" if spread.low <= limit < spread.high else ""
     measured = f"{spread.middle:.1f}{unit} ({spread.low:.1f} to {spread.high:.1f})"
-    return f"| {case} | {measured} | {limit:.1f}{unit} | {verdict}{noise} |"
+    return f"| {case} | {measured} | {limit:.1f}{unit} | {verdict(spread, limit)} |"
 
 
 def calls(options: argparse.Namespace, scratch: Path, library: str) -> Iterator[str]:
@@ -71,46 +68,13 @@ def calls(options: argparse.Namespace, scratch: Path, library: str) -> Iterator[
         yield row(f"{library}: {case}", Spread.of(values), " ns", limit)
 
 
-def lammps(options: argparse.Namespace, scratch: Path) -> str:
-    job = ["lmp", "-in", str(ROOT / "tests/jobs/melt.lammps"), "-var", "cells", "20"]
-    command = [
-        *LAUNCHERS["openmpi"],
-        "--use-hwthread-cpus",
-        "-n",
-        "2",
-        *job,
-        "-var",
-        "steps",
-        str(options.steps),
-    ]
-
-    def loop_seconds(is_traced: bool) -> float:
-        printed, recorded = (
-            traced(options.wakeline, scratch, command) if is_traced else (output(*command, cwd=scratch), None)
-        )
-        found = re.search(r"^Loop time of (\S+)", printed, re.MULTILINE)
-        if not found or recorded == 0:
-            raise Failure("LAMMPS gave no loop time, or its trace has no MPI calls")
-        return float(found[1])
-
-    slowdowns = []
-    for _ in range(options.rounds):
-        seconds = {is_traced: loop_seconds(is_traced) for is_traced in random.sample([False, True], 2)}
-        slowdowns.append(100 * (seconds[True] / seconds[False] - 1))
-    return row("LAMMPS, 32,000 atoms on 2 ranks", Spread.of(slowdowns), "%", MAX_PERCENT)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(prog="bench/run mpi", description=__doc__)
     parser.add_argument("--batches", type=int, default=21, help="of each kind of call (default: %(default)s)")
-    parser.add_argument(
-        "--rounds", type=int, default=11, help="of LAMMPS; 0 leaves it out (default: %(default)s)"
-    )
-    parser.add_argument("--steps", type=int, default=200, help="of LAMMPS (default: %(default)s)")
     parser.add_argument("--wakeline", type=Path, metavar="FILE", default=ROOT / "target/release/wakeline")
     options = parser.parse_args()
-    if min(options.batches, options.steps) < 1 or options.rounds < 0:
-        parser.error("--batches and --steps must be above 0, and --rounds at least 0")
+    if options.batches < 1:
+        parser.error("--batches must be above 0")
     options.wakeline = options.wakeline.resolve()
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
@@ -122,8 +86,6 @@ def main() -> None:
                 calls(options, scratch, library) if is_installed else [f"| {library} | | | not installed |"]
             )
             print(*rows, sep="\n", flush=True)
-        if options.rounds:
-            print(lammps(options, scratch) if shutil.which("lmp") else "| LAMMPS | | | not installed |")
 
 
 if __name__ == "__main__":

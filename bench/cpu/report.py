@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from .figures import METRICS, Results, Spread
 from .targets import TARGETS, Target, judge
-from .tracers import BASELINE, OURS, READERS, SHUT
+from .tracers import BASELINE, FLOOR, OURS, READERS, SHUT
 from .workloads import Workload
 
 
@@ -35,13 +35,13 @@ def completeness(workload: Workload, tracer: str, results: Results) -> str:
         return f"**{fault}**"
     if tracer == SHUT:
         return "none, as asked"
-    if tracer == BASELINE or workload.sampled:
+    if tracer in (BASELINE, FLOOR) or workload.sampled:
         return ""
     return f"all {workload.events:,}" if workload.turn else "none, as is right"
 
 
 def costs(workloads: Sequence[Workload], tracers: Sequence[str], results: Results) -> str:
-    keys = [key for key in METRICS if key not in ("collector", "read")]
+    keys = [key for key in METRICS if key not in ("collector", "read", "error")]
     rows = []
     for workload in workloads:
         for tracer in tracers:
@@ -92,6 +92,18 @@ def target_row(target: Target, results: Results) -> list[str]:
     return [title, target.workload, f"{show(target.limit)} {scale}", measured, verdict]
 
 
+def distances(workloads: Sequence[Workload], results: Results) -> list[list[str]]:
+    rows = []
+    for workload in workloads:
+        floor, ours = (results.figures(workload.name, tracer, "loop").values() for tracer in (FLOOR, OURS))
+        if floor and ours:
+            least, own = Spread.of(floor), Spread.of(ours)
+            rows.append(
+                [workload.name, with_spread(least), with_spread(own), number(own.middle - least.middle)]
+            )
+    return rows
+
+
 def render(workloads: Sequence[Workload], tracers: Sequence[str], results: Results) -> str:
     sections = []
     if repeated := [workload for workload in workloads if not workload.soak and not workload.counted]:
@@ -106,6 +118,9 @@ def render(workloads: Sequence[Workload], tracers: Sequence[str], results: Resul
     if any(tracer.startswith(OURS) for tracer in tracers):
         if soaked := [workload for workload in workloads if workload.soak]:
             sections += ["## Wakeline on long runs", soaks(soaked, results)]
+        if rows := distances(workloads, results):
+            head = ["Workload", "Two clock reads and a store, ns", "Wakeline, ns", "Distance, ns"]
+            sections += ["## The floor", table(head, rows)]
         chosen = {workload.name for workload in workloads}
         if rows := [target_row(target, results) for target in TARGETS if target.workload in chosen]:
             sections += ["## Targets", table(["Figure", "Workload", "At most", "Wakeline", "Verdict"], rows)]

@@ -24,12 +24,23 @@ class Target:
     percent: bool = False
 
 
-SMALLIO = ("smallio", "smallio-2t", "random", "random-2t")
+SEQUENTIAL = ("smallio", "smallio-2t")
+SMALLIO = (*SEQUENTIAL, "random", "random-2t")
+MOST_MISESTIMATE = 2
+PEERS = {"dftracer": 1 / 60, "uftrace": 1 / 4, "lttng": 1 / 4}
 TARGETS = [
-    *(Target(workload, "loop", 1 / 30, "dftracer") for workload in SMALLIO),
-    *(Target(workload, "job", 1 / 12, "dftracer") for workload in SMALLIO),
-    *(Target(workload, "bytes", 1 / 2, "dftracer") for workload in ("smallio", "random")),
-    Target("regions", "loop", 1, "uftrace"),
+    *(Target(workload, "loop", limit, peer) for workload in SEQUENTIAL for peer, limit in PEERS.items()),
+    *(Target(workload, "job", 1 / 25, "dftracer") for workload in SEQUENTIAL),
+    Target("metastorm", "job", 1 / 10, "dftracer"),
+    Target("regions", "loop", 1 / 2, "uftrace"),
+    Target("smallio", "bytes", 1 / 3, "dftracer"),
+    Target("random", "bytes", 1 / 2, "dftracer"),
+    Target("spawn", "loop", 1 / 25, "dftracer"),
+    *(Target(workload, "stall", 1 / 50, "dftracer") for workload in SEQUENTIAL),
+    *(
+        Target(workload, "error", MOST_MISESTIMATE)
+        for workload in ("smallio", "metastorm", "regions", "spawn")
+    ),
     *(Target(workload, "loop", 1 / 4, OURS, of=SHUT) for workload in ("smallio", "buffered", "regions")),
     *(Target(workload, "memory", 4) for workload in (*SMALLIO, "metastorm", "regions", "spawn")),
     *(Target(workload, "loop", 10) for workload in ("locks", "locks-threaded")),
@@ -42,6 +53,11 @@ TARGETS = [
     # "Flat": ten times the events take at most a tenth more memory.
     Target("soak-long", "collector", 1.1, OURS, on="soak-short"),
 ]
+
+
+def verdict(spread: Spread, limit: float) -> str:
+    noise = ", within the noise" if spread.low <= limit < spread.high else ""
+    return ("met" if spread.middle <= limit else "**missed**") + noise
 
 
 def judge(target: Target, results: Results) -> tuple[Spread | None, str]:
@@ -66,9 +82,7 @@ def judge(target: Target, results: Results) -> tuple[Spread | None, str]:
         return None, "not measured"
 
     spread = Spread.of(values.values())
-    verdict = "met" if spread.middle <= target.limit else "**missed**"
-    if spread.low <= target.limit < spread.high:
-        verdict += ", within the noise"
+    judged = verdict(spread, target.limit)
     if target.tracer and results.fault(divisor_workload, target.tracer):
-        verdict += f"; not like for like, as {target.tracer} did not record every event"
-    return spread, verdict
+        judged += f"; not like for like, as {target.tracer} did not record every event"
+    return spread, judged

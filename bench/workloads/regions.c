@@ -9,6 +9,9 @@
 #elif defined API_LTTNG
 #include "lttng_tp.h"
 #define PAIR() { tracepoint(bench, begin, 1); tracepoint(bench, end, 1); }
+#elif defined API_FLOOR
+#include "floor.h"
+#define PAIR() floor_store(floor_ticks(), (uint64_t) "step", 0)
 #elif defined API_WAKELINE
 #include <wakeline.h>
 #define PAIR() { wakeline_begin("step"); wakeline_end(); }

@@ -11,7 +11,7 @@ from test_findings import causes
 pytestmark = [needs_gpu, pytest.mark.alone]
 
 
-@pytest.mark.parametrize("job", GPU_JOBS, ids=lambda job: " ".join([job.source.name, *job.arguments[1:]]))
+@pytest.mark.parametrize("job", GPU_JOBS, ids=lambda job: job.name)
 def test_a_cause_is_found_and_vanishes_with_its_switch(job, tmp_path):
     if job.source.suffix == ".py" and not importlib.util.find_spec("torch"):
         pytest.skip("needs torch")

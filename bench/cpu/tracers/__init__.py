@@ -6,6 +6,7 @@ from pathlib import Path
 
 from .base import Tracer
 from .dftracer import DFTracer
+from .floor import Floor
 from .lttng import LTTng
 from .perf import Perf
 from .readers import Papi, RawRead
@@ -14,6 +15,7 @@ from .untraced import Untraced
 from .wakeline import CountingWakeline, FastWakeline, RegionCountingWakeline, ShutWakeline, Wakeline
 
 BASELINE = Untraced.name
+FLOOR = Floor.name
 OURS = Wakeline.name
 SHUT = ShutWakeline.name
 FAST = FastWakeline.name
@@ -26,4 +28,4 @@ READERS = {REGION_COUNTING: COUNTING, Papi.name: BASELINE, RawRead.name: BASELIN
 def all_tracers(wakeline: Path | None = None) -> list[Tracer]:
     ours = [Wakeline(wakeline), ShutWakeline(wakeline), FastWakeline(wakeline)]
     ours += [CountingWakeline(wakeline), RegionCountingWakeline(wakeline)]
-    return [Untraced(), *ours, DFTracer(), Uftrace(), LTTng(), Perf(), Papi(), RawRead()]
+    return [Untraced(), *ours, Floor(), DFTracer(), Uftrace(), LTTng(), Perf(), Papi(), RawRead()]

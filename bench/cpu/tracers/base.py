@@ -33,6 +33,8 @@ class Contents:
     samples: int = 0
     # Bytes of the trace that are no part of what the workload measures.
     other_bytes: int = 0
+    # What the tracer itself says that it added.
+    estimate_s: float = 0
 
 
 # Samples a second, where samplers are compared.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import shutil
 import subprocess
 import sys
@@ -79,7 +80,10 @@ class Wakeline(Tracer):
         # Telemetry grows with time just as samples do, and would pass for part of their size.
         telemetry = trace.glob("counters/*") if workload.sampled else ()
         other_bytes = sum(file.stat().st_size for file in telemetry)
-        return Contents(events, losses, samples=events.pop("sample", 0), other_bytes=other_bytes)
+        report = "{}" if workload.soak else output(self.executable, "report", "--json", trace)
+        return Contents(
+            events, losses, events.pop("sample", 0), other_bytes, json.loads(report).get("overhead_s", 0)
+        )
 
 
 class FastWakeline(Wakeline):
