@@ -23,13 +23,15 @@ from pathlib import Path
 from typing import Any
 
 ROOT = Path(__file__).resolve().parent.parent
-WARM_UP_STEPS, TIMED_STEPS, SAMPLES_A_STEP, SAMPLE_BYTES = 20, 150, 16, 64
+WARM_UP_STEPS, TIMED_STEPS, SAMPLES_A_STEP = 20, 150, 16
 # Nsight Compute carries one that records, though it cannot convert what it has recorded.
 NSYS = shutil.which("nsys") or max(
     Path("/opt/nvidia/nsight-compute").glob("*/host/target-linux-x64/nsys"), default=None
 )
 OURS, FLOOR, PROFILER, NSIGHT = "Wakeline", "bare CUPTI", "torch.profiler", "Nsight Systems"
 TIMEOUT_S = 300
+# What is measured, its figure and its limit.
+Target = tuple[str, float, float]
 
 
 def output_of(*command: str | Path) -> str:
@@ -149,7 +151,8 @@ class Bench:
             f"""select sum(bytes) from io
                 where op = 'read' and path like '%/sample%.bin' and process != {steps[0][2]}"""
         )
-        expect("bytes that the workers read", bytes_read, len(steps) * SAMPLES_A_STEP * SAMPLE_BYTES)
+        sample_bytes = (self.folder / "sample000.bin").stat().st_size
+        expect("bytes that the workers read", bytes_read, len(steps) * SAMPLES_A_STEP * sample_bytes)
         times = self.trace.kernel_launch_times()
         timed = steps[WARM_UP_STEPS:]
         self.timed_kernels[OURS].add(
@@ -187,10 +190,49 @@ def print_times(title: str, times: dict[str, list[float]]) -> dict[str, float]:
     return {name: statistics.median(values) - untraced for name, values in times.items()}
 
 
+def launches(bench: Bench, rounds: int) -> list[Target]:
+    runs = {"untraced": bench.launch_untraced, FLOOR: bench.launch_bare, OURS: bench.launch_traced}
+    print_times("launches.cu, µs a launch", measure(runs, rounds))
+    return []
+
+
+def small(bench: Bench, rounds: int) -> list[Target]:
+    runs = {"untraced": bench.train_untraced, FLOOR: bench.train_bare, OURS: bench.train_traced}
+    peers = {PROFILER: bench.train_profiled} | ({NSIGHT: bench.train_under_nsight} if NSYS else {})
+    added = print_times("torch_train.py, ms a step", measure(runs | peers, rounds))
+    expect("kernels in the timed steps", bench.timed_kernels[OURS], bench.timed_kernels[PROFILER])
+    kernels, ours, theirs = max(bench.timed_kernels[OURS]), bench.megabytes[OURS], bench.megabytes[PROFILER]
+    print(f"  {kernels / TIMED_STEPS:g} kernels a step; {ours:.1f} MB against {theirs:.0f} MB")
+    if not NSYS:
+        print(f"  {NSIGHT} is not installed, and was skipped")
+    if min(added[peer] for peer in peers) <= 0:
+        sys.exit("error: a peer added no time, so this machine is too noisy to compare on")
+    limits = {PROFILER: 1 / 4, NSIGHT: 1}
+    return [
+        *(
+            (f"Added to a step, of what {peer} adds", added[OURS] / added[peer], limits[peer])
+            for peer in peers
+        ),
+        (f"The trace, of {PROFILER}'s", ours / theirs, 1 / 50),
+    ]
+
+
+def large(bench: Bench, rounds: int) -> list[Target]:
+    bench.train.append("--large")
+    runs = {"untraced": bench.train_untraced, FLOOR: bench.train_bare, OURS: bench.train_traced}
+    times = measure(runs, rounds)
+    added = print_times("--large, ms a step", times)
+    return [
+        ("Added to a step of --large, of that step", added[OURS] / statistics.median(times["untraced"]), 0.01)
+    ]
+
+
 def main() -> None:
+    parts = {part.__name__: part for part in (launches, small, large)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--wakeline", type=Path, default=ROOT / "target/release/wakeline")
     parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
     options = parser.parse_args()
     if options.rounds < 1:
         parser.error("--rounds must be at least 1")
@@ -201,30 +243,11 @@ def main() -> None:
 
     with tempfile.TemporaryDirectory() as folder:
         bench = Bench(Path(folder), Trace(options.wakeline.resolve(), Path(folder, "trace")))
-        launching = {"untraced": bench.launch_untraced, FLOOR: bench.launch_bare, OURS: bench.launch_traced}
-        print_times("launches.cu, µs a launch", measure(launching, options.rounds))
-        training = {"untraced": bench.train_untraced, FLOOR: bench.train_bare, OURS: bench.train_traced}
-        peers = {PROFILER: bench.train_profiled} | ({NSIGHT: bench.train_under_nsight} if NSYS else {})
-        added = print_times("torch_train.py, ms a step", measure(training | peers, options.rounds))
-        expect("kernels in the timed steps", bench.timed_kernels[OURS], bench.timed_kernels[PROFILER])
-        megabytes = dict(bench.megabytes)
-        print(
-            f"  {max(bench.timed_kernels[OURS]) / TIMED_STEPS:g} kernels a step; "
-            f"{megabytes[OURS]:.1f} MB against {megabytes[PROFILER]:.0f} MB"
-        )
-        bench.train.append("--large")
-        large = measure(training, options.rounds)
-        large_share = print_times("the same with --large", large)[OURS] / statistics.median(large["untraced"])
+        targets = [
+            target for name in parts if name in options.parts for target in parts[name](bench, options.rounds)
+        ]
 
-    if min(added[peer] for peer in peers) <= 0:
-        sys.exit("error: a peer added no time, so this machine is too noisy to compare on")
-    targets = [
-        (f"Added to a step, of what {PROFILER} adds", added[OURS] / added[PROFILER], 1 / 4),
-        *([(f"Added to a step, of what {NSIGHT} adds", added[OURS] / added[NSIGHT], 1)] if NSYS else []),
-        (f"The trace, of {PROFILER}'s", megabytes[OURS] / megabytes[PROFILER], 1 / 50),
-        ("Added to a step of --large, of that step", large_share, 0.01),
-    ]
-    print("" if NSYS else f"\n{NSIGHT} is not installed, and was skipped.")
+    print()
     for figure, share, limit in targets:
         print(f"{figure}: {share:.4f}, at most {limit:g}: {'met' if share <= limit else 'MISSED'}")
     sys.exit(any(share > limit for _, share, limit in targets))
