@@ -1,6 +1,9 @@
 //! Makes rows of events, and works out what the files leave unsaid: the depth of a region, the thread and
 //! region that launched some work, the memory in use, and the kernel of a sample.
 
+mod memory;
+mod samples;
+
 use super::clocks::Clocks;
 use super::event::{Event, Kernel, What};
 use super::names;
@@ -12,7 +15,7 @@ use foldhash::{HashMap, HashSet};
 use std::ops::Range;
 use std::rc::Rc;
 use wakeline_trace::Text;
-use wakeline_trace::tables::{CallRow, CounterRow, GPU_MEMORY, GpuRow, RegionRow, SampleRow, Site, Span};
+use wakeline_trace::tables::{CallRow, CounterRow, GPU_MEMORY, GpuRow, RegionRow, Site, Span};
 
 const SCHEMA: &str = "
     create table host_events(process, tid, start, end, correlation, source, name, bytes);
@@ -23,8 +26,6 @@ const SCHEMA: &str = "
     create table totals(process, device, bytes, primary key(process, device));
     create table samples(process, dispatch, instruction, place, stall, correlation, time);";
 const MOST_DEPTH: usize = 1 << 16;
-/// For a sample whose kernel has no times. rocprofv3 does not write its period.
-const NOMINAL_SAMPLE_NS: i64 = 1000;
 
 /// What was made up for lack of it in the files, so that one note covers all their folders.
 #[derive(Default)]
@@ -339,89 +340,6 @@ impl<'a> Recorder<'a> {
         self.add_up_memory()?;
         self.weigh_samples()
     }
-
-    /// A free names only an address.
-    fn add_up_memory(&mut self) -> Result<()> {
-        let scratch = self.scratch.clone();
-        scratch.each(
-            "select * from memory order by process, time, is_free desc",
-            |(process, time, address, device, bytes, is_free): (Number, i64, i64, Number, Option<f64>, bool)| {
-                let key = (process, address);
-                let freed: Option<(Number, Option<f64>)> = scratch
-                    .find("delete from blocks where process = ? and address = ? returning device, -bytes", key)?;
-                if !is_free {
-                    scratch.change("insert into blocks values (?, ?, ?, ?)", (process, address, device, bytes))?;
-                }
-                for (device, bytes) in freed.into_iter().chain((!is_free).then_some((device, bytes))) {
-                    let total = scratch.find(
-                        "insert into totals values (?, ?, ?) on conflict do update set bytes = bytes + excluded.bytes
-                         returning bytes",
-                        (process, device, bytes.unwrap_or(0.0)),
-                    )?;
-                    let image = self.images[&process].clone();
-                    self.level(&image, device, time, GPU_MEMORY, total.map(|(total,)| total))?;
-                }
-                Ok(())
-            },
-        )
-    }
-
-    /// A kernel's time is shared out among its samples.
-    fn weigh_samples(&mut self) -> Result<()> {
-        let scratch = self.scratch.clone();
-        scratch.change(
-            "create table sampled as select process, dispatch, count(*) as samples from samples group by 1, 2",
-            [],
-        )?;
-        scratch.each(
-            "select process, instruction, place, stall, correlation, time, events, name, device,
-                    cast(1.0 * nullif(end - start, 0) * events / samples + 0.5 as integer)
-             from (select process, dispatch, instruction, place, stall, correlation, min(time) as time, count(*) as events
-                   from samples group by 1, 2, 3, 4, 5, 6)
-             left join kernels using (process, dispatch) left join sampled using (process, dispatch)",
-            |(process, instruction, place, stall, correlation, time, events, kernel, device, weight): (
-                Number,
-                Number,
-                Number,
-                Number,
-                Number,
-                i64,
-                i64,
-                Number,
-                Number,
-                Number,
-            )| {
-                let (instruction, place) = (scratch.text(instruction)?, scratch.text(place)?);
-                let (kernel, stall) = (scratch.text(kernel)?, scratch.text(stall)?);
-                let (file, line) = place.as_deref().and_then(source_line).unzip();
-                let frames = [&kernel, &instruction].into_iter().filter_map(Option::as_deref);
-                let stack = frames.filter(|frame| !frame.is_empty()).collect::<Vec<_>>().join("\n");
-                let [function, file, stack, stall] =
-                    &[kernel.as_deref(), file, Some(&stack), stall.as_deref()].map(|text| self.text(text));
-                self.guesses.nominal_samples += if weight.is_none() { events } else { 0 };
-                let image = self.images[&process].clone();
-                let row = SampleRow {
-                    origin: &image.origin,
-                    tid: None,
-                    time_ns: time,
-                    weight_ns: weight.unwrap_or(events * NOMINAL_SAMPLE_NS),
-                    state: &Text::NULL,
-                    function,
-                    file,
-                    line,
-                    stack,
-                    // A row with no device would be a thread's.
-                    device: device.or(Some(0)),
-                    correlation,
-                    stall,
-                    counter: &Text::NULL,
-                    events: Some(events),
-                    site: &Site::default(),
-                };
-                self.sink.push(&image, None, time..time, &row)
-            },
-        )
-    }
 }
 
 fn reading<'a>(
@@ -448,10 +366,4 @@ fn reading<'a>(
         region: NULL,
         coverage: None,
     }
-}
-
-/// Of `FILE:LINE`. Inlined code has its callers after it, and code that was not decoded has a remark instead.
-fn source_line(place: &str) -> Option<(&str, i64)> {
-    let (file, line) = place.split(" -> ").next()?.rsplit_once(':')?;
-    Some((file, line.parse().ok()?)).filter(|_| !place.starts_with("Unrecognized code object"))
 }
