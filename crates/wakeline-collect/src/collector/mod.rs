@@ -1,8 +1,6 @@
 //! The collector's loop: pass over the spool, checkpoint, seal.
-//!
-//! A chunk is handed back only after a checkpoint has saved its rows and how far every chunk has
-//! been read. Whenever the collector is killed, the checkpoint and the spool hold everything once.
 
+mod checkpoint;
 mod counting;
 mod gpu_counting;
 mod ranks;
@@ -16,25 +14,22 @@ mod watchers;
 pub(crate) use watchers::raise_descriptor_limit;
 
 use crate::clock::Clock;
-use crate::counting::{GpuTotals, Reader};
+use crate::counting::Reader;
 use crate::decode::{Census, Decoder};
 use crate::diagnostics::Diagnostic;
 use crate::gpu_counting::Link;
 use crate::job::Job;
 use crate::output::{Output, Rows, retention};
 use crate::samples::StackNames;
-use crate::spool::{Scanner, SpoolFile, SpoolFolder, Visit};
-use crate::telemetry::{Accounts, Openings};
+use crate::spool::{SpoolFile, SpoolFolder, Visit};
 use crate::tool::Tools;
 use anyhow::{Context, Result, anyhow};
-use serde::{Deserialize, Serialize};
+use checkpoint::State;
 use std::fs::{self, File};
-use std::io::Write;
 use std::time::{Duration, Instant};
 use wakeline_counters::cpu::Trigger;
 use wakeline_sample::Sampler;
 use wakeline_spool::Condition;
-use wakeline_trace::write::replace_file;
 
 /// How long to sleep when the spool had nothing to read.
 pub const IDLE: Duration = Duration::from_millis(10);
@@ -44,53 +39,12 @@ const QUIET_PASSES: u32 = 30;
 const CENSUS_EVERY: Duration = Duration::from_millis(100);
 /// Chunks read in one step, between which the launcher attends to signals.
 const STEP_CHUNKS: usize = 16;
-/// Bounds the rows in memory, and the spool's pages that a job keeps in use. A page costs as much as
-/// thirty events the first time, so a job gets there only once it has recorded far more.
-const FIRST_CHECKPOINT_BYTES: usize = 1 << 20;
-const CHECKPOINT_GROWTH: usize = 16;
-const CHECKPOINT_BYTES: usize = 6 << 20;
-const CHECKPOINT_ROWS: usize = 128 << 10;
 /// What even a nearly empty chunk is taken to occupy.
 const SMALL_CHUNK_BYTES: usize = 16 << 10;
-const PART_BYTES: usize = 64 << 20;
 /// The values of the header's `seal_wanted`.
 pub const SEAL_IDLE: u32 = 0;
 pub const SEAL_ASKED: u32 = 1;
 const SEAL_BEGUN: u32 = 2;
-
-/// What a checkpoint holds.
-#[derive(Serialize, Deserialize)]
-struct State {
-    clock: Clock,
-    scanner: Scanner,
-    census: Census,
-    output: Output,
-    openings: Openings,
-    accounts: Accounts,
-    gpu_totals: GpuTotals,
-    /// The header's counts, as far as they are in `diagnostics`.
-    lost_events: u64,
-    lost_details: u64,
-    header_is_damaged: bool,
-}
-
-impl State {
-    fn new(job: &Job, output: Output) -> Self {
-        let (clock, scanner, census) = (job.clock.clone(), Scanner::default(), Census::new(job));
-        Self {
-            clock,
-            scanner,
-            census,
-            output,
-            openings: Openings::default(),
-            accounts: Accounts::default(),
-            gpu_totals: GpuTotals::default(),
-            lost_events: 0,
-            lost_details: 0,
-            header_is_damaged: false,
-        }
-    }
-}
 
 pub struct Collector {
     job: Job,
@@ -348,23 +302,6 @@ impl Collector {
         }
     }
 
-    fn save_if_full(&mut self) {
-        let most_bytes =
-            (self.saved_bytes / CHECKPOINT_GROWTH).clamp(FIRST_CHECKPOINT_BYTES, CHECKPOINT_BYTES);
-        if self.unsaved_bytes + self.stacks.bytes() >= most_bytes
-            || self.rows.count() >= CHECKPOINT_ROWS.min(retention::most_rows_in_piece(&self.job.settings))
-            || self.spent_chunks > self.spool.chunks() / 8
-        {
-            self.checkpoint();
-            if self.state.output.waiting_bytes()
-                >= PART_BYTES.min(retention::largest_part(&self.job.settings))
-                && self.unwritable.is_none()
-            {
-                self.seal();
-            }
-        }
-    }
-
     /// Says whether the pass was a census.
     fn end_pass(&mut self) -> bool {
         let Some(began) = self.census_began.take() else { return false };
@@ -380,21 +317,5 @@ impl Collector {
         // With thousands of threads a census takes a while, and so comes less often.
         self.next_census = Instant::now() + (began.elapsed() * 10).clamp(CENSUS_EVERY, 5 * CENSUS_EVERY);
         true
-    }
-
-    pub(crate) fn checkpoint(&mut self) {
-        let feed = |table, rows, parquet: &_| self.tools.feed(table, rows, parquet);
-        self.state.output.absorb(&mut self.rows, &self.job, &self.folder, feed);
-        let path = self.folder.checkpoint_path();
-        let save =
-            || replace_file(&path, |file| Ok(file.write_all(&serde_json::to_vec(&self.state)?)?)).is_ok();
-        if !(self.state.output.is_saved() && save()) {
-            // The job needs its chunks more than we need safety, and an old checkpoint would mislead.
-            let _ = fs::remove_file(&path);
-        }
-        self.state.scanner.free_spent(&mut self.spool);
-        self.state.output.delete_obsolete(&self.folder);
-        self.saved_bytes += self.unsaved_bytes + self.stacks.bytes();
-        (self.unsaved_bytes, self.spent_chunks, self.stacks) = (0, 0, StackNames::default());
     }
 }
