@@ -1,6 +1,7 @@
 //! Text from a traced program, made fit for a terminal.
 
 use std::path::Path;
+use wakeline_trace::file_name;
 pub use wakeline_trace::{printable, steers_terminal};
 
 /// At most `width` characters, cut at the end.
@@ -31,7 +32,7 @@ pub fn kernel(text: &Option<String>, width: usize) -> String {
 pub fn located(function: &Option<String>, width: usize, file: &Option<String>, line: Option<i64>) -> String {
     let function = name(function, width);
     let Some(file) = file else { return function };
-    let file = path(&file.rsplit('/').next().map(String::from), 28);
+    let file = path(&Some(file_name(file).into()), 28);
     match line {
         Some(line) => format!("{function} ({file}:{line})"),
         None => format!("{function} ({file})"),

@@ -4,6 +4,7 @@ pub mod clocks;
 mod error;
 pub mod manifest;
 pub mod messages;
+mod paths;
 mod printable;
 pub mod read;
 pub mod schema;
@@ -15,6 +16,7 @@ pub mod waits;
 pub mod write;
 
 pub use error::{Error, Result};
+pub use paths::file_name;
 pub use printable::{printable, steers_terminal};
 pub use read::Trace;
 pub use tables::Table;

@@ -9,7 +9,7 @@ use crate::mpiio::MpiIo;
 use foldhash::HashMap;
 use wakeline_trace::read::Rows;
 use wakeline_trace::stack::{State, UNKNOWN};
-use wakeline_trace::{Result, Table};
+use wakeline_trace::{Result, Table, file_name};
 
 /// Past this many names, new ones lose their numbers; and past twice as many, they are all [`OTHERS`].
 const HELD: usize = 50_000;
@@ -57,7 +57,7 @@ impl Subject {
                 let name = symbol(text("site").or(text("function")).unwrap_or(state.missing_stack()));
                 // Python has many a `forward` and `<module>`.
                 match text("site_file").filter(|file| file.ends_with(".py")) {
-                    Some(file) => format!("{name} ({})", file.rsplit('/').next().unwrap_or(file)),
+                    Some(file) => format!("{name} ({})", file_name(file)),
                     None => name,
                 }
             }

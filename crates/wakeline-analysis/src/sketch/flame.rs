@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 use wakeline_trace::stack::{self, Frame, State};
-use wakeline_trace::{Result, Table, Trace};
+use wakeline_trace::{Result, Table, Trace, file_name};
 
 const KEPT: usize = 20_000;
 /// Nodes held while summing. Past this the narrower half is forgotten.
@@ -134,9 +134,7 @@ fn origin(frame: &Frame) -> Origin {
 /// A Python function is one node, whatever its line.
 fn label(frame: Frame) -> Rc<str> {
     match frame {
-        Frame { name, file: Some(file), .. } => {
-            clipped(&format!("{name} ({})", file.rsplit('/').next().unwrap_or(file))).into()
-        }
+        Frame { name, file: Some(file), .. } => clipped(&format!("{name} ({})", file_name(file))).into(),
         Frame { name, .. } => clipped(name).into(),
     }
 }

@@ -5,6 +5,7 @@ use crate::names;
 use crate::units::count;
 use serde_json::{Value, json};
 use wakeline_analysis::{Call, Rank, Ranking, Site, Summary, Totals};
+use wakeline_trace::file_name;
 
 /// The most bytes of a name.
 pub const NAME: usize = 300;
@@ -173,7 +174,7 @@ fn site(site: &Site) -> (String, Option<String>) {
 }
 
 fn place(file: &Option<String>, line: Option<i64>) -> Option<String> {
-    let file = text(file.as_ref()?.rsplit('/').next()?, 80);
+    let file = text(file_name(file.as_ref()?), 80);
     Some(line.map_or(file.clone(), |line| format!("{file}:{line}")))
 }
 

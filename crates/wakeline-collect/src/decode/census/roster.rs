@@ -5,6 +5,7 @@ use crate::step::size_told_to;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 use wakeline_proc::own_namespace;
+use wakeline_trace::file_name;
 
 const MAX_RANKS: usize = 1 << 16;
 /// What `mpirun` has a remote shell start.
@@ -41,7 +42,7 @@ impl Roster {
             .get()
             .unwrap_or_default()
             .split([' ', ';'])
-            .map(|word| word.rsplit('/').next().unwrap_or_default().trim_matches(['"', '\'']));
+            .map(|word| file_name(word).trim_matches(['"', '\'']));
         self.has_launched_elsewhere |= match words.next() {
             Some("srun") => true,
             Some("ssh" | "rsh") => words.any(|word| DAEMONS.contains(&word)),

@@ -139,7 +139,7 @@ fn whole_job(database: &Database, program: &Process, events: &[String]) -> Resul
         index_among(events, name.text()).into_iter().for_each(|event| values[event] = sum.double());
         Ok(())
     })?;
-    let name = program.command.first().and_then(|path| path.rsplit('/').next()).unwrap_or_default().into();
+    let name = program.program().unwrap_or_default().into();
     let dur_ns = program.end_ns.map_or(0, |end_ns| end_ns - program.start_ns);
     Ok(Region { tid: None, name, start_ns: program.start_ns, dur_ns, values, reads: Vec::new() })
 }

@@ -67,8 +67,8 @@ impl Placeholders<'_> {
     }
 
     fn value_of(&self, key: &str) -> Option<String> {
-        let Process { host, pid, parent_pid, command, .. } = self.process;
-        let program = command.first().and_then(|program| program.rsplit('/').next());
+        let Process { host, pid, parent_pid, .. } = self.process;
+        let program = self.process.program();
         let tag = self.tag.or(program).unwrap_or_default();
         let arguments = || self.words().skip(1).collect::<Vec<_>>().join("_");
         let first_of = |names: &[&str]| names.iter().find_map(|name| variable(name));

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use std::collections::HashMap;
+use wakeline_trace::file_name;
 use wakeline_trace::{Table, Trace};
 
 #[derive(Clone, Debug, Default)]
@@ -16,6 +17,13 @@ pub struct Process {
     pub command: Vec<String>,
     pub start_ns: i64,
     pub end_ns: Option<i64>,
+}
+
+impl Process {
+    /// Without its folder.
+    pub fn program(&self) -> Option<&str> {
+        self.command.first().map(|path| file_name(path))
+    }
 }
 
 /// In the order in which they began, so the program itself is the first.

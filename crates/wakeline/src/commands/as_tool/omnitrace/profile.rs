@@ -171,7 +171,7 @@ pub fn read_all(database: &Database, wanted: &Profiles, process: &Process) -> Re
 
 /// The main thread's calls lie within one that is named after the program.
 fn of_calls(database: &Database, mut builder: Builder, process: &Process) -> Result<Profile> {
-    let program = process.command.first().and_then(|path| path.rsplit('/').next()).unwrap_or_default();
+    let program = process.program().unwrap_or_default();
     let main = [builder.root(Some(process.pid))];
     let whole = builder.add(&main, program, process.end_ns.map_or(0, |end| end - process.start_ns) as f64, 1);
     let sql = "select tid, start_ns, dur_ns, count, name from regions where depth is not null or dur_ns > 0
