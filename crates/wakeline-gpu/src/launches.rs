@@ -2,7 +2,7 @@
 
 use crate::syncs::{Backlog, Queue, Syncs};
 use std::collections::VecDeque;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use wakeline_spool::Ticks;
 
 /// Four mebibytes. At the fastest launch rate it lasts some seven flushes.
@@ -30,7 +30,7 @@ pub struct Launches {
 
 pub fn lock() -> MutexGuard<'static, Launches> {
     static LAUNCHES: Mutex<Launches> = Mutex::new(Launches::new());
-    LAUNCHES.lock().unwrap_or_else(PoisonError::into_inner)
+    crate::lock(&LAUNCHES)
 }
 
 impl Launches {

@@ -14,3 +14,10 @@ pub mod spool;
 pub mod syncs;
 
 pub use request::{Reading, Request};
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// Takes a poisoned lock too, since nothing of ours may fail the program.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -3,7 +3,7 @@
 use crate::spool;
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use wakeline_spool::Channel;
 use wakeline_spool::plugin::Loss;
 use wakeline_spool::record::GpuMemory;
@@ -29,7 +29,7 @@ pub struct Memory {
 
 pub fn lock() -> MutexGuard<'static, Memory> {
     static MEMORY: Mutex<Memory> = Mutex::new(Memory { blocks: BTreeMap::new(), by_device: BTreeMap::new() });
-    MEMORY.lock().unwrap_or_else(PoisonError::into_inner)
+    crate::lock(&MEMORY)
 }
 
 impl Memory {

@@ -15,9 +15,9 @@ mod sdk;
 mod work;
 
 use std::ffi::c_char;
+use std::sync::Once;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, MutexGuard, Once, PoisonError};
-use wakeline_gpu::{errno, spool};
+use wakeline_gpu::{errno, lock, spool};
 use wakeline_spool::plugin::Recorder;
 
 static IS_INHERITED: AtomicBool = AtomicBool::new(false);
@@ -47,8 +47,4 @@ fn connect() -> bool {
 /// `None` in a forked child. It cannot use the GPU, lacks our threads, and may have copies of held locks.
 fn recorder() -> Option<&'static Recorder> {
     spool::recorder().filter(|_| !IS_INHERITED.load(Ordering::Relaxed))
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

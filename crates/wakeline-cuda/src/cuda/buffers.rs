@@ -8,8 +8,8 @@ use super::{report_loss, session};
 use std::ptr;
 use std::sync::atomic::AtomicI64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::{Mutex, MutexGuard, PoisonError};
-use wakeline_gpu::{errno, spool};
+use std::sync::{Mutex, MutexGuard};
+use wakeline_gpu::{errno, lock, spool};
 use wakeline_spool::record::UNKNOWN;
 
 /// Over a thousand records. Each change of buffer holds up the launching thread.
@@ -31,7 +31,7 @@ static BUFFERS_OUT: AtomicI64 = AtomicI64::new(0);
 static KERNELS_SINCE_LAST_BUFFER: AtomicI64 = AtomicI64::new(0);
 
 fn loans() -> MutexGuard<'static, Vec<Loan>> {
-    LOANS.lock().unwrap_or_else(PoisonError::into_inner)
+    lock(&LOANS)
 }
 
 pub unsafe extern "C" fn lend(buffer: *mut *mut u8, bytes: *mut usize, max_records: *mut usize) {

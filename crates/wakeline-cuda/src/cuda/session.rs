@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 use std::{process, thread};
-use wakeline_gpu::{errno, memory, os};
+use wakeline_gpu::{errno, lock, memory, os};
 use wakeline_spool::record::UNKNOWN;
 
 const FLUSH_PERIOD: Duration = Duration::from_millis(100);
@@ -150,7 +150,7 @@ fn detach(cupti: &Cupti, subscriber: Subscriber) {
 }
 
 fn lock_phase() -> MutexGuard<'static, Phase> {
-    PHASE.lock().unwrap_or_else(PoisonError::into_inner)
+    lock(&PHASE)
 }
 
 fn wait_while(phase: MutexGuard<Phase>, current: Phase, limit: Duration) -> Phase {

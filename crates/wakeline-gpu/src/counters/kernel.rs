@@ -4,9 +4,9 @@
 use super::Refusal;
 use crate::label::Label;
 use crate::os::{self, monotonic_ns};
-use crate::{Reading, spool};
+use crate::{Reading, lock, spool};
 use std::collections::BTreeSet;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use wakeline_spool::plugin::{Loss, Recorder};
 use wakeline_spool::record::{Gpu, GpuCounts, MAX_TEXT_BYTES, UNKNOWN};
 use wakeline_spool::{GpuKind, MonotonicNs, Ticks, Trouble};
@@ -68,7 +68,7 @@ pub fn record_readings(recorder: &Recorder, counts: &GpuCounts, readings: &[Read
 pub fn complain(what: &str, refusal: Refusal) {
     static SAID: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
     let sentence = refusal.sentence(what);
-    if SAID.lock().unwrap_or_else(PoisonError::into_inner).insert(sentence.clone()) {
+    if lock(&SAID).insert(sentence.clone()) {
         spool::notice(Trouble::GpuCountersUnavailable, UNKNOWN, &sentence);
     }
 }

@@ -16,10 +16,10 @@ use std::ffi::{CStr, c_void};
 use std::mem::ManuallyDrop;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Mutex, MutexGuard, OnceLock};
 use turns::{Profiler, Share, Turn};
 use wakeline_gpu::counters::{Choice, CountedLaunch, Refusal, complain};
-use wakeline_gpu::{launches, os, spool};
+use wakeline_gpu::{launches, lock, os, spool};
 use wakeline_nvidia::counters::{Api, RangeProfiler};
 use wakeline_spool::Channel;
 
@@ -101,7 +101,7 @@ pub unsafe fn on_callback(domain: u32, id: u32, details: *const c_void) {
 
 impl Counting {
     fn choice(&self) -> MutexGuard<'_, Choice> {
-        self.choice.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.choice)
     }
 
     fn is_capturing(&self) -> bool {

@@ -3,9 +3,10 @@
 use crate::cuda::activity::KINDS;
 use crate::cuda::cupti::Cupti;
 use crate::cuda::report_loss;
+use std::sync::Mutex;
 use std::sync::atomic::AtomicI64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Mutex, PoisonError};
+use wakeline_gpu::lock;
 use wakeline_gpu::spool;
 use wakeline_spool::Channel;
 
@@ -17,7 +18,7 @@ static UNTRACED: AtomicI64 = AtomicI64::new(0);
 
 /// For one that is not counted.
 pub fn note_launch() {
-    let pauses = PAUSES.lock().unwrap_or_else(PoisonError::into_inner);
+    let pauses = lock(&PAUSES);
     if *pauses > 0 && spool::recording(Channel::Gpu).is_some() {
         UNTRACED.fetch_add(1, Relaxed);
     }
@@ -27,7 +28,7 @@ pub struct TracingPaused(&'static Cupti);
 
 impl TracingPaused {
     pub fn new(cupti: &'static Cupti) -> Self {
-        let mut pauses = PAUSES.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut pauses = lock(&PAUSES);
         if *pauses == 0 {
             KINDS.into_iter().for_each(|kind| _ = (cupti.disable_activity)(kind));
         }
@@ -38,7 +39,7 @@ impl TracingPaused {
 
 impl Drop for TracingPaused {
     fn drop(&mut self) {
-        let mut pauses = PAUSES.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut pauses = lock(&PAUSES);
         *pauses -= 1;
         if *pauses == 0 {
             // If this fails, the kernels that go without records are reported as lost.

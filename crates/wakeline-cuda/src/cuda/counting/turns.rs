@@ -37,7 +37,7 @@ static CONTEXTS: Mutex<BTreeMap<usize, Context>> = Mutex::new(BTreeMap::new());
 static CHANGED: Condvar = Condvar::new();
 
 fn lock() -> Contexts {
-    CONTEXTS.lock().unwrap_or_else(PoisonError::into_inner)
+    wakeline_gpu::lock(&CONTEXTS)
 }
 
 fn wait_while(all: Contexts, context: usize, limit: Duration, is_so: fn(&Context) -> bool) -> Contexts {

@@ -24,11 +24,11 @@ use api::Api;
 use claim::Claims;
 use context::Context;
 use std::ffi::{CStr, c_void};
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Mutex, OnceLock};
 use std::time::{Duration, Instant};
 use std::{mem, slice};
 use tally::Tally;
-use wakeline_gpu::{os, spool};
+use wakeline_gpu::{lock, os, spool};
 use wakeline_nvidia::devices;
 use wakeline_spool::record::UNKNOWN;
 use wakeline_spool::{Channel, Trouble};
@@ -206,8 +206,4 @@ impl Sampled {
 
 fn report_unavailable(cause: &str) {
     spool::notice(Trouble::PcSamplingUnavailable, UNKNOWN, cause);
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
