@@ -7,7 +7,7 @@ use super::sampling::Polled;
 use super::selection::Selection;
 use super::warnings::Warnings;
 use crate::sdk::abi::{rocprofiler_client_id_t, rocprofiler_tool_configure_result_t as Client};
-use crate::sdk::{Absence, Agent, Sdk};
+use crate::sdk::{Absence, Agent, FORCE_LOAD, NAMED_SDK, Sdk};
 use std::cell::Cell;
 use std::ffi::{c_char, c_void};
 use std::path::Path;
@@ -17,7 +17,6 @@ use wakeline_gpu::counters::{Device, Entry, Refusal, Sampler};
 use wakeline_gpu::loader::Library;
 
 pub const HSA: &str = "libhsa-runtime64.so.1";
-const NAMED_SDK: &str = "ROCPROFILER_REGISTER_LIBRARY";
 const INSTALL_HINT: &str = "install ROCm 7 with rocprofiler-sdk, and set ROCM_PATH if it is not in /opt/rocm";
 
 wakeline_gpu::functions! {
@@ -66,7 +65,7 @@ pub fn devices(hsa: &Path) -> Result<Vec<Box<dyn Device>>, Refusal> {
     // SAFETY: the SDK starts its threads only once it has a client.
     unsafe {
         env::set_var(NAMED_SDK, &sdk.path);
-        env::set_var("ROCPROFILER_REGISTER_FORCE_LOAD", "1");
+        env::set_var(FORCE_LOAD, "1");
     }
     api.check("take a client", (sdk.functions.force_configure)(configure))?;
     let configured = CONFIGURED.get().ok_or_else(|| absent("rocprofiler-sdk did not start its client"))?;

@@ -16,6 +16,10 @@ use std::path::PathBuf;
 use std::{ptr, slice};
 use wakeline_gpu::loader::Library;
 
+/// The variables that tell rocprofiler-register which SDK to load, and to do so without a tool.
+pub const NAMED_SDK: &str = "ROCPROFILER_REGISTER_LIBRARY";
+pub const FORCE_LOAD: &str = "ROCPROFILER_REGISTER_FORCE_LOAD";
+
 wakeline_gpu::functions! {
     pub struct Functions {
         safe force_configure = rocprofiler_force_configure(Configure);

@@ -15,13 +15,11 @@ use std::path::Path;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use wakeline_amd::sdk::abi::*;
-use wakeline_amd::sdk::{Absence, Sdk};
+use wakeline_amd::sdk::{Absence, FORCE_LOAD, NAMED_SDK, Sdk};
 use wakeline_gpu::{errno, os, spool};
 use wakeline_spool::Trouble;
 use wakeline_spool::record::UNKNOWN;
 
-const NAMED_SDK: &str = "ROCPROFILER_REGISTER_LIBRARY";
-const FORCE_LOAD: &str = "ROCPROFILER_REGISTER_FORCE_LOAD";
 /// Without it, HSA loads no tool of the older kind once the SDK has its table.
 const OLDER_TOOLS: &str = "HSA_TOOLS_ROCPROFILER_V1_TOOLS";
 
