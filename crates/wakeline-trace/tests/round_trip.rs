@@ -100,7 +100,8 @@ proptest! {
             reader.get_row_iter(None).unwrap().map(|row| row.unwrap().to_string()).collect()
         };
         let rows = decoded(&mut short);
-        prop_assert!(rows.iter().all(|row| row.starts_with("{host: \"a\", process: null, pid: -7") && row.contains("finished: true")));
+        let start = "{host: \"a\", process: null, pid: -7";
+        prop_assert!(rows.iter().all(|row| row.starts_with(start) && row.contains("finished: true")));
         prop_assert_eq!(rows, decoded(&mut long));
     }
 }
