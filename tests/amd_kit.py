@@ -114,3 +114,9 @@ class Machine:
 
 def troubles(trace):
     return dict(trace.sql("select code, sum(count) from diagnostics where severity != 'info' group by 1"))
+
+
+def levels(trace):
+    return trace.sql(
+        "select value, device from counters where name = 'gpu.memory_allocated' order by time_ns"
+    )

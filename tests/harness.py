@@ -136,3 +136,9 @@ def state_of(pid):
 
 def wait_for_death(pid):
     wait_until(lambda: state_of(pid) in (None, "Z"), f"process {pid} to end")
+
+
+def query(trace, sql):
+    result = wakeline("query", trace.path, sql, "--format", "json")
+    assert result.returncode == 0, result.stderr
+    return [tuple(row.values()) for row in json.loads(result.stdout)]

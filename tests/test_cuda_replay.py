@@ -7,7 +7,7 @@ from ctypes.util import find_library
 from pathlib import Path
 
 import pytest
-from cuda_stand_ins import StandIns, build_library
+from cuda_stand_ins import build_library
 from harness import run
 from nvidia_kit import SAMPLE, SOURCES, assert_holds_memory, assert_holds_sample, injection_only
 
@@ -17,11 +17,6 @@ WORK = sum(len(work) for *_, work in SAMPLE)
 needs_no_real_cupti = pytest.mark.skipif(
     bool(find_library("cupti")) or Path("/usr/local/cuda").exists(), reason="a real CUPTI would be found"
 )
-
-
-@pytest.fixture(scope="module")
-def cuda(tmp_path_factory):
-    return StandIns(tmp_path_factory.mktemp("stand_ins"))
 
 
 def counts(trace):

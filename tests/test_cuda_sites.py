@@ -4,7 +4,7 @@ import sys
 
 import pytest
 from cuda_sites import assert_sites_are_as_marked
-from cuda_stand_ins import StandIns, build_library
+from cuda_stand_ins import build_library
 from harness import build, needs, run
 from nvidia_kit import SOURCES
 
@@ -12,11 +12,6 @@ from nvidia_kit import SOURCES
 ONE_A_CALL = "name = 'cudaGraphLaunch'"
 # Each calls from the thread's own stack and from a coroutine's.
 LIARS = [name for name in ("without_tables", "far_up", "past_the_end", "anywhere") for _ in range(2)]
-
-
-@pytest.fixture(scope="module")
-def cuda(tmp_path_factory):
-    return StandIns(tmp_path_factory.mktemp("stand_ins"))
 
 
 @pytest.fixture(scope="module")

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from ctypes.util import find_library
 
 import pytest
-from cuda_stand_ins import StandIns, build_cards
+from cuda_stand_ins import build_cards
 from harness import ROOT, WAKELINE, Trace, program, record, start, wait_for_death, wait_until, wakeline
 from test_cuda_abi import assert_matches_header
 
@@ -19,11 +19,6 @@ ENERGY = "select count(*) from counters where name = 'gpu.energy'"
 @pytest.fixture(scope="module")
 def cards(tmp_path_factory):
     return build_cards(tmp_path_factory.mktemp("cards"))
-
-
-@pytest.fixture(scope="module")
-def cuda(tmp_path_factory):
-    return StandIns(tmp_path_factory.mktemp("stand_ins"))
 
 
 def host(cards, models, **variables):

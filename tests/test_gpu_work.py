@@ -4,7 +4,6 @@ import os
 import signal
 
 import pytest
-from cuda_stand_ins import StandIns
 from harness import WAKELINE, Trace, build, run, wakeline
 from nvidia_kit import SOURCES
 from test_report import report
@@ -14,11 +13,6 @@ SKEW_NS = 20_000_000_000
 NODES = 3
 WORK = """(select gpu.*, calls.start_ns as launched, calls.site as caller, calls.site_line as caller_line
            from gpu join calls using (process, correlation))"""
-
-
-@pytest.fixture(scope="module")
-def cuda(tmp_path_factory):
-    return StandIns(tmp_path_factory.mktemp("stand_ins"))
 
 
 @pytest.fixture(scope="module")

@@ -5,7 +5,7 @@ import re
 import signal
 
 import pytest
-from amd_kit import ROCM, Machine, needs_rocm, troubles
+from amd_kit import ROCM, Machine, levels, needs_rocm, troubles
 from harness import ROOT, run
 
 pytestmark = needs_rocm
@@ -45,12 +45,6 @@ def story(trace):
     )
     assert sum(row[3] is not None for row in rows) == trace.value("select count(*) from gpu")
     return rows
-
-
-def levels(trace):
-    return trace.sql(
-        "select value, device from counters where name = 'gpu.memory_allocated' order by time_ns"
-    )
 
 
 def test_every_kernel_and_copy_is_there_and_paired(play):

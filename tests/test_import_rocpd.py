@@ -8,9 +8,9 @@ from contextlib import closing
 from random import Random
 
 import pytest
-from harness import ROOT, assert_refused, wakeline
+from harness import ROOT, assert_refused, query, wakeline
 from synthetic import image, span, write_trace
-from test_import_rocprof import SCALE, T, attempt, imported, query
+from test_import_rocprof import SCALE, T, attempt, imported
 
 SEED = ROOT / "tests/fixtures/import/rocpd/40_results.db"
 

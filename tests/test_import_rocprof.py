@@ -7,7 +7,7 @@ import json
 import shutil
 
 import pytest
-from harness import ROOT, Trace, assert_refused, wakeline
+from harness import ROOT, Trace, assert_refused, query, wakeline
 
 FIXTURES = ROOT / "tests/fixtures/import/csv"
 ALL = sorted(FIXTURES.glob("*.csv"))
@@ -45,12 +45,6 @@ def save(folder, name, content):
     path.parent.mkdir(exist_ok=True, parents=True)
     path.write_bytes(content if isinstance(content, bytes) else content.encode())
     return path
-
-
-def query(trace, sql):
-    result = wakeline("query", trace.path, sql, "--format", "json")
-    assert result.returncode == 0, result.stderr
-    return [tuple(row.values()) for row in json.loads(result.stdout)]
 
 
 def everything(trace):

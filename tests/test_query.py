@@ -12,16 +12,10 @@ from random import Random
 
 import pyarrow as pa
 import pytest
-from harness import TIMEOUT_S, WAKELINE, assert_refused, record, run, wakeline
+from harness import TIMEOUT_S, WAKELINE, assert_refused, query, record, run, wakeline
 from synthetic import TABLES, image, random_io, span, write_part, write_trace
 
 AWKWARD = 'a,"b"\n\x1b[2J\x9b\u202e\0é'
-
-
-def query(trace, sql):
-    result = wakeline("query", trace.path, sql, "--format", "json")
-    assert result.returncode == 0, result.stderr
-    return [tuple(row.values()) for row in json.loads(result.stdout)]
 
 
 @pytest.fixture(scope="module")

@@ -8,7 +8,6 @@ from collections import Counter
 
 import pytest
 from amd_kit import Machine, needs_rocm, write_topology
-from cuda_stand_ins import StandIns
 from harness import WAKELINE, assert_refused, needs, program, run
 from mpi_kit import OPEN_MPI
 from nvidia_kit import SAMPLE
@@ -45,11 +44,6 @@ def stand_in(folder, line, *command, status=0, env=(), prefix=()):
 @pytest.fixture(scope="module")
 def marked(tmp_path_factory):
     return program(tmp_path_factory.mktemp("marked"), MARKED)
-
-
-@pytest.fixture(scope="module")
-def cuda(tmp_path_factory):
-    return StandIns(tmp_path_factory.mktemp("cuda"))
 
 
 @pytest.fixture

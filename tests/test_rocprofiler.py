@@ -6,7 +6,7 @@ import signal
 import sys
 
 import pytest
-from amd_kit import SOURCES, Machine, needs_rocm, troubles
+from amd_kit import SOURCES, Machine, levels, needs_rocm, troubles
 from cuda_stand_ins import build_library
 from harness import ROOT, build, program, run
 from sdk_kit import Installation
@@ -52,12 +52,6 @@ def real(rocm, tmp_path_factory):
 
 def paths(trace):
     return " ".join(text for (text,) in trace.sql("select message from diagnostics where code = 'rocm_path'"))
-
-
-def levels(trace):
-    return trace.sql(
-        "select value, device from counters where name = 'gpu.memory_allocated' order by time_ns"
-    )
 
 
 def test_both_paths_give_the_same_rows(play, real, tmp_path):
