@@ -77,9 +77,22 @@ def test_a_gpu_that_waits_for_launches(tmp_path):
     for _ in range(5000):
         host.work("forward", 55 * US)
         host.launch(10 * US)
-    # All but the kernels, the gaps that a device needs, and the 4 µs of each launch that are Wakeline's.
+    # All but the kernels, the gaps that a device needs, and the 5 µs of each launch that are Wakeline's.
     assert savings(trace_of(tmp_path, host)) == {
-        ("host_bound_gpu", "forward"): pytest.approx(0.227, rel=0.05)
+        ("host_bound_gpu", "forward"): pytest.approx(0.222, rel=0.05)
+    }
+
+
+def test_the_gap_between_two_batches_of_launches_is_not_saved(tmp_path):
+    host = Rank()
+    for _ in range(100):
+        host.work("next_batch", 200 * US)
+        for _ in range(50):
+            host.work("forward", 55 * US)
+            host.launch(10 * US)
+        host.sync("print_loss")
+    assert savings(trace_of(tmp_path, host)) == {
+        ("host_bound_gpu", "forward"): pytest.approx(0.217, rel=0.04)
     }
 
 

@@ -235,3 +235,11 @@ def test_garbage_anywhere_never_panics(read, part):
         part.write_bytes(whole[:at] + random.randbytes(8) + whole[at + 8 :])
         if (result := read(part.parents[1])).returncode != 0:
             assert_refused(result, part)
+
+
+def test_sql_may_begin_with_a_comment(tmp_path):
+    trace = write_trace(tmp_path / "trace")
+    assert wakeline("query", trace.path, "-- one\nselect 1 as n", "--format", "csv").stdout.split() == [
+        "n",
+        "1",
+    ]

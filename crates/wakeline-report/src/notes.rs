@@ -143,7 +143,10 @@ pub fn diagnostic(kind: &Diagnostic) -> String {
 /// `cycles` for `Cannot count cycles: why`.
 fn subject(message: &str) -> String {
     let aim = message.split_once(": ").map_or(message, |(aim, _)| aim);
-    names::name(&Some(aim.trim_start_matches("Cannot count ").into()), 80)
+    names::name(
+        &Some(aim.trim_start_matches("Cannot count ").trim_start_matches("Cannot derive ").into()),
+        80,
+    )
 }
 
 /// One line.

@@ -81,8 +81,8 @@ pub struct HostState {
     pub complete: bool,
     /// The spool's folder on that host, until the trace is complete.
     pub spool: Option<PathBuf>,
-    /// Every time in this host's rows is its monotonic clock plus this.
-    pub monotonic_to_unix_ns: i64,
+    /// Every time in this host's rows is its monotonic clock plus this. An imported trace does not say.
+    pub monotonic_to_unix_ns: Option<i64>,
     /// Once complete, the number of its parts in each table.
     #[serde(default)]
     pub parts: BTreeMap<String, usize>,
@@ -152,7 +152,7 @@ impl HostState {
             host,
             complete: true,
             spool,
-            monotonic_to_unix_ns: 0,
+            monotonic_to_unix_ns: None,
             parts,
             ranks,
             node,

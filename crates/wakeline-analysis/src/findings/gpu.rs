@@ -8,6 +8,8 @@ use std::collections::{BTreeMap, BTreeSet};
 const LEAST_REPEATS: usize = 5;
 /// A gap that is longer than this many of its usual length has another cause, such as loading code.
 const USUAL_GAPS: i64 = 4;
+/// With fewer launches between two syncs, the host's work after a sync is itself what the device waits for.
+const LEAST_BATCH: usize = 10;
 /// What lies between two kernels even in a replayed graph, as measured on an H200.
 const LEAST_GAP_NS: i64 = 600;
 
@@ -74,7 +76,7 @@ pub(super) fn host_bound(inquiry: &Inquiry) -> Vec<Finding> {
     {
         kinds.entry((pause.wait.site, pause.wait.call)).or_default().push(place);
     }
-    let (mut gaps, mut legs) = (Vec::new(), Vec::new());
+    let mut idle = Vec::new();
     for places in kinds.into_values().filter(|places| places.len() >= LEAST_REPEATS) {
         let starved: Vec<_> =
             places.into_iter().filter(|&place| graph.release(&graph.pauses[place]).is_some()).collect();
@@ -83,10 +85,11 @@ pub(super) fn host_bound(inquiry: &Inquiry) -> Vec<Finding> {
         lengths.sort_unstable_by(|one, other| other.cmp(one));
         let usual = lengths.get((lengths.len() / 50).max(LEAST_REPEATS - 1)).copied().unwrap_or(0);
         for place in starved.into_iter().filter(|place| wait(place).length() <= USUAL_GAPS * usual) {
-            let (mut own, mut has_other_cause) = (Vec::new(), false);
+            let (mut own, mut has_other_cause, mut follows_sync) = (Vec::new(), false, false);
             graph.follow(wait(&place).actor, wait(&place).span(), |leg| match leg.pause {
                 // After a sync that outlasts it, the gap is the sync's doing.
                 Some(pause) if is_sync(graph, pause) => {
+                    follows_sync = true;
                     has_other_cause = wait(&pause).length() > wait(&place).length()
                 }
                 Some(_) => {}
@@ -95,11 +98,16 @@ pub(super) fn host_bound(inquiry: &Inquiry) -> Vec<Finding> {
             if !has_other_cause {
                 // The launch itself is the host's time too.
                 own.iter_mut().take(1).for_each(|last| last.span.end = wait(&place).end);
-                gaps.push(place);
-                legs.append(&mut own);
+                idle.push((place, own, follows_sync));
             }
         }
     }
+    // No graph or fused kernel reaches across a sync, so the gap between two batches of launches stays.
+    if idle.iter().filter(|(.., follows_sync)| *follows_sync).count() * LEAST_BATCH < idle.len() {
+        idle.retain(|(.., follows_sync)| !follows_sync);
+    }
+    let gaps: Vec<_> = idle.iter().map(|(place, ..)| *place).collect();
+    let mut legs: Vec<_> = idle.into_iter().flat_map(|(_, legs, _)| legs).collect();
     legs.retain(|leg| inquiry.launchers.contains(&leg.actor));
     if !inquiry.may_matter(legs.iter().map(|leg| leg.length()).sum()) {
         return Vec::new();

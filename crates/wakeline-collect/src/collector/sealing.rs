@@ -159,7 +159,7 @@ impl Collector {
             host: self.job.host.clone(),
             complete,
             spool: (!complete).then(|| self.folder.path().into()),
-            monotonic_to_unix_ns: self.state.clock.monotonic_to_unix_ns,
+            monotonic_to_unix_ns: Some(self.state.clock.monotonic_to_unix_ns),
             parts: Table::ALL
                 .iter()
                 .filter(|_| complete)

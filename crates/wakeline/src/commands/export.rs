@@ -19,7 +19,7 @@ pub struct Export {
     #[arg(long, value_enum)]
     format: Format,
 
-    /// The file to write. A folder for otf2, and for kineto with several ranks
+    /// The file to write. A folder for otf2 and rocprof-csv, and for kineto with several ranks
     #[arg(short, long, value_name = "PATH")]
     output: PathBuf,
 

@@ -1,5 +1,6 @@
 use super::reading::remark;
 use std::path::PathBuf;
+use wakeline_settings::OutputName;
 use wakeline_trace::printable;
 
 /// Reads another tool's trace: DFTracer's, Chrome's, torch.profiler's or rocprofv3's
@@ -20,11 +21,13 @@ pub struct Import {
 
 impl Import {
     pub fn execute(self) -> anyhow::Result<()> {
-        let imported = wakeline_formats::import::import(&self.files, &self.output, self.force)?;
+        let name = OutputName::new(self.output.as_os_str()).map_err(anyhow::Error::msg)?;
+        let output = wakeline_collect::expand_output_name(&name)?;
+        let imported = wakeline_formats::import::import(&self.files, &output, self.force)?;
         for note in &imported.notes {
             remark(Some(format!("warning: {}\n", printable(note))));
         }
-        let trace = self.output.to_string_lossy();
+        let trace = output.to_string_lossy();
         let quoted = shlex::try_quote(&trace)?;
         remark(Some(format!(
             "Events: {}   Trace: {trace}   Next: wakeline report {quoted}\n",

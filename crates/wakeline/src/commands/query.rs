@@ -11,6 +11,8 @@ pub struct Query {
     trace: PathBuf,
 
     /// One SELECT in SQLite's dialect, such as "select path, sum(bytes) from io group by 1"
+    // It may begin with a comment.
+    #[arg(allow_hyphen_values = true)]
     sql: String,
 
     /// How to write the rows

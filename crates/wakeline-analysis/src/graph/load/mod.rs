@@ -21,7 +21,7 @@ const SITE: &[&str] = &["site", "site_file", "site_line"];
 pub(super) mod cost {
     pub const CALL: i64 = 100;
     pub const REGION: i64 = 60;
-    pub const LAUNCH: i64 = 4_000;
+    pub const LAUNCH: i64 = 5_000;
     pub const PROGRAM: i64 = 400_000;
     /// Each context switch, which a wait is likely to be.
     pub const SWITCH: i64 = 2_000;
@@ -152,7 +152,7 @@ impl Loader<'_> {
             for row in rows.indices() {
                 let number = |name| rows.integers(name).get(row);
                 let word = rows.texts("command").get(row).and_then(|command| command.split(' ').next());
-                let program = loader.text(word.and_then(|word| word.rsplit('/').next()));
+                let program = loader.text(word.map(wakeline_trace::file_name));
                 let image = Image {
                     program,
                     parent: number("parent"),
