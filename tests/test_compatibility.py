@@ -23,3 +23,14 @@ def test_format_1(tmp_path):
         {"site": "save", "bytes": 1600, "readings": 100}
     ]
     assert wakeline("export", FORMAT_1, "--format", "perfetto", "-o", tmp_path / "out").returncode == 0
+
+
+def test_format_1_with_waits_samples_and_counters():
+    """From markers.c and findings/barrier.c. Its `io` has columns that are read from their statistics."""
+    trace = FORMAT_1.with_name("format-1-sampled")
+    sql = """select (select sum(dur_ns) from calls), (select sum(bytes) from io where layer is not null),
+        (select sum(weight_ns) from samples), (select count(region) from counters)"""
+    [totals] = json.loads(wakeline("query", trace, sql, "--format", "json").stdout)
+    assert list(totals.values()) == [3107104718, 640000, 3718361859, 204]
+    report = json.loads(wakeline("report", trace, "--json").stdout)
+    assert report["events"] == 81_664 and report["findings"][0]["culprit"] == "rebuild_index"

@@ -239,7 +239,5 @@ def test_garbage_anywhere_never_panics(read, part):
 
 def test_sql_may_begin_with_a_comment(tmp_path):
     trace = write_trace(tmp_path / "trace")
-    assert wakeline("query", trace.path, "-- one\nselect 1 as n", "--format", "csv").stdout.split() == [
-        "n",
-        "1",
-    ]
+    result = wakeline("query", trace.path, "-- one\nselect 1 as n", "--format", "json")
+    assert json.loads(result.stdout) == [{"n": 1}]

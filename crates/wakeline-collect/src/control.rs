@@ -67,6 +67,7 @@ pub(crate) fn plan_of(settings: &Settings, counts_cycles: bool, has_launcher: bo
     let enabled = Channel::ALL.iter().filter(|channel| is_enabled(settings, **channel));
     let narrow = |rank: u64| u32::try_from(rank).unwrap_or(u32::MAX);
     Ok(Plan {
+        is_in_memory: 0,
         chunks: 0,
         counts_cycles: counts_cycles.into(),
         follows_children: settings.children.0.into(),

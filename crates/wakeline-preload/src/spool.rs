@@ -138,7 +138,10 @@ impl Spool {
     /// Nothing uses it afterwards.
     pub unsafe fn close(&self) {
         // SAFETY: the caller's promise.
-        unsafe { sys::release(self.header as *const Header as usize, CONTROL_BYTES) }
+        unsafe {
+            crate::record::near::release();
+            sys::release(self.header as *const Header as usize, CONTROL_BYTES);
+        }
     }
 }
 

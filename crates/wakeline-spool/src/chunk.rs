@@ -7,6 +7,9 @@ use crate::record::{Call, Fixed};
 pub const CHUNK_BYTES: usize = 128 << 10;
 pub const CHUNK_WORDS: usize = CHUNK_BYTES / 8;
 
+/// The first chunks are for threads that fill them, whose processes keep them mapped.
+pub const NEAR_CHUNKS: usize = 16;
+
 pub const FILE_SLOTS: usize = 64;
 pub const SITE_SLOTS: usize = 128;
 pub const MODULE_SLOTS: usize = 16;

@@ -6,7 +6,7 @@ use core::ffi::CStr;
 use core::sync::atomic::{AtomicU32, AtomicU64};
 
 /// The last byte is the version of everything in this crate: raise it with any change of layout.
-pub const MAGIC: u64 = u64::from_le_bytes(*b"WAKELIN\x08");
+pub const MAGIC: u64 = u64::from_le_bytes(*b"WAKELIN\x09");
 
 /// Names the spool's file to the processes of a job.
 pub const SPOOL_VARIABLE: &CStr = c"WAKELINE_SPOOL";
@@ -31,7 +31,9 @@ pub const MAX_RANK_RANGES: usize = 64;
 pub struct Plan {
     pub chunks: u32,
     /// Nonzero if [`crate::Ticks`] are the cycle counter's.
-    pub counts_cycles: u32,
+    pub counts_cycles: u16,
+    /// Nonzero if the spool is on a tmpfs.
+    pub is_in_memory: u16,
     pub follows_children: u16,
     /// How many tools each process loads. See [`crate::tool::LINK_SUFFIX`].
     pub tool_count: u16,

@@ -15,12 +15,14 @@ use crate::telemetry::{Accounts, Openings};
 use serde::{Deserialize, Serialize};
 use std::fs;
 use std::io::Write;
+use wakeline_spool::{CHUNK_BYTES, NEAR_CHUNKS};
 use wakeline_trace::write::replace_file;
 
-/// Bounds the rows in memory, and the spool's pages that a job keeps in use. A page costs as much as
-/// thirty events the first time, so a job gets there only once it has recorded far more.
-const FIRST_CHECKPOINT_BYTES: usize = 1 << 20;
-const CHECKPOINT_GROWTH: usize = 16;
+/// Between checkpoints a busy job stays within the near chunks, unless saving the state that often
+/// would cost more than it spares.
+const LEAST_CHECKPOINT_BYTES: usize = NEAR_CHUNKS * CHUNK_BYTES * 5 / 8;
+const BYTES_A_STATE_BYTE: usize = 16;
+/// Bounds the rows in memory, and the spool's pages that a job keeps in use.
 const CHECKPOINT_BYTES: usize = 6 << 20;
 const CHECKPOINT_ROWS: usize = 128 << 10;
 const PART_BYTES: usize = 64 << 20;
@@ -62,7 +64,7 @@ impl State {
 impl Collector {
     pub(super) fn save_if_full(&mut self) {
         let most_bytes =
-            (self.saved_bytes / CHECKPOINT_GROWTH).clamp(FIRST_CHECKPOINT_BYTES, CHECKPOINT_BYTES);
+            (self.state_bytes * BYTES_A_STATE_BYTE).clamp(LEAST_CHECKPOINT_BYTES, CHECKPOINT_BYTES);
         if self.unsaved_bytes + self.stacks.bytes() >= most_bytes
             || self.rows.count() >= CHECKPOINT_ROWS.min(retention::most_rows_in_piece(&self.job.settings))
             || self.spent_chunks > self.spool.chunks() / 8
@@ -81,15 +83,15 @@ impl Collector {
         let feed = |table, rows, parquet: &_| self.tools.feed(table, rows, parquet);
         self.state.output.absorb(&mut self.rows, &self.job, &self.folder, feed);
         let path = self.folder.checkpoint_path();
-        let save =
-            || replace_file(&path, |file| Ok(file.write_all(&serde_json::to_vec(&self.state)?)?)).is_ok();
+        let json = serde_json::to_vec(&self.state);
+        self.state_bytes = json.as_ref().map_or(0, Vec::len);
+        let save = || replace_file(&path, |file| Ok(file.write_all(&json?)?)).is_ok();
         if !(self.state.output.is_saved() && save()) {
             // The job needs its chunks more than we need safety, and an old checkpoint would mislead.
             let _ = fs::remove_file(&path);
         }
         self.state.scanner.free_spent(&mut self.spool);
         self.state.output.delete_obsolete(&self.folder);
-        self.saved_bytes += self.unsaved_bytes + self.stacks.bytes();
         (self.unsaved_bytes, self.spent_chunks, self.stacks) = (0, 0, StackNames::default());
     }
 }

@@ -69,7 +69,8 @@ pub struct Collector {
     next_census: Instant,
     seal_was_asked: bool,
     unsaved_bytes: usize,
-    saved_bytes: usize,
+    /// Of the last checkpoint.
+    state_bytes: usize,
     spent_chunks: usize,
     /// In a row, that found next to nothing.
     quiet_passes: u32,
@@ -157,7 +158,7 @@ impl Collector {
             next_census: now + IDLE,
             seal_was_asked: false,
             unsaved_bytes: 0,
-            saved_bytes: 0,
+            state_bytes: 0,
             quiet_passes: 0,
             spent_chunks: 0,
             started: now,

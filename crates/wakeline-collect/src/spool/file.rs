@@ -1,6 +1,7 @@
 //! Reading and writing the spool's file. Whatever cannot be read counts as zeros.
 
 use anyhow::{Result, anyhow, ensure};
+use rustix::fs::statfs;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use std::ffi::OsString;
 use std::fs::File;
@@ -86,10 +87,18 @@ impl SpoolFile {
             "--gpu-counters and --kernels take more than {GPU_REQUEST_BYTES} bytes\nhint: ask for fewer counters"
         );
 
+        let is_in_memory = path
+            .parent()
+            .is_some_and(|folder| statfs(folder).is_ok_and(|system| system.f_type == libc::TMPFS_MAGIC));
         let header = Header {
             magic: MAGIC,
             gate,
-            plan: Plan { chunks: chunks as u32, event_count: events.len() as u32, ..plan },
+            plan: Plan {
+                chunks: chunks as u32,
+                event_count: events.len() as u32,
+                is_in_memory: is_in_memory.into(),
+                ..plan
+            },
             images: 0.into(),
             frees: 0.into(),
             seal_wanted: 0.into(),

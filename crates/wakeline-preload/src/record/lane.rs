@@ -1,6 +1,7 @@
 //! A lane is a sequence of chunks with one writer. A thread writes to its first lane; a signal
 //! handler that interrupts it there takes the next, so neither needs an atomic instruction.
 
+use super::near;
 use crate::arch::{SIGNAL_FRAME_BYTES, page_size, stack_pointer};
 use crate::memory::TextBuffer;
 use crate::spool::back_pages;
@@ -10,7 +11,9 @@ use core::cell::UnsafeCell;
 use core::mem::MaybeUninit;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 use core::sync::atomic::{AtomicBool, AtomicUsize, compiler_fence};
-use wakeline_spool::{CHUNK_BYTES, CHUNK_WORDS, ChunkWriter, FIRST_RECORD, FREE, LIVE, Owner, SEALED};
+use wakeline_spool::{
+    CHUNK_BYTES, CHUNK_WORDS, ChunkWriter, FIRST_RECORD, FREE, LIVE, NEAR_CHUNKS, Owner, SEALED,
+};
 
 const LANES: usize = 8;
 /// With no room and no word from the collector, a lane tries again once in so many records.
@@ -37,7 +40,9 @@ pub struct Lane {
     writer: MaybeUninit<ChunkWriter<'static>>,
     /// How much of the chunk has storage behind it.
     backed_words: usize,
-    /// Where the chunk is mapped. Each chunk takes the place of the one before.
+    /// Where the chunk is: in `window`, unless it is [`near`].
+    address: usize,
+    /// The lane's own mapping, in which each chunk takes the place of the one before.
     window: usize,
     chunk: usize,
     number: u32,
@@ -54,11 +59,17 @@ impl Lanes {
         for slot in &self.0 {
             // SAFETY: the child has one thread, with signals blocked.
             let lane = unsafe { &mut *slot.lane.get() };
-            if slot.holder.load(Relaxed) != 0 && lane.window != 0 {
+            if slot.holder.load(Relaxed) != 0 && lane.address != 0 {
                 // A signal handler has forked, and the hook that it interrupted will go on writing.
-                // SAFETY: the window is ours.
-                unsafe { sys::make_private(core::mem::take(&mut lane.window), CHUNK_BYTES) };
+                if lane.address == lane.window {
+                    lane.window = 0
+                } else {
+                    near::abandon()
+                }
+                // SAFETY: the mapping is ours.
+                unsafe { sys::make_private(lane.address, CHUNK_BYTES) };
             }
+            lane.address = 0;
             (lane.backed_words, lane.chunks_started, lane.search_from) = (0, 0, 0);
         }
     }
@@ -112,6 +123,7 @@ impl Thread {
             unsafe {
                 let lane = &mut *slot.lane.get();
                 lane.seal(self);
+                lane.address = 0;
                 if lane.window != 0 {
                     sys::release(core::mem::take(&mut lane.window), CHUNK_BYTES);
                 }
@@ -189,25 +201,31 @@ impl Lane {
 
     fn back_up_to(&mut self, words: usize) -> Option<()> {
         let (from, to) = (8 * self.backed_words, (8 * words).next_multiple_of(page_size()).min(CHUNK_BYTES));
-        back_pages(self.window + from, to - from).then(|| self.backed_words = to / 8)
+        back_pages(self.address + from, to - from).then(|| self.backed_words = to / 8)
     }
 
     fn start_chunk(&mut self, thread: &Thread, words: usize) -> Option<()> {
         let spool = thread.spool();
         let was_busy = self.backed_words == CHUNK_WORDS;
         self.seal(thread);
-        self.chunk = spool.pool.claim(self.search_from)?;
-        self.search_from = self.chunk;
-        // Most threads and processes record little, and so take only the pages that they need.
-        let wanted = if was_busy { CHUNK_WORDS } else { FIRST_RECORD + words };
-        let shown = spool.show_chunk(&mut self.window, self.chunk, environment::spool_path());
-        if shown.and_then(|()| self.back_up_to(wanted)).is_none() {
-            spool.pool.advance(self.chunk, FREE);
-            return None;
+        let far = || spool.pool.claim(self.search_from.max(NEAR_CHUNKS));
+        self.chunk = (!was_busy).then(far).flatten().or_else(|| spool.pool.claim(self.search_from))?;
+        self.search_from = if was_busy { self.chunk } else { 0 };
+        if let Some(address) = was_busy.then(|| near::show(spool, self.chunk)).flatten() {
+            (self.address, self.backed_words) = (address, CHUNK_WORDS);
+        } else {
+            // Most threads and processes record little, and so take only the pages that they need.
+            let wanted = if was_busy { CHUNK_WORDS } else { FIRST_RECORD + words };
+            let shown = spool.show_chunk(&mut self.window, self.chunk, environment::spool_path());
+            self.address = self.window;
+            if shown.and_then(|()| self.back_up_to(wanted)).is_none() {
+                spool.pool.advance(self.chunk, FREE);
+                return None;
+            }
         }
         let owner = Owner { lane: self.number, sequence: self.chunks_started, ..thread.owner.get() };
-        // SAFETY: the window shows a whole chunk, and stays mapped while the lane has one.
-        self.writer.write(ChunkWriter::start(unsafe { &*(self.window as *const _) }, owner));
+        // SAFETY: a whole chunk lies there, and stays mapped while the lane has one.
+        self.writer.write(ChunkWriter::start(unsafe { &*(self.address as *const _) }, owner));
         self.chunks_started += 1;
         spool.pool.advance(self.chunk, LIVE);
         thread.watch_exit();

@@ -4,6 +4,7 @@ mod call;
 mod lane;
 mod mappings;
 mod modules;
+pub mod near;
 mod object;
 mod path;
 mod ranges;
