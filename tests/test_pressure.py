@@ -80,6 +80,15 @@ def test_the_spools_disk_is_full(size, events, tmp_path):
     assert stored(trace) + trace.diagnostics()["events_lost"] == 900_000
 
 
+def test_on_a_full_disk_a_new_process_takes_chunks_that_were_filled_before(events, tmp_path):
+    (tmp_path / "job.sh").write_text(f"""/bin/true; echo 300000 | {events}
+        {WAKELINE} report trace; cat /dev/zero > small/ballast; echo 9000 | {events}""")
+    on_small_disk(tmp_path, "40m", f"{WAKELINE} run -qo trace --spool-dir small sh job.sh")
+    trace = Trace(tmp_path / "trace")
+    regions = "select count(*) from regions group by process order by 1"
+    assert trace.sql(regions) == [(3000,), (100_000,)]
+
+
 def test_the_traces_disk_is_full(events, tmp_path):
     script = f"""echo 900000 | {WAKELINE} run -qo small/trace {events}; echo $?
         cp -r small/trace full; mv small/trace roomy; {WAKELINE} collect roomy 2>/dev/null"""

@@ -51,6 +51,8 @@ pub struct Lane {
     frees_seen: u32,
     search_from: usize,
     tries_to_skip: u32,
+    /// The disk has been full, so only chunks that were filled before may have storage.
+    was_refused: bool,
 }
 
 impl Lanes {
@@ -186,7 +188,11 @@ impl Lane {
             self.tries_to_skip -= 1;
             return None;
         }
-        let made = sys::without_signals(|| self.back_more(words).or_else(|| self.start_chunk(thread, words)));
+        let made = sys::without_signals(|| {
+            let was_refused = self.was_refused;
+            let made = self.back_more(words).or_else(|| self.start_chunk(thread, words));
+            made.or_else(|| (self.was_refused && !was_refused).then(|| self.start_chunk(thread, words))?)
+        });
         if made.is_none() {
             (self.search_from, self.tries_to_skip) = (0, RETRY_EVERY);
         }
@@ -201,7 +207,9 @@ impl Lane {
 
     fn back_up_to(&mut self, words: usize) -> Option<()> {
         let (from, to) = (8 * self.backed_words, (8 * words).next_multiple_of(page_size()).min(CHUNK_BYTES));
-        back_pages(self.address + from, to - from).then(|| self.backed_words = to / 8)
+        let is_backed = back_pages(self.address + from, to - from);
+        self.was_refused |= !is_backed;
+        is_backed.then(|| self.backed_words = to / 8)
     }
 
     fn start_chunk(&mut self, thread: &Thread, words: usize) -> Option<()> {
@@ -209,7 +217,10 @@ impl Lane {
         let was_busy = self.backed_words == CHUNK_WORDS;
         self.seal(thread);
         let far = || spool.pool.claim(self.search_from.max(NEAR_CHUNKS));
-        self.chunk = (!was_busy).then(far).flatten().or_else(|| spool.pool.claim(self.search_from))?;
+        self.chunk = (!was_busy && !self.was_refused)
+            .then(far)
+            .flatten()
+            .or_else(|| spool.pool.claim(self.search_from))?;
         self.search_from = if was_busy { self.chunk } else { 0 };
         if let Some(address) = was_busy.then(|| near::show(spool, self.chunk)).flatten() {
             (self.address, self.backed_words) = (address, CHUNK_WORDS);
