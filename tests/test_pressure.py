@@ -81,8 +81,10 @@ def test_the_spools_disk_is_full(size, events, tmp_path):
 
 
 def test_on_a_full_disk_a_new_process_takes_chunks_that_were_filled_before(events, tmp_path):
-    (tmp_path / "job.sh").write_text(f"""/bin/true; echo 300000 | {events}
-        {WAKELINE} report trace; cat /dev/zero > small/ballast; echo 9000 | {events}""")
+    # The sleepers hold every other chunk that has storage.
+    (tmp_path / "job.sh").write_text(f"""echo 300000 | {events}; {WAKELINE} report trace
+        for _ in $(seq 40); do sleep 60 & sleepers="$sleepers $!"; done; sleep 0.3
+        cat /dev/zero > small/ballast; echo 9000 | {events}; rm small/ballast; kill $sleepers""")
     on_small_disk(tmp_path, "40m", f"{WAKELINE} run -qo trace --spool-dir small sh job.sh")
     trace = Trace(tmp_path / "trace")
     regions = "select count(*) from regions group by process order by 1"

@@ -10,15 +10,15 @@ pub fn event(text: &str) -> Option<(Event<'_>, usize)> {
     let [mut pid, mut tid, mut ts, mut dur, mut id, mut writer] = [None; 6];
     cursor.members(|cursor, key| {
         match key {
-            "name" => name = Some(Name(cursor.string()?.into())),
-            "cat" => cat = Some(Name(cursor.string()?.into())),
-            "ph" => ph = Some(cursor.value()?),
-            "pid" => pid = Some(cursor.value()?),
-            "tid" => tid = Some(cursor.value()?),
-            "ts" => ts = Some(cursor.value()?),
-            "dur" => dur = Some(cursor.value()?),
-            "id" => id = Some(cursor.value()?),
-            "type" => writer = Some(cursor.value()?),
+            "name" => fill(&mut name, Name(cursor.string()?.into()))?,
+            "cat" => fill(&mut cat, Name(cursor.string()?.into()))?,
+            "ph" => fill(&mut ph, cursor.value()?)?,
+            "pid" => fill(&mut pid, cursor.value()?)?,
+            "tid" => fill(&mut tid, cursor.value()?)?,
+            "ts" => fill(&mut ts, cursor.value()?)?,
+            "dur" => fill(&mut dur, cursor.value()?)?,
+            "id" => fill(&mut id, cursor.value()?)?,
+            "type" => fill(&mut writer, cursor.value()?)?,
             "args" => cursor
                 .members(|cursor, key| cursor.value().map(|value| args.push((Name(key.into()), value))))?,
             _ => return None,
@@ -29,6 +29,11 @@ pub fn event(text: &str) -> Option<(Event<'_>, usize)> {
         Event { ph: ph?, name, cat, pid, tid, ts, dur, id, id2: None, writer, args: Args(args) },
         cursor.at,
     ))
+}
+
+/// `None` if a key comes twice.
+fn fill<T>(slot: &mut Option<T>, value: T) -> Option<()> {
+    slot.replace(value).is_none().then_some(())
 }
 
 struct Cursor<'a> {
