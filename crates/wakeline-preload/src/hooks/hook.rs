@@ -3,7 +3,7 @@
 use super::Shape;
 use super::files::{Effect, Offset, Target};
 use crate::elf::{self, Object};
-use crate::{arch, sys, thread};
+use crate::{arch, sys};
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
 use wakeline_spool::plugin::Function;
@@ -101,27 +101,22 @@ impl Hook {
                 self.interposer.store(object.handle(), Relaxed);
             }
         }
-        if let Shape::Wait(call) = self.shape
-            && route != real
-            // Its new descriptor is of interest whether or not waits are.
-            && !matches!(call, super::waits::Call::Accept)
-        {
-            if thread::current().is_some_and(|thread| !thread.spool().is_enabled(call.channel())) {
-                route = real;
-            } else if let Some(quicker) = call.quick_route(self) {
-                route = quicker;
-            }
-        }
-        if let Shape::File(Target::Fd(0), Effect::Transfer(offset)) = self.shape
-            && route == arch::trampoline as *const () as usize
-        {
-            route = match offset {
-                Offset::Current => arch::transfer_trampoline as *const () as usize,
-                Offset::Given(3) => arch::positioned_trampoline as *const () as usize,
-                _ => route,
-            };
+        if route != real {
+            route = self.shorter_route(real).unwrap_or(route);
         }
         self.real.store(real, Release);
         self.route.store(route as _, Release);
+    }
+
+    /// Where its calls go, if not to its trampoline.
+    fn shorter_route(&self, real: usize) -> Option<usize> {
+        let trampoline: Trampoline = match self.shape {
+            Shape::Wait(call) if call.is_needless() => return Some(real),
+            Shape::Wait(call) => return call.quick_route(self),
+            Shape::File(Target::Fd(0), Effect::Transfer(Offset::Current)) => arch::transfer_trampoline,
+            Shape::File(Target::Fd(0), Effect::Transfer(Offset::Given(3))) => arch::positioned_trampoline,
+            _ => return None,
+        };
+        Some(trampoline as usize)
     }
 }

@@ -23,7 +23,7 @@ pub use row::Wait;
 use super::{Frame, Hook, Shape, Then};
 use crate::memory::Reader;
 use crate::record::{self, Object, Subject};
-use crate::thread::Thread;
+use crate::thread::{self, Thread};
 use crate::{arch, descriptors, sys};
 use core::cell::Cell;
 use glibc::Lock;
@@ -62,13 +62,19 @@ pub enum Call {
 }
 
 impl Call {
-    pub(super) fn channel(self) -> Channel {
+    fn channel(self) -> Channel {
         match self {
             Self::Lock(..) | Self::TryLock(_) | Self::Unlock(_) => Channel::Locks,
             Self::Barrier => Channel::Barriers,
             Self::Join { .. } => Channel::Joins,
             _ => Channel::Waits,
         }
+    }
+
+    /// Whether its calls may go straight to the real function. `accept` also hands out a descriptor.
+    pub(super) fn is_needless(self) -> bool {
+        !matches!(self, Self::Accept)
+            && thread::current().is_some_and(|thread| !thread.spool().is_enabled(self.channel()))
     }
 
     /// Where its calls go first, if not to the trampoline.
