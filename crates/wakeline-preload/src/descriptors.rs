@@ -181,7 +181,7 @@ fn write_path_from_proc(fd: i32, text: &mut TextBuffer) -> Option<()> {
     // SAFETY: `storage` outlives it, and keeps a zero after the longest number.
     let mut link = unsafe { TextBuffer::new(storage.as_mut_ptr(), storage.len() - 1) };
     link.push(b"/proc/thread-self/fd/");
-    link.push_number(u32::try_from(fd).ok()?);
+    link.push_number(usize::try_from(fd).ok()?);
     text.push_link_target(&storage)
 }
 

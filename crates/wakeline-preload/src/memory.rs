@@ -93,7 +93,7 @@ impl TextBuffer {
         self.length += count;
     }
 
-    pub fn push_number(&mut self, number: u32) {
+    pub fn push_number(&mut self, number: usize) {
         if number >= 10 {
             self.push_number(number / 10);
         }

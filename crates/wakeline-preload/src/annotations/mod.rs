@@ -57,15 +57,7 @@ fn append(thread: &Thread, fixed: &[u64], name: &[u8], values: Values, loss: Los
     };
     let mut bytes = 0;
     write(&mut |part| bytes += part.len());
-    let capacity = bytes.min(MAX_TEXT_BYTES);
-    let stored = thread.with_lane(|lane| {
-        lane.reserve(thread, fixed.len() + capacity.div_ceil(8))?;
-        Some(lane.append(fixed, capacity, |text| write(&mut |part| text.push(part))))
-    });
-    if stored.is_none() {
-        thread.spool().count_loss(loss);
-    }
-    stored.is_some()
+    thread.append_built(fixed, bytes.min(MAX_TEXT_BYTES), loss, |text| write(&mut |part| text.push(part)))
 }
 
 fn begin(thread: &Thread, source: Source, name: &[u8], values: Values) -> Started {

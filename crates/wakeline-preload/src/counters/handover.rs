@@ -42,7 +42,7 @@ fn connect(socket: usize) -> Result<usize, i32> {
             (spool.len() + SOCKET_SUFFIX.len() > room).then(|| open_socket(spool)).transpose()?;
         if let Some(fd) = by_descriptor {
             text.push(b"/proc/thread-self/fd/");
-            text.push_number(fd as u32);
+            text.push_number(fd);
         } else {
             [spool, SOCKET_SUFFIX.as_bytes()].iter().for_each(|part| text.push(part));
         }

@@ -16,7 +16,7 @@ pub use modules::{forget_modules, generation, object_at};
 pub use object::{Object, identity_of, is_in_module};
 pub use path::Path;
 
-use crate::memory::strings;
+use crate::memory::{TextBuffer, strings};
 use crate::thread::Thread;
 use wakeline_spool::Trouble;
 use wakeline_spool::plugin::Loss;
@@ -27,11 +27,23 @@ impl Thread {
     #[inline(always)]
     pub fn append_words(&self, fixed: &[u64], text: &[u8], loss: Loss) -> bool {
         let text = &text[..text.len().min(MAX_TEXT_BYTES)];
+        self.append_built(fixed, text.len(), loss, |buffer| buffer.push(text))
+    }
+
+    /// The same, with text that `fill` writes in place. `capacity` is at most [`MAX_TEXT_BYTES`].
+    #[inline(always)]
+    pub fn append_built(
+        &self,
+        fixed: &[u64],
+        capacity: usize,
+        loss: Loss,
+        fill: impl FnOnce(&mut TextBuffer),
+    ) -> bool {
         let stored = self.with_lane(
             #[inline(always)]
             |lane| {
-                lane.reserve(self, fixed.len() + text.len().div_ceil(8))?;
-                lane.append(fixed, text.len(), |buffer| buffer.push(text));
+                lane.reserve(self, fixed.len() + capacity.div_ceil(8))?;
+                lane.append(fixed, capacity, fill);
                 Some(())
             },
         );
@@ -65,19 +77,12 @@ pub fn command<R: Fixed>(thread: &Thread, record: &R, program: Path, argv: usize
     let argument_bytes: usize =
         strings(argv, MAX_TEXT_BYTES).take(MAX_TEXT_BYTES).map(|word| word.len() + 1).sum();
     let capacity = (Path::MAX_BYTES + argument_bytes).min(MAX_TEXT_BYTES);
-    let stored = thread.with_lane(|lane| {
-        lane.reserve(thread, R::WORDS + capacity.div_ceil(8))?;
-        lane.append(record.words().as_ref(), capacity, |text| {
-            program.write(thread, text);
+    thread.append_built(record.words().as_ref(), capacity, Loss::Detail, |text| {
+        program.write(thread, text);
+        text.push(b"\0");
+        for word in strings(argv, MAX_TEXT_BYTES).take(MAX_TEXT_BYTES) {
+            text.push(word);
             text.push(b"\0");
-            for word in strings(argv, MAX_TEXT_BYTES).take(MAX_TEXT_BYTES) {
-                text.push(word);
-                text.push(b"\0");
-            }
-        });
-        Some(())
+        }
     });
-    if stored.is_none() {
-        thread.spool().count_loss(Loss::Detail);
-    }
 }

@@ -70,25 +70,14 @@ fn label_in<'a>(call: &Call, register: usize) -> &'a [u8] {
 }
 
 fn append(thread: &Thread, record: &impl Fixed, name: &[u8], kind: &str, bytes: Option<usize>) -> bool {
-    let (words, capacity) = (record.words(), name.len() + kind.len() + 48);
-    let stored = thread.with_lane(|lane| {
-        lane.reserve(thread, words.as_ref().len() + capacity.div_ceil(8))?;
-        lane.append(words.as_ref(), capacity, |text| {
-            [name, b"\0{\"kind\":\"", kind.as_bytes(), b"\""].iter().for_each(|part| text.push(part));
-            if let Some(bytes) = bytes {
-                text.push(b",\"bytes\":");
-                for place in (0..=bytes.max(1).ilog10()).rev() {
-                    text.push_number((bytes / 10usize.pow(place) % 10) as u32);
-                }
-            }
-            text.push(b"}");
-        });
-        Some(())
-    });
-    if stored.is_none() {
-        thread.spool().count_loss(Loss::Event);
-    }
-    stored.is_some()
+    thread.append_built(record.words().as_ref(), name.len() + kind.len() + 48, Loss::Event, |text| {
+        [name, b"\0{\"kind\":\"", kind.as_bytes(), b"\""].iter().for_each(|part| text.push(part));
+        if let Some(bytes) = bytes {
+            text.push(b",\"bytes\":");
+            text.push_number(bytes);
+        }
+        text.push(b"}");
+    })
 }
 
 fn begin_region(thread: &Thread, name: &[u8], kind: &str, bytes: Option<usize>) -> Then {
