@@ -16,7 +16,6 @@ use crate::annotations::{dftracer, omnitrace, papi};
 use crate::arch::{REGISTER_ARGUMENTS, STACK_ARGUMENTS, stack_arguments};
 use crate::elf::Object;
 use crate::gpu::{cupti, hip, nccl, rocprofiler, roctx};
-use crate::runtimes::is_enabled;
 use crate::runtimes::openmp::{gomp, ompt};
 use crate::thread::{self, Thread};
 use core::mem::MaybeUninit;
@@ -59,7 +58,7 @@ pub type FindHook = fn(name: &[u8]) -> Option<&'static StandIn>;
 
 impl Library {
     fn is_wanted(&self, thread: &Thread) -> bool {
-        self.channel.is_none_or(|channel| is_enabled(thread, channel))
+        self.channel.is_none_or(|channel| thread.spool().is_enabled(channel))
     }
 
     fn stand_in(&self, name: &[u8]) -> Option<&'static StandIn> {

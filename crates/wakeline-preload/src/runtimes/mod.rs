@@ -10,7 +10,7 @@ use crate::annotations::named::Named;
 use crate::nest::Nest;
 use crate::thread::Thread;
 use stack::Stack;
-use wakeline_spool::{Channel, Trouble};
+use wakeline_spool::Trouble;
 
 /// A thread's part. It starts as zeros.
 pub struct State {
@@ -34,11 +34,6 @@ impl State {
         self.openmp.release();
         self.mpi.release(thread);
     }
-}
-
-/// Whether such events are recorded whenever the gate is open.
-pub fn is_enabled(thread: &Thread, channel: Channel) -> bool {
-    thread.spool().plan.channels & channel.bit() != 0 && thread.spool().records_our_rank()
 }
 
 /// Says that a runtime's events go unrecorded because of `cause`.

@@ -7,7 +7,6 @@
 
 mod events;
 
-use super::is_enabled;
 use crate::arch::Caller;
 use crate::elf::Object;
 use crate::foreign::Binding;
@@ -46,7 +45,7 @@ pub fn asks_for_tool(name: &CStr, caller: Caller) -> bool {
 }
 
 fn is_wanted(thread: &Thread) -> bool {
-    is_enabled(thread, Channel::Regions) || gate::watches_regions(thread)
+    thread.spool().is_enabled(Channel::Regions) || gate::watches_regions(thread)
 }
 
 fn is_ours(handle: usize) -> bool {

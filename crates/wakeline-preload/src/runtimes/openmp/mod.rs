@@ -7,7 +7,6 @@ pub mod gomp;
 pub mod ompt;
 mod waits;
 
-use super::is_enabled;
 use super::stack::Stack;
 use crate::elf::Object;
 use crate::nest::end_region;
@@ -113,7 +112,7 @@ fn end_scope(thread: &Thread) {
 }
 
 fn records_regions(thread: &Thread) -> bool {
-    thread.spool().records(Channel::OpenMp) && is_enabled(thread, Channel::Regions)
+    thread.spool().records(Channel::OpenMp) && thread.spool().is_enabled(Channel::Regions)
 }
 
 fn count_lost_region(thread: &Thread) {

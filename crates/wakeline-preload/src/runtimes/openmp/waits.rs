@@ -3,7 +3,6 @@
 use super::Scope;
 use crate::memory::TextBuffer;
 use crate::record::{self, Object, Path, Subject};
-use crate::runtimes::is_enabled;
 use crate::thread::Thread;
 use wakeline_spool::plugin::{Function, OpenCall};
 use wakeline_spool::record::{Call, UNKNOWN};
@@ -41,9 +40,7 @@ kinds! {
 
 impl Kind {
     pub fn is_recorded(&self, thread: &Thread) -> bool {
-        thread.spool().records(Channel::OpenMp)
-            && is_enabled(thread, Channel::Waits)
-            && is_enabled(thread, self.channel)
+        thread.spool().records(Channel::OpenMp) && thread.spool().is_enabled(self.channel)
     }
 
     /// The time, or zero if such a wait is not recorded now.
