@@ -65,7 +65,7 @@ pub fn our_value(name: &[u8]) -> Option<&'static CStr> {
 }
 
 pub fn spool_path() -> &'static CStr {
-    ours().find_map(|variable| value_in(variable, SPOOL_VARIABLE.to_bytes())).unwrap_or_default()
+    our_value(SPOOL_VARIABLE.to_bytes()).unwrap_or_default()
 }
 
 /// Followed by a zero.

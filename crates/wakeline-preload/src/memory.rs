@@ -52,6 +52,16 @@ impl Reader {
     }
 }
 
+/// Reads unchecked, for memory that the hooked function reads or has written too.
+///
+/// # Safety
+/// `array` has that element.
+#[inline(always)]
+pub unsafe fn element<T>(array: usize, index: usize) -> T {
+    // SAFETY: the caller's promise.
+    unsafe { (array as *const T).add(index).read_unaligned() }
+}
+
 /// The strings of an `argv` or `envp`, up to its end or the first that cannot be read.
 pub fn strings<'a>(array: usize, limit: usize) -> impl Iterator<Item = &'a [u8]> {
     let (mut pointers, mut texts) = (Reader::default(), Reader::default());

@@ -1,7 +1,7 @@
 //! This process's view of the spool's file.
 
 use crate::arch;
-use crate::elf::Object;
+use crate::elf::glibc_function;
 use crate::sys::{self, syscall};
 use core::ffi::CStr;
 use core::mem::MaybeUninit;
@@ -176,7 +176,7 @@ fn with_file<T>(path: &CStr, work: impl FnOnce(usize) -> Option<T>) -> Option<T>
         // Once a job's spool is gone, another user could make a file of the same name.
         let is_ours = syscall!(SYS_geteuid) == Ok(status.st_uid as usize);
         let result = if is_ours { work(fd) } else { None };
-        let _ = syscall!(SYS_close, fd);
+        sys::close(fd as i32);
         result
     }
 }
@@ -208,9 +208,7 @@ pub fn read_clock(clock: libc::clockid_t) -> u64 {
     /// glibc's own: a sanitizer's wrapper may not be ready, and libfaketime's would lie.
     static FUNCTION: AtomicUsize = AtomicUsize::new(0);
     if FUNCTION.load(Relaxed) == 0 {
-        let found = Object::from_ours_on()
-            .filter(Object::is_glibc)
-            .find_map(|glibc| glibc.function(b"clock_gettime", false));
+        let found = glibc_function(b"clock_gettime");
         FUNCTION.store(found.unwrap_or(libc::clock_gettime as *const () as usize), Relaxed);
     }
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };

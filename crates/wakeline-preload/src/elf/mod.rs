@@ -7,7 +7,7 @@ mod imports;
 mod symbols;
 
 pub use imports::Import;
-pub use symbols::{NextFunction, next_function};
+pub use symbols::{NextFunction, glibc_function, next_function};
 
 use crate::arch::PAGE;
 use crate::memory::Reader;

@@ -94,6 +94,11 @@ pub fn next_function(name: &[u8], older: bool) -> Option<(Object, usize)> {
     Object::from_ours_on().skip(1).find_map(|object| Some((object, object.function(name, older)?)))
 }
 
+/// glibc's own function, whatever other library wraps it.
+pub fn glibc_function(name: &[u8]) -> Option<usize> {
+    Object::initial().filter(Object::is_glibc).find_map(|glibc| glibc.function(name, false))
+}
+
 /// The [`next_function`] of a name that glibc has always had, looked up once.
 pub struct NextFunction {
     name: &'static str,

@@ -62,12 +62,13 @@ impl Library {
     }
 
     fn stand_in(&self, name: &[u8]) -> Option<&'static StandIn> {
-        if let Some(find) = self.find_hook {
-            return find(name);
-        }
-        let is_named = |names: &[&str]| names.iter().any(|known| known.as_bytes() == name);
-        self.hooks.iter().find(|(names, _)| is_named(names)).map(|(_, stand_in)| stand_in)
+        self.find_hook.map_or_else(|| stand_in_among(self.hooks, name), |find| find(name))
     }
+}
+
+pub fn stand_in_among(hooks: &'static [(&[&str], StandIn)], name: &[u8]) -> Option<&'static StandIn> {
+    let is_named = |names: &[&str]| names.iter().any(|known| known.as_bytes() == name);
+    hooks.iter().find(|(names, _)| is_named(names)).map(|(_, stand_in)| stand_in)
 }
 
 /// An `accept` that leaves out a library's calls to itself.

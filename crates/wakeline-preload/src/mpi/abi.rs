@@ -1,6 +1,7 @@
 //! What differs between Open MPI's `mpi.h` and MPICH's. tests/test_mpi_abi.py checks it against both.
 
 use crate::elf::Object;
+use crate::memory::element;
 use crate::record::is_in_module;
 
 pub const SUCCESS: i32 = 0;
@@ -82,16 +83,6 @@ pub struct Status {
 
 impl Status {
     pub const CANCELLED: Self = Self { source: -1, tag: -1, bytes: 0, is_cancelled: true };
-}
-
-/// Reads what the program has passed to MPI, which reads or has written it too.
-///
-/// # Safety
-/// `array` has that many elements.
-#[inline(always)]
-pub unsafe fn element<T>(array: usize, index: usize) -> T {
-    // SAFETY: the caller's promise.
-    unsafe { (array as *const T).add(index).read_unaligned() }
 }
 
 impl Abi {

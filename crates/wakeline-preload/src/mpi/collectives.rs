@@ -1,11 +1,11 @@
 //! Collectives, and what this rank contributes to each.
 
 use super::Mpi;
-use super::abi::element;
 use super::communicators::Members;
 use super::kinds::{Form, Share};
 use super::rows::Row;
 use crate::foreign::Then;
+use crate::memory::element;
 use wakeline_spool::Op;
 use wakeline_spool::record::UNKNOWN;
 

@@ -1,11 +1,12 @@
 //! `MPI_Wait`, `MPI_Test` and their forms for many requests.
 
 use super::Mpi;
-use super::abi::{Handle, StatusRoom, element};
+use super::abi::{Handle, StatusRoom};
 use super::kinds::Which;
 use super::requests::{self, Request};
 use super::rows::{Open, Row};
 use crate::foreign::Then;
+use crate::memory::element;
 use crate::sys;
 use crate::thread::Thread;
 use core::cell::Cell;

@@ -1,11 +1,11 @@
 //! MPI-IO.
 
 use super::Mpi;
-use super::abi::{MODE_SEQUENTIAL, element};
+use super::abi::MODE_SEQUENTIAL;
 use super::kinds::{FileAction, Position};
 use super::map::{Entry, Map};
 use crate::foreign::Then;
-use crate::memory::{Reader, TextBuffer};
+use crate::memory::{Reader, TextBuffer, element};
 use crate::record::{self, Path, Subject};
 use crate::sys;
 use core::cell::Cell;

@@ -25,7 +25,7 @@ pub use tool::{function_named, outermost_function};
 
 use crate::elf::Object;
 use crate::foreign::{Call, Context, Library, StandIn, Then};
-use crate::memory::Reader;
+use crate::memory::{Reader, element};
 use crate::thread::Thread;
 use abi::{Abi, Handle, SUCCESS, Status, StatusRoom};
 use api::World;
@@ -260,7 +260,7 @@ impl Mpi<'_> {
     fn answer(&self, index: usize) -> Option<i32> {
         let place = self.call.argument(index);
         // SAFETY: the function has stored an `int` there.
-        (self.has_succeeded() && place != 0).then(|| unsafe { abi::element(place, 0) })
+        (self.has_succeeded() && place != 0).then(|| unsafe { element(place, 0) })
     }
 
     #[inline(always)]

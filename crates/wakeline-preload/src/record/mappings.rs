@@ -53,7 +53,7 @@ fn look_up(address: usize) -> Option<Line> {
                 .flat_map(|bytes| core::slice::from_raw_parts(buffer as *const u8, bytes))
                 .filter_map(|byte| line.take(*byte))
                 .find(|line| line.range().contains(&address));
-            let _ = syscall!(SYS_close, fd);
+            sys::close(fd as i32);
             found
         });
         sys::release(buffer, BUFFER_BYTES);

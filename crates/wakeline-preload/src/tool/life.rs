@@ -2,7 +2,7 @@
 
 use super::shelf::Shelf;
 use super::{api, callbacks, destructors};
-use crate::elf::Object;
+use crate::elf::{Object, glibc_function};
 use crate::environment;
 use crate::foreign::imports::{self, Load};
 use crate::memory::TextBuffer;
@@ -60,10 +60,6 @@ fn path_of(number: usize, buffer: &mut [u8; PATH_BYTES]) -> Option<&CStr> {
         syscall!(SYS_readlinkat, libc::AT_FDCWD, link.as_ptr(), buffer.as_mut_ptr(), PATH_BYTES - 1).ok()?;
     }
     CStr::from_bytes_until_nul(buffer).ok()
-}
-
-fn glibc_function(name: &[u8]) -> Option<usize> {
-    Object::initial().filter(Object::is_glibc).find_map(|glibc| glibc.function(name, false))
 }
 
 /// Before glibc 2.34 `dlopen` is in libdl, which the program may lack. The C library then has its own.

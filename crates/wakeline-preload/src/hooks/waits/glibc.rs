@@ -3,7 +3,7 @@
 
 use super::old_glibc as old;
 use crate::arch::SPIN_LOCK_FREE;
-use crate::elf::Object;
+use crate::elf::glibc_function;
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicU32, AtomicUsize};
 
@@ -210,9 +210,7 @@ impl Condition {
         type Words = [u32; size_of::<libc::pthread_cond_t>() / 4];
         type Init = unsafe extern "C" fn(*mut libc::pthread_cond_t, *const libc::pthread_condattr_t) -> i32;
         // Not through the dynamic linker, which would give a sanitizer's wrapper.
-        let init = Object::from_ours_on()
-            .filter(Object::is_glibc)
-            .find_map(|glibc| glibc.function(b"pthread_cond_init", false))?;
+        let init = glibc_function(b"pthread_cond_init")?;
         let mut condition = libc::PTHREAD_COND_INITIALIZER;
         // SAFETY: that is its type, zeros are the default attributes, and a condition is plain words.
         let words: Words = unsafe {

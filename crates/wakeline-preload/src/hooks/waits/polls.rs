@@ -3,7 +3,7 @@
 use super::{Wait, epoll};
 use crate::descriptors::{self, Descriptor};
 use crate::hooks::{Argument, Frame};
-use crate::memory::Reader;
+use crate::memory::{Reader, element};
 use crate::record::Subject;
 use crate::thread::Thread;
 
@@ -55,12 +55,6 @@ pub fn subject(thread: &Thread, fd: Option<i32>) -> Subject {
 /// # Safety
 /// The kernel has just written its answer, and found a descriptor.
 unsafe fn first_ready(frame: &Frame, watch: Watch) -> Option<i32> {
-    /// # Safety
-    /// `array` has that element.
-    unsafe fn element<T>(array: usize, index: usize) -> T {
-        // SAFETY: the caller's promise.
-        unsafe { (array as *const T).add(index).read_unaligned() }
-    }
     // SAFETY: reads no further than the first descriptor that is ready.
     unsafe {
         match watch {

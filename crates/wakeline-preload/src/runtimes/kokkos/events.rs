@@ -1,7 +1,7 @@
 //! The events of Kokkos, as regions. Each has the program's label as its name, and its kind in `args`.
 
 use crate::arch::PASSES_LARGE_VALUES_BY_ADDRESS;
-use crate::foreign::{Call, StandIn, Then};
+use crate::foreign::{Call, StandIn, Then, stand_in_among};
 use crate::gate;
 use crate::markers::bytes_of;
 use crate::memory::TextBuffer;
@@ -49,11 +49,7 @@ static EVENTS: &[(&[&str], StandIn)] = &[
 ];
 
 pub fn stand_in(function: &[u8]) -> Option<&'static StandIn> {
-    let event = function.strip_prefix(b"kokkosp_")?;
-    EVENTS
-        .iter()
-        .find(|(names, _)| names.iter().any(|name| name.as_bytes() == event))
-        .map(|(_, stand_in)| stand_in)
+    stand_in_among(EVENTS, function.strip_prefix(b"kokkosp_")?)
 }
 
 /// Takes the place of a function that the user's tool lacks.
