@@ -5,9 +5,8 @@ use crate::counters;
 use crate::elf::Object;
 use crate::foreign::{Call, Context, Leave, Library, StandIn, Then};
 use crate::markers::name_in;
+use crate::record::Complaint;
 use crate::thread::Thread;
-use core::sync::atomic::AtomicBool;
-use core::sync::atomic::Ordering::Relaxed;
 use wakeline_spool::record::AnnotationRead;
 use wakeline_spool::{Channel, Source, Trouble};
 
@@ -98,15 +97,14 @@ fn begin<L: Language>(thread: &'static Thread, call: &mut Call) -> Then {
         begun(thread, call);
         return Then::Instead(L::SUCCEED);
     }
-    static HAS_TOLD: AtomicBool = AtomicBool::new(false);
+    static UNCOUNTED: Complaint = Complaint::new(
+        Trouble::PapiUncounted,
+        "The program has PAPI regions, and what PAPI counts is not in the trace",
+    );
     let (spool, plan) = (thread.spool(), &thread.spool().plan);
     let is_uncounted = plan.counts_regions == 0 || plan.event_count == 0;
-    if is_uncounted && !HAS_TOLD.load(Relaxed) && spool.is_enabled(Channel::Regions) {
-        HAS_TOLD.store(true, Relaxed);
-        thread.notice(
-            Trouble::PapiUncounted,
-            b"The program has PAPI regions, and what PAPI counts is not in the trace",
-        );
+    if is_uncounted && spool.is_enabled(Channel::Regions) {
+        UNCOUNTED.make(thread);
     }
     Then::Return(begun)
 }

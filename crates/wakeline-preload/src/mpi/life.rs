@@ -8,11 +8,12 @@ use super::table::Hook;
 use super::{Mpi, PROBE, communicators};
 use crate::elf::Object;
 use crate::foreign::{Call, Then};
+use crate::record::Complaint;
 use crate::thread::Thread;
 use core::cell::UnsafeCell;
 use core::mem::MaybeUninit;
+use core::sync::atomic::AtomicU8;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicBool, AtomicU8};
 use wakeline_spool::record::{self, UNKNOWN};
 use wakeline_spool::{Op, Trouble};
 
@@ -32,22 +33,6 @@ static WORLD: Place = Place(UnsafeCell::new(MaybeUninit::uninit()));
 pub fn running() -> Option<&'static World> {
     // SAFETY: see `Place`.
     (STAGE.load(Acquire) == RUNNING).then(|| unsafe { (*WORLD.0.get()).assume_init_ref() })
-}
-
-/// A diagnostic that a process gives once.
-pub struct Complaint(AtomicBool, Trouble, &'static str);
-
-impl Complaint {
-    pub const fn new(trouble: Trouble, cause: &'static str) -> Self {
-        Self(AtomicBool::new(false), trouble, cause)
-    }
-
-    #[cold]
-    pub fn make(&self, thread: &Thread) {
-        if !self.0.swap(true, Relaxed) {
-            thread.notice(self.1, self.2.as_bytes());
-        }
-    }
 }
 
 pub fn notice_second_library(thread: &Thread) {

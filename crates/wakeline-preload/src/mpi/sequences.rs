@@ -7,10 +7,9 @@
 use super::Mpi;
 use super::abi::{ANY_TAG, Status};
 use super::communicators::Communicator;
-use super::life::Complaint;
 use super::map::{Count, Map};
 use super::rows::{Identity, Row};
-use crate::record::identity_of;
+use crate::record::{Complaint, identity_of};
 use crate::thread::Thread;
 use wakeline_spool::record::UNKNOWN;
 use wakeline_spool::{Op, Trouble};

@@ -18,6 +18,8 @@ pub use path::Path;
 
 use crate::memory::{TextBuffer, strings};
 use crate::thread::Thread;
+use core::sync::atomic::AtomicBool;
+use core::sync::atomic::Ordering::Relaxed;
 use wakeline_spool::Trouble;
 use wakeline_spool::plugin::Loss;
 use wakeline_spool::record::{Fixed, MAX_TEXT_BYTES, Notice, UNKNOWN};
@@ -69,6 +71,23 @@ impl Thread {
 
     pub fn notice(&self, trouble: Trouble, cause: &[u8]) {
         self.append_detail(&Notice { trouble, count: UNKNOWN, at: self.now() }, cause);
+    }
+}
+
+/// A diagnostic that a process gives once.
+pub struct Complaint(AtomicBool, Trouble, &'static str);
+
+impl Complaint {
+    pub const fn new(trouble: Trouble, cause: &'static str) -> Self {
+        Self(AtomicBool::new(false), trouble, cause)
+    }
+
+    #[cold]
+    pub fn make(&self, thread: &Thread) {
+        // Looking first spares threads that keep coming here a contended write.
+        if !self.0.load(Relaxed) && !self.0.swap(true, Relaxed) {
+            thread.notice(self.1, self.2.as_bytes());
+        }
     }
 }
 
