@@ -5,6 +5,7 @@
 
 use crate::elf::Object;
 use crate::gate;
+use crate::hash::{mix, slot_of};
 use crate::markers::name_in;
 use crate::thread::Thread;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -41,8 +42,7 @@ fn numbers_of(source: Source) -> core::ops::Range<u64> {
 }
 
 fn places(id: u64) -> impl Iterator<Item = &'static Range> {
-    let first = id.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - PLACES.ilog2());
-    (first as usize..).take(PLACES_FOR_ONE_ID).map(|place| &RANGES[place % PLACES])
+    (slot_of(mix(id), PLACES)..).take(PLACES_FOR_ONE_ID).map(|place| &RANGES[place % PLACES])
 }
 
 /// What the end of a range must know of its start. Zeros are one that does nothing.

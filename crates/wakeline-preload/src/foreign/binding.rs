@@ -2,6 +2,7 @@
 
 use super::{Context, StandIn};
 use crate::arch::binding_stub;
+use crate::hash::{mix, slot_of};
 use core::cell::UnsafeCell;
 use core::mem::MaybeUninit;
 use core::sync::atomic::AtomicU8;
@@ -30,8 +31,8 @@ static ENTRIES: [Entry; BINDINGS] =
 impl Binding {
     /// A function that calls `real` through `stand_in`, for good. `None` if no stub is left.
     pub fn stub(self) -> Option<usize> {
-        let first = (self.real as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - BINDINGS.ilog2());
-        for number in (first as usize..).take(MAX_PROBES).map(|number| number % BINDINGS) {
+        let first = slot_of(mix(self.real as u64), BINDINGS);
+        for number in (first..).take(MAX_PROBES).map(|number| number % BINDINGS) {
             let Entry(state, place) = &ENTRIES[number];
             // SAFETY: see `Entry`.
             unsafe {

@@ -1,6 +1,7 @@
 //! A map without heap or locks. A key has one bucket at each level, and a level is mapped when a
 //! bucket of the one before overflows. Values never move.
 
+use crate::hash::{mix, slot_of};
 use crate::sys;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
@@ -99,8 +100,7 @@ impl<T> Map<T> {
 
     #[inline(always)]
     fn bucket(start: usize, size: usize, key: u64) -> impl Iterator<Item = Entry<T>> {
-        let place = key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - size.ilog2());
-        Self::entries(start, size, place as usize & !(BUCKET - 1), BUCKET)
+        Self::entries(start, size, slot_of(mix(key), size) & !(BUCKET - 1), BUCKET)
     }
 
     #[inline(always)]

@@ -2,6 +2,7 @@
 
 use super::lane::Lane;
 use super::{Object, Path, modules};
+use crate::hash::{mix, slot_of};
 use crate::memory::TextBuffer;
 use crate::thread::Thread;
 use crate::{counters, descriptors, elf};
@@ -40,13 +41,7 @@ fn file_slot(serial: u64) -> usize {
 /// Mixed so that its top bits choose a slot.
 #[inline(always)]
 pub(super) fn key_of(address: usize, qualifier: usize) -> u64 {
-    let mix = |word: u64| word.wrapping_mul(0x9e37_79b9_7f4a_7c15);
     mix(address as u64 ^ mix((qualifier ^ modules::generation() << 48) as u64)) | 1
-}
-
-#[inline(always)]
-pub(super) fn slot_of(key: u64, slots: usize) -> usize {
-    (key >> (u64::BITS - slots.ilog2())) as usize
 }
 
 /// Publishes a call that is about to be made. For a path, also gives its text in the chunk.
@@ -71,9 +66,8 @@ pub fn begin_from<'a>(
     position: i64,
     envelope: Option<Envelope>,
 ) -> (OpenCall, &'a [u8]) {
-    let mix =
-        |chain: usize, caller: &usize| chain.wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(29) ^ caller;
-    let site_key = key_of(callers.iter().fold(0, mix), function as *const Function as usize);
+    let link = |chain: usize, caller: &usize| mix(chain as u64).rotate_left(29) as usize ^ caller;
+    let site_key = key_of(callers.iter().fold(0, link), function as *const Function as usize);
     let site = slot_of(site_key, SITE_SLOTS);
     let mut call = Call {
         site: site as u8,

@@ -1,9 +1,10 @@
 //! What a thread waits for, other than a descriptor.
 
-use super::call::{key_of, slot_of};
+use super::call::key_of;
 use super::mappings::{Place, shared_place};
 use crate::arch::PAGE;
 use crate::elf;
+use crate::hash::{mix, slot_of};
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 use wakeline_spool::{NO_SLOT, ObjectKind, record};
@@ -26,7 +27,7 @@ pub enum Object {
 #[inline(always)]
 pub fn identity_of(words: impl IntoIterator<Item = u64>) -> u64 {
     words.into_iter().fold(1, |hash, word| {
-        let product = (hash ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        let product = mix(hash ^ word);
         product ^ product >> 29
     })
 }

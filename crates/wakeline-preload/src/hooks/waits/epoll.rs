@@ -1,6 +1,7 @@
 //! Which descriptor an epoll event is about. The kernel hands back only the program's own word of
 //! data, so we keep what was registered with each word.
 
+use crate::hash::{mix, slot_of};
 use crate::hooks::{Frame, Then};
 use crate::memory::Reader;
 use core::sync::atomic::AtomicU64;
@@ -15,12 +16,9 @@ static TABLE: [[AtomicU64; 8]; BUCKETS] = [const { [const { AtomicU64::new(0) };
 
 /// The bucket of `data`, and an entry for it that lacks only the watched descriptor.
 fn place_of(epoll: i32, data: u64) -> (&'static [AtomicU64; 8], u64) {
-    let hash = data.wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    let hash = mix(data);
     let tag = (hash << BUCKETS.ilog2() | 1 << 63) >> (2 * FD_BITS);
-    (
-        &TABLE[(hash >> (u64::BITS - BUCKETS.ilog2())) as usize],
-        (tag << FD_BITS | epoll as u64 & FD_MASK) << FD_BITS,
-    )
+    (&TABLE[slot_of(hash, BUCKETS)], (tag << FD_BITS | epoll as u64 & FD_MASK) << FD_BITS)
 }
 
 /// Before the call: once it is made, another thread's wait may end.

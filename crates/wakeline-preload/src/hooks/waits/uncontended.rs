@@ -51,7 +51,7 @@ macro_rules! unlock {
                 first = const 4 * $first_word,
                 last = const 4 * $last_word,
                 marks = const $marks as i32,
-                multiplier = const waiters::MULTIPLIER,
+                multiplier = const crate::hash::MULTIPLIER,
                 bucket_shift = const waiters::BUCKET_SHIFT,
                 ledger = const offset_of!(Thread, waits.ledger),
                 depth = const offset_of!(Ledger, depth),

@@ -3,6 +3,7 @@
 //! A waiter that has been woken counts until it runs again, and a busy thread may unlock or signal
 //! many thousand times meanwhile. So each waiter brings one ticket, which buys one row.
 
+use crate::hash::mix;
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicU64};
 use wakeline_spool::Ticks;
@@ -15,7 +16,6 @@ const BUCKETS: usize = 1024;
 const QUEUES: usize = 4;
 const ANY_TAG: u32 = u32::MAX;
 
-pub const MULTIPLIER: u64 = 0x9e37_79b9_7f4a_7c15;
 pub const BUCKET_SHIFT: u32 = u64::BITS - BUCKETS.ilog2();
 
 const _: () = assert!(QUEUES == 4 && size_of::<Queue>() == 16, "`uncontended` reads the table too");
@@ -61,7 +61,7 @@ impl State {
 /// The bucket of an address, and its tag there, which is never zero.
 #[inline(always)]
 fn place_of(address: usize) -> (&'static [Queue; QUEUES], u32) {
-    let hash = (address as u64).wrapping_mul(MULTIPLIER);
+    let hash = mix(address as u64);
     (&TABLE[(hash >> BUCKET_SHIFT) as usize].0, (hash >> 22) as u32 | 1)
 }
 
