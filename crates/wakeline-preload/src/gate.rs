@@ -5,8 +5,8 @@ use crate::thread::Thread;
 use crate::usage;
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicU32};
-use wakeline_spool::Condition;
 use wakeline_spool::record::Holding;
+use wakeline_spool::{Condition, Header};
 
 /// How many of each condition's holders are this image's.
 static HELD: [AtomicU32; 2] = [const { AtomicU32::new(0) }; 2];
@@ -95,12 +95,9 @@ pub fn step_has_begun(thread: &Thread, number: u64) {
     // Step zero is held from the start on the job's behalf, until the first process is through.
     if first == 0
         && !HAS_LEFT_STEP_ZERO.swap(true, Relaxed)
-        && header.conditions_met.fetch_or(STEP_ZERO_LEFT, Relaxed) & STEP_ZERO_LEFT == 0
+        && header.conditions_met.fetch_or(Header::STEP_ZERO_LEFT, Relaxed) & Header::STEP_ZERO_LEFT == 0
     {
         header.gate.holders[Condition::InSteps as usize].count.fetch_sub(1, Relaxed);
         header.gate_has_moved(&Clock);
     }
 }
-
-/// A bit of `conditions_met` that is no condition's.
-const STEP_ZERO_LEFT: u32 = 1 << 31;

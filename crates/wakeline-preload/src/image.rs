@@ -142,7 +142,7 @@ extern "C" fn construct(_: c_int, argv: usize) {
     *sys::errno() = errno;
 }
 
-/// Only for the status of a process that no recorded parent waits for. Nothing needs flushing.
+/// Adds what only a clean exit can tell. No record waits for it: each is in the spool already.
 extern "C" fn exiting(status: c_int, _: *mut c_void) {
     if let Some(thread) = thread::current() {
         hooks::settle_open_streams(thread);

@@ -34,7 +34,7 @@ pub struct Thread {
     scratch: Cell<(usize, usize)>,
     /// A guest is a child that runs in our memory and with a thread's own thread-local storage.
     is_guest: Cell<bool>,
-    /// Their block, once it is known. That spares each call a page of memory.
+    /// The first block of [`crate::descriptors`], once it is known. That spares each call a page of memory.
     pub first_descriptors: Cell<usize>,
     /// It runs a tracer's code, so its calls are not the program's.
     is_tool: Cell<bool>,

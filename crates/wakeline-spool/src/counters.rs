@@ -71,17 +71,17 @@ pub struct Handover {
 #[repr(C)]
 pub struct UserPage {
     versions: u64,
-    pub lock: AtomicU32,
+    lock: AtomicU32,
     /// One more than the register that holds the counter now, or zero.
-    pub index: AtomicU32,
-    pub offset: AtomicI64,
-    pub time_enabled: AtomicU64,
-    pub time_running: AtomicU64,
-    pub capabilities: AtomicU64,
-    pub pmc_width: AtomicU16,
-    pub time_shift: AtomicU16,
-    pub time_mult: AtomicU32,
-    pub time_offset: AtomicU64,
+    index: AtomicU32,
+    offset: AtomicI64,
+    time_enabled: AtomicU64,
+    time_running: AtomicU64,
+    capabilities: AtomicU64,
+    pmc_width: AtomicU16,
+    time_shift: AtomicU16,
+    time_mult: AtomicU32,
+    time_offset: AtomicU64,
 }
 
 impl UserPage {

@@ -81,7 +81,7 @@ pub struct Header {
     pub frees: AtomicU32,
     /// A reader sets this to ask for everything so far, and the collector clears it when done.
     pub seal_wanted: AtomicU32,
-    /// A bit for each [`crate::Condition`] that has ever held.
+    /// A bit for each [`crate::Condition`] that has ever held, and the two that are named below.
     pub conditions_met: AtomicU32,
     /// Rows that found no room.
     pub lost_events: AtomicU64,
@@ -100,6 +100,8 @@ pub struct Header {
 impl Header {
     /// A bit of `conditions_met`: under `--torch-ops`, some process has loaded PyTorch.
     pub const TORCH_MET: u32 = 1 << 30;
+    /// Another: under `--steps` from 0, some process has gone past the last.
+    pub const STEP_ZERO_LEFT: u32 = 1 << 31;
 
     /// Must follow each start and stop, and each change to the holders of a condition.
     pub fn gate_has_moved(&self, now: &impl Now) {
