@@ -40,7 +40,7 @@ enum wakeline_domain {
     WAKELINE_DOMAIN_WAIT = 2,  /* Sleeps, polls, joins, conditions, and locks that are found taken. */
     WAKELINE_DOMAIN_MPI = 3,   /* With MPI-IO. */
     WAKELINE_DOMAIN_GPU = 4,   /* CUDA and HIP. */
-    WAKELINE_DOMAIN_REGION = 5 /* Nested regions of <wakeline.h>, NVTX, roctx and Kokkos. */
+    WAKELINE_DOMAIN_REGION = 5 /* Nested regions of <wakeline.h>, NVTX, roctx, Kokkos and PyTorch. */
 };
 
 enum wakeline_phase { WAKELINE_PHASE_ENTER = 1, WAKELINE_PHASE_EXIT = 2 };

@@ -113,7 +113,8 @@ fn initialize(thread: &Thread, call: &mut Call) -> Then {
     Then::Jump
 }
 
-/// For `wakeline as`, which writes the file in the library's place. So it does not ask the gate.
+/// For `wakeline as`, which writes the file in the library's place. It does not ask the gate, or a job
+/// that starts with that shut would lose its file's name and its folders.
 fn note_files(thread: &Thread, log_file: &[u8], data_dirs: &[u8]) {
     let all = [("log_file", log_file), ("data_dirs", data_dirs)];
     let given = || all.iter().filter(|(_, path)| !path.is_empty());

@@ -2,6 +2,7 @@
 //!
 //! The module keeps an event's values in C++ containers, and only under `DFTRACER_INC_METADATA`. So its
 //! functions are hooked as it defines them, and their arguments are read through CPython's stable ABI.
+//! That may allocate, which is safe here: no signal handler or allocator calls a function of Python's.
 
 use super::{SOURCE, metadata, note_files};
 use crate::annotations::{Put, append, stands_in_for};
