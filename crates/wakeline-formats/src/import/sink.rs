@@ -9,7 +9,9 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use wakeline_trace::manifest::{HostState, Manifest};
 use wakeline_trace::schema::Row;
-use wakeline_trace::tables::{DiagnosticRow, Origin, ProcessRow, ThreadRow};
+use wakeline_trace::tables::{
+    CallRow, CounterRow, DiagnosticRow, Origin, ProcessRow, RegionRow, Site, Span, ThreadRow,
+};
 use wakeline_trace::write::{Batch, part_path, write_part};
 use wakeline_trace::{Table, Text};
 
@@ -150,6 +152,52 @@ impl Sink {
         self.saw(image, tid, during)?;
         self.events += 1;
         self.store(image.host, row)
+    }
+
+    /// A call of which no site, object or peer is known.
+    pub fn call(
+        &mut self,
+        image: &Image,
+        span: Span,
+        [api, name, op]: [&str; 3],
+        bytes: Option<i64>,
+        correlation: Option<i64>,
+    ) -> Result<()> {
+        let [api, name, op] =
+            &[api, name, op].map(|text| if text.is_empty() { Text::NULL } else { self.text(text) });
+        let row = CallRow {
+            origin: &image.origin,
+            span,
+            site: &Site::default(),
+            api,
+            name,
+            op,
+            object: &Text::NULL,
+            peer: None,
+            tag: None,
+            sequence: None,
+            bytes,
+            correlation,
+        };
+        self.push(image, span.tid, during(span), &row)
+    }
+
+    pub fn region(
+        &mut self,
+        image: &Image,
+        span: Span,
+        [source, name]: [&str; 2],
+        depth: Option<i64>,
+        args: Option<&str>,
+    ) -> Result<()> {
+        let [source, name] = &[source, name].map(|text| self.text(text));
+        let args = &args.map_or(Text::NULL, |args| self.text(args));
+        self.push(
+            image,
+            span.tid,
+            during(span),
+            &RegionRow { origin: &image.origin, span, source, name, depth, args },
+        )
     }
 
     /// Notes that a process, or one of its threads, was there at that time.
@@ -299,5 +347,36 @@ impl Sink {
         Manifest { imported: true, ..Manifest::new(command, start_ns, Default::default()) }
             .write(&self.folder)?;
         Ok(notes.into_iter().map(|(.., message)| message).collect())
+    }
+}
+
+pub fn during(span: Span) -> Range<i64> {
+    span.start_ns..span.start_ns + span.dur_ns
+}
+
+/// A row with what all readings have.
+pub fn reading<'a>(
+    image: &'a Image,
+    device: Option<i64>,
+    time_ns: i64,
+    value: Option<f64>,
+    [name, kind, scope]: [&'a Text; 3],
+) -> CounterRow<'a> {
+    const NULL: &Text = &Text::NULL;
+    CounterRow {
+        origin: &image.origin,
+        tid: None,
+        device,
+        time_ns,
+        dur_ns: None,
+        name,
+        dimensions: NULL,
+        value: value.filter(|value| value.is_finite()),
+        unit: NULL,
+        kind,
+        scope,
+        correlation: None,
+        region: NULL,
+        coverage: None,
     }
 }

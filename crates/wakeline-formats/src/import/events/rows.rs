@@ -3,13 +3,13 @@
 use super::event::{Event, Value};
 use super::frames::{Fault, Header};
 use crate::ids::FIRST_SPARE;
-use crate::import::sink::{Image, UNKNOWN_HOST};
+use crate::import::sink::{Image, UNKNOWN_HOST, during, reading};
 use crate::import::{Result, Sink};
 use foldhash::HashMap;
 use std::ops::Range;
 use std::rc::Rc;
 use wakeline_trace::Text;
-use wakeline_trace::tables::{CallRow, CounterRow, IoRow, RegionRow, Site, Span};
+use wakeline_trace::tables::{CounterRow, IoRow, Site, Span};
 
 /// Sums and differences of times that are below it cannot overflow.
 const LATEST_NS: i64 = 1 << 62;
@@ -42,7 +42,7 @@ pub struct Place {
 
 impl Place {
     pub fn during(&self) -> Range<i64> {
-        self.span.start_ns..self.span.start_ns + self.span.dur_ns
+        during(self.span)
     }
 }
 
@@ -143,60 +143,28 @@ impl<'a> Rows<'a> {
         self.sink.push(&place.image, place.span.tid, place.during(), &row)
     }
 
-    pub fn call(
-        &mut self,
-        place: &Place,
-        [api, name, op]: [&str; 3],
-        correlation: Option<i64>,
-    ) -> Result<()> {
-        let [api, name, op] = &[api, name, op].map(|text| self.sink.text(text));
-        let row = CallRow {
-            origin: &place.image.origin,
-            span: place.span,
-            site: &Site::default(),
-            api,
-            name,
-            op,
-            object: &Text::NULL,
-            peer: None,
-            tag: None,
-            sequence: None,
-            bytes: None,
-            correlation,
-        };
-        self.sink.push(&place.image, place.span.tid, place.during(), &row)
+    /// `names` are its `api`, `name` and `op`.
+    pub fn call(&mut self, place: &Place, names: [&str; 3], correlation: Option<i64>) -> Result<()> {
+        self.sink.call(&place.image, place.span, names, None, correlation)
     }
 
+    /// `names` are its `source` and `name`.
     pub fn region(
         &mut self,
         place: &Place,
-        [source, name]: [&str; 2],
+        names: [&str; 2],
         depth: Option<i64>,
         args: Option<&str>,
     ) -> Result<()> {
-        let [source, name, args] = &[Some(source), Some(name), args].map(|text| self.text(text));
-        let row = RegionRow { origin: &place.image.origin, span: place.span, source, name, depth, args };
-        self.sink.push(&place.image, place.span.tid, place.during(), &row)
+        self.sink.region(&place.image, place.span, names, depth, args)
     }
 
     pub fn level(&mut self, place: &Place, name: &str, series: Option<&str>, value: f64) -> Result<()> {
         let dimensions = &self.text(series);
         let [name, kind, scope] = &[name, "level", "process"].map(|text| self.sink.text(text));
         let row = CounterRow {
-            origin: &place.image.origin,
-            tid: None,
-            device: None,
-            time_ns: place.span.start_ns,
-            dur_ns: None,
-            name,
             dimensions,
-            value: Some(value),
-            unit: &Text::NULL,
-            kind,
-            scope,
-            correlation: None,
-            region: &Text::NULL,
-            coverage: None,
+            ..reading(&place.image, None, place.span.start_ns, Some(value), [name, kind, scope])
         };
         self.sink.push(&place.image, None, place.during(), &row)
     }

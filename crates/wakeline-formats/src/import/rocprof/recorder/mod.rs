@@ -9,13 +9,13 @@ use super::event::{Event, Kernel, What};
 use super::names;
 use crate::gpu_names;
 use crate::import::scratch::Scratch;
-use crate::import::sink::Image;
+use crate::import::sink::{Image, reading};
 use crate::import::{Result, Sink};
 use foldhash::{HashMap, HashSet};
 use std::ops::Range;
 use std::rc::Rc;
 use wakeline_trace::Text;
-use wakeline_trace::tables::{CallRow, CounterRow, GPU_MEMORY, GpuRow, RegionRow, Site, Span};
+use wakeline_trace::tables::{CounterRow, GPU_MEMORY, GpuRow, Site, Span};
 
 const SCHEMA: &str = "
     create table host_events(process, tid, start, end, correlation, source, name, bytes);
@@ -107,7 +107,7 @@ impl<'a> Recorder<'a> {
                     .map(drop)
             }
             What::Region { source, name, .. } => {
-                self.region(image, event.tid, start..end, source, name, None)
+                self.sink.region(image, span(event.tid, &event.during), [source, name], None, None)
             }
             What::Kernel(kernel) => {
                 self.remember(image, kernel, &event.during)?;
@@ -169,43 +169,7 @@ impl<'a> Recorder<'a> {
             self.scratch
                 .change("insert into host_events values (?, ?, ?, null, ?, null, null, ?)", values)?;
         }
-        let [api, name, op] = &[api, name, op].map(|text| self.text(Some(text)));
-        let row = CallRow {
-            origin,
-            span: span(tid, during),
-            site: &Site::default(),
-            api,
-            name,
-            op,
-            object: &Text::NULL,
-            peer: None,
-            tag: None,
-            sequence: None,
-            bytes,
-            correlation,
-        };
-        self.sink.push(image, tid, during.clone(), &row)
-    }
-
-    fn region(
-        &mut self,
-        image: &Image,
-        tid: Number,
-        during: Range<i64>,
-        source: &str,
-        name: &str,
-        depth: Number,
-    ) -> Result<()> {
-        let [source, name] = &[source, name].map(|text| self.sink.text(text));
-        let row = RegionRow {
-            origin: &image.origin,
-            span: span(tid, &during),
-            source,
-            name,
-            depth,
-            args: &Text::NULL,
-        };
-        self.sink.push(image, tid, during, &row)
+        self.sink.call(image, span(tid, during), [api, name, op], bytes, correlation)
     }
 
     /// Walks each thread's regions and launches in order of time.
@@ -240,7 +204,13 @@ impl<'a> Recorder<'a> {
                 open.extend(nests.then_some((end, name)));
                 let [source, name] =
                     [scratch.text(source)?, scratch.text(name)?].map(Option::unwrap_or_default);
-                self.region(&self.images[&process].clone(), tid, start..end, &source, &name, depth)
+                self.sink.region(
+                    &self.images[&process],
+                    span(tid, &(start..end)),
+                    [&source, &name],
+                    depth,
+                    None,
+                )
             },
         )
     }
@@ -339,31 +309,5 @@ impl<'a> Recorder<'a> {
     pub fn finish(mut self) -> Result<()> {
         self.add_up_memory()?;
         self.weigh_samples()
-    }
-}
-
-fn reading<'a>(
-    image: &'a Image,
-    device: Number,
-    time_ns: i64,
-    value: Option<f64>,
-    [name, kind, scope]: [&'a Text; 3],
-) -> CounterRow<'a> {
-    const NULL: &Text = &Text::NULL;
-    CounterRow {
-        origin: &image.origin,
-        tid: None,
-        device,
-        time_ns,
-        dur_ns: None,
-        name,
-        dimensions: NULL,
-        value: value.filter(|value| value.is_finite()),
-        unit: NULL,
-        kind,
-        scope,
-        correlation: None,
-        region: NULL,
-        coverage: None,
     }
 }
