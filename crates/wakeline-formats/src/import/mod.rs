@@ -94,9 +94,9 @@ fn read(files: &[PathBuf], sink: &mut Sink) -> Result<()> {
         if !seen.insert((file.dev(), file.ino())) {
             continue;
         }
-        match Input::head(path)?.trim_ascii_start() {
+        match Input::open(path)?.head(path)?.trim_ascii_start() {
             head if head.starts_with(b"SQLite format 3") => databases.push(path.as_path()),
-            [] | [b'{' | b'[', ..] => documents.push(path.as_path()),
+            head @ ([] | [b'{' | b'[', ..]) => documents.push((events::first_time(head), path.as_path())),
             head if head.contains(&0) => {
                 return Err(Error::new(path, None, "it is not text, nor a database", FORMATS));
             }
@@ -104,7 +104,7 @@ fn read(files: &[PathBuf], sink: &mut Sink) -> Result<()> {
         }
     }
     // A job's files refer to each other.
-    events::import(&documents, sink)?;
+    events::import(documents, sink)?;
     rocprof::import_rocpd(&databases, sink)?;
     rocprof::import_csv(&tables, sink)
 }

@@ -10,7 +10,7 @@ mod ours;
 mod rows;
 mod text;
 
-use super::{Input, Result, Sink};
+use super::{Result, Sink};
 use chrome::Chrome;
 use dftracer::{DfTracer, Names};
 use event::Event;
@@ -20,9 +20,9 @@ use rows::{MadeUpIds, Rows};
 use std::path::Path;
 use text::JsonText;
 
-pub(super) fn import(paths: &[&Path], sink: &mut Sink) -> Result<()> {
+/// Each path comes with its [`first_time`].
+pub(super) fn import(mut paths: Vec<(Option<u64>, &Path)>, sink: &mut Sink) -> Result<()> {
     // A forked process uses the names that its parent's file defines.
-    let mut paths: Vec<_> = paths.iter().map(|path| Ok((first_time(path)?, *path))).collect::<Result<_>>()?;
     paths.sort();
     let (mut names, mut ids) = (Names::default(), MadeUpIds::default());
     for (_, path) in paths {
@@ -32,26 +32,18 @@ pub(super) fn import(paths: &[&Path], sink: &mut Sink) -> Result<()> {
     Ok(())
 }
 
-fn first_time(path: &Path) -> Result<Option<u64>> {
-    let head = Input::head(path)?;
-    let head = String::from_utf8_lossy(&head);
-    let after = head.split_once("\"ts\":").map_or("", |parts| parts.1).trim_start_matches([' ', '"']);
-    Ok(after
-        .split(|character: char| !character.is_ascii_digit())
-        .next()
-        .and_then(|digits| digits.parse().ok()))
+pub(super) fn first_time(head: &[u8]) -> Option<u64> {
+    let head = String::from_utf8_lossy(head);
+    let after = head.split_once("\"ts\":")?.1.trim_start_matches([' ', '"']);
+    after.split(|character: char| !character.is_ascii_digit()).next()?.parse().ok()
 }
 
 fn import_file(path: &Path, names: &mut Names, ids: &mut MadeUpIds, sink: &mut Sink) -> Result<()> {
-    let mut input = Input::open(path)?;
-    let mut is_cut = input.watch_cut();
-    let mut text = JsonText::new(path, input);
+    let mut text = JsonText::open(path)?;
     let (is_document, mut header) = (frames::is_document(&mut text)?, Header::default());
     if is_document {
         header = frames::read_header(&mut text)?;
-        input = Input::open(path)?;
-        is_cut = input.watch_cut();
-        text = JsonText::new(path, input);
+        text = JsonText::open(path)?;
     }
     let is_empty = text.peek_past(b"")?.is_none();
 
@@ -76,7 +68,7 @@ fn import_file(path: &Path, names: &mut Names, ids: &mut MadeUpIds, sink: &mut S
     let lacks_its_end = dftracer.finish(path, &mut rows)?;
     kineto.finish(&mut rows)?;
     chrome.finish(path, &mut rows)?;
-    if outcome.is_err() || is_cut() || is_empty || lacks_its_end {
+    if outcome.is_err() || text.cut.is_set() || is_empty || lacks_its_end {
         sink.note_cut(path);
     }
     Ok(())

@@ -1,6 +1,6 @@
 //! A window that slides over a JSON file, which another thread unpacks.
 
-use crate::import::input::{Input, MOST_RECORD_BYTES};
+use crate::import::input::{CutFlag, Input, MOST_RECORD_BYTES};
 use crate::import::{Error, Result};
 use serde::Deserialize;
 use std::fmt::Write;
@@ -14,6 +14,7 @@ const MEND: &str = "mend or delete that event";
 
 pub struct JsonText<'a> {
     pub path: &'a Path,
+    pub cut: CutFlag,
     pieces: Receiver<io::Result<String>>,
     window: String,
     at: usize,
@@ -24,7 +25,8 @@ pub struct JsonText<'a> {
 pub struct Cut;
 
 impl<'a> JsonText<'a> {
-    pub fn new(path: &'a Path, Input { mut text, .. }: Input) -> Self {
+    pub fn open(path: &'a Path) -> Result<Self> {
+        let Input { mut text, cut } = Input::open(path)?;
         let (sender, pieces) = sync_channel(4);
         std::thread::spawn(move || {
             let mut rest = Vec::new();
@@ -32,7 +34,7 @@ impl<'a> JsonText<'a> {
                 && sender.send(piece).is_ok()
             {}
         });
-        Self { path, pieces, window: String::new(), at: 0, lines_before: 0 }
+        Ok(Self { path, cut, pieces, window: String::new(), at: 0, lines_before: 0 })
     }
 
     pub fn rest(&self) -> &str {

@@ -1,9 +1,8 @@
 //! Finds a table's header and separator, below whatever a spreadsheet or a person has put above it.
 
 use super::columns::{Column, Kind};
+use crate::import::input::HEAD_BYTES;
 
-/// The header must end within this many bytes.
-pub const HEAD_BYTES: usize = 64 << 10;
 const MOST_LINES_ABOVE: usize = 100;
 const FIRST_COLUMNS: [&str; 8] =
     ["Kind", "Domain", "Guid", "Pid", "Correlation_Id", "Sample_Timestamp", "Name", "Node_Id"];

@@ -1,9 +1,9 @@
 //! One CSV file, row by row.
 
 use super::columns::Column;
-use super::header::{HEAD_BYTES, Header, lines_in};
+use super::header::{Header, lines_in};
 use super::row::{Fault, Row};
-use crate::import::input::{Input, MOST_RECORD_BYTES};
+use crate::import::input::{HEAD_BYTES, Input, MOST_RECORD_BYTES};
 use crate::import::{Error, Result};
 use foldhash::HashSet;
 use std::io::{self, Cursor, ErrorKind, Read};
@@ -33,9 +33,8 @@ pub enum Ending {
 impl<'a> Table<'a> {
     /// `None` if it breaks off within its header.
     pub fn open(path: &'a Path) -> Result<Option<Self>> {
-        let (mut input, mut head) = (Input::open(path)?, Vec::new());
-        let mut start = input.text.by_ref().take(HEAD_BYTES as u64);
-        start.read_to_end(&mut head).map_err(|error| Error::unreadable(path, None, error))?;
+        let mut input = Input::open(path)?;
+        let head = input.head(path)?;
         let hint = "give rocprofv3's CSV files with the header that it wrote, or see docs/import.md for the other formats";
         let header =
             Header::find(&head).map_err(|(line, cause)| Error::new(path, Some(line), cause, hint))?;
@@ -102,7 +101,7 @@ impl<'a> Table<'a> {
             last_cells.add(header, &cells);
         }
         drop(reader);
-        if self.input.is_cut() {
+        if self.input.cut.is_set() {
             return Ok(Ending::Cut);
         }
         if let Some((line, is_in_quotes)) = unended {
