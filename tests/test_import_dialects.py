@@ -91,6 +91,23 @@ def test_kinetos_other_spellings(tmp_path):
     assert trace.sql("select pid from processes") == [(50,)]
 
 
+def test_what_is_left_out_has_a_row_for_each_kind_over_all_files(tmp_path):
+    events = [
+        event("linear", cat="cpu_op"),
+        *(event("link", ph, cat=cat, id=1) for ph in "sf" for cat in ("fwdbwd", "ac2g")),
+        event("post", bind_id="0x1", flow_out=True),
+        event("forward", cat="gpu_user_annotation"),
+        event("PyTorch Profiler (0)", cat="Trace", pid="Spans"),
+        event("Record Window End", "i"),
+    ]
+    trace = imported(tmp_path, *(document(tmp_path, events, name, schemaVersion=1) for name in "ab"))
+    rows = trace.sql("select severity, code, count, message from diagnostics order by count")
+    assert [row[:3] for row in rows] == [("info", "import_left_out", count) for count in (2, 4, 6)]
+    for (*_, message), words in zip(rows, ["device's copies", "about itself", "flow arrows"]):
+        assert words in message and f"note: {message}" in trace.result.stderr
+    assert trace.sql("select distinct name from regions order by 1") == [("linear",), ("post",)]
+
+
 @pytest.mark.parametrize("format", ["chrome", "kineto"])
 def test_imported_regions_are_exported_on_their_own_thread(format, tmp_path):
     path = exported(imported(tmp_path, FIXTURES / "kineto.json"), format, tmp_path / "out.json")

@@ -47,7 +47,7 @@ def test_chromes_ranges_marks_counters_and_names(tmp_path):
     regions = json.loads(wakeline("report", "--json", trace.path).stdout)["regions"]["top"]
     assert {each["name"]: each["self_s"] for each in regions}["frame"] == pytest.approx(6.75e-6)
     assert trace.sql(named) == [("input", "mouse"), ("viewer", "painter")]
-    assert not trace.diagnostics()
+    assert trace.diagnostics() == {"import_left_out": 1}
 
 
 def test_kinetos_work_belongs_to_its_launch(tmp_path):

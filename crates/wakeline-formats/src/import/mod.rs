@@ -20,8 +20,8 @@ use wakeline_trace::manifest::MANIFEST_FILE;
 
 pub struct Imported {
     pub events: u64,
-    /// What was left out or missing. Each is also a row of `diagnostics`.
-    pub notes: Vec<String>,
+    /// What was left out or missing. Each is the severity and message of a row of `diagnostics`.
+    pub notes: Vec<(&'static str, String)>,
 }
 
 /// The trace appears whole or not at all.

@@ -63,6 +63,7 @@ pub struct Sink {
     thread_names: usize,
     texts: HashMap<Box<str>, Text>,
     notes: Vec<(&'static str, &'static str, Option<i64>, String)>,
+    left_out: BTreeMap<&'static str, i64>,
     events: u64,
     held_rows: usize,
     held_text_bytes: usize,
@@ -82,6 +83,7 @@ impl Sink {
             thread_names: 0,
             texts,
             notes,
+            left_out: BTreeMap::new(),
             events: 0,
             held_rows: 0,
             held_text_bytes: 0,
@@ -236,6 +238,11 @@ impl Sink {
         self.notes.push((severity, code, count, message));
     }
 
+    /// Counts one more of `what`, which gets one row for all the files.
+    pub fn leave_out(&mut self, what: &'static str) {
+        *self.left_out.entry(what).or_default() += 1;
+    }
+
     pub fn note_cut(&mut self, path: &Path) {
         let message = format!(
             "{} breaks off, as when its job was killed. Its whole events are imported; how many are missing is not known.",
@@ -294,8 +301,14 @@ impl Sink {
         Ok(())
     }
 
-    /// Gives the messages of the diagnostics.
-    pub(super) fn finish(mut self) -> Result<Vec<String>> {
+    /// Gives the severity and message of each diagnostic.
+    pub(super) fn finish(mut self) -> Result<Vec<(&'static str, String)>> {
+        for (what, count) in std::mem::take(&mut self.left_out) {
+            let message = format!(
+                "No table holds {what}: {count} left out. Perfetto shows them in the original files."
+            );
+            self.diagnose("info", "import_left_out", Some(count), message);
+        }
         let processes = std::mem::take(&mut self.processes);
         let lives = || processes.iter().filter_map(|process| Some((process, process.extent.clone()?)));
         let by_pid: HashMap<_, _> = lives()
@@ -346,7 +359,7 @@ impl Sink {
         let command = command.into_iter().flat_map(str::split_whitespace).map(String::from).collect();
         Manifest { imported: true, ..Manifest::new(command, start_ns, Default::default()) }
             .write(&self.folder)?;
-        Ok(notes.into_iter().map(|(.., message)| message).collect())
+        Ok(notes.into_iter().map(|(severity, .., message)| (severity, message)).collect())
     }
 }
 

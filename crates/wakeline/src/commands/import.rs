@@ -1,5 +1,6 @@
 use super::reading::remark;
 use std::path::PathBuf;
+use wakeline_report::argument;
 use wakeline_settings::OutputName;
 use wakeline_trace::printable;
 
@@ -24,14 +25,15 @@ impl Import {
         let name = OutputName::new(self.output.as_os_str()).map_err(anyhow::Error::msg)?;
         let output = wakeline_collect::expand_output_name(&name)?;
         let imported = wakeline_formats::import::import(&self.files, &output, self.force)?;
-        for note in &imported.notes {
-            remark(Some(format!("warning: {}\n", printable(note))));
+        for (severity, message) in &imported.notes {
+            let label = if *severity == "info" { "note" } else { "warning" };
+            remark(Some(format!("{label}: {}\n", printable(message))));
         }
-        let trace = output.to_string_lossy();
-        let quoted = shlex::try_quote(&trace)?;
         remark(Some(format!(
-            "Events: {}   Trace: {trace}   Next: wakeline report {quoted}\n",
-            imported.events
+            "Events: {}   Trace: {}   Next: wakeline report {}\n",
+            imported.events,
+            output.display(),
+            argument(&output)
         )));
         Ok(())
     }

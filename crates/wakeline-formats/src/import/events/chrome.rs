@@ -44,9 +44,12 @@ impl Open {
 impl Chrome {
     pub fn take(&mut self, event: &Event, rows: &mut Rows) -> std::result::Result<(), Fault> {
         let phase = event.ph.bare().chars().next().unwrap_or(' ');
+        // Kineto's arrows from a launch to its work say no more than `correlation` does.
+        if event.bind_id.is_some() || (matches!(phase, 's' | 't' | 'f') && event.category() != "ac2g") {
+            rows.sink.leave_out("the points of flow arrows");
+        }
         match phase {
             'M' => return name(event, rows),
-            // Arrows join events, and are none themselves.
             's' | 't' | 'f' => return Ok(()),
             'X' | 'i' | 'I' | 'R' | 'n' | 'C' | 'B' | 'E' | 'b' | 'e' | 'S' | 'F' => {}
             _ => {
@@ -137,7 +140,7 @@ impl Chrome {
     }
 }
 
-pub fn args_with_category(event: &Event) -> Option<String> {
+fn args_with_category(event: &Event) -> Option<String> {
     let category =
         event.cat.as_ref().filter(|_| event.args.get("cat").is_none()).map(|_| quoted(event.category()));
     object(category.as_deref().map(|category| ("cat", category)).into_iter().chain(event.args.pairs()))

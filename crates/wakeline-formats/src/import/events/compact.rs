@@ -26,7 +26,20 @@ pub fn event(text: &str) -> Option<(Event<'_>, usize)> {
         Some(())
     })?;
     Some((
-        Event { ph: ph?, name, cat, pid, tid, ts, dur, id, id2: None, writer, args: Args(args) },
+        Event {
+            ph: ph?,
+            name,
+            cat,
+            pid,
+            tid,
+            ts,
+            dur,
+            id,
+            id2: None,
+            bind_id: None,
+            writer,
+            args: Args(args),
+        },
         cursor.at,
     ))
 }

@@ -23,6 +23,8 @@ pub struct Event<'a> {
     pub dur: Option<Value<'a>>,
     pub id: Option<Value<'a>>,
     pub id2: Option<Value<'a>>,
+    /// Of an arrow that begins or ends at it.
+    pub bind_id: Option<Value<'a>>,
     /// Which part of DFTracer wrote it.
     #[serde(rename = "type")]
     pub writer: Option<Value<'a>>,

@@ -25,6 +25,8 @@ const BOOKKEEPING: &[&str] = &[
     "Python id",
     "Python parent id",
 ];
+const PROFILERS_OWN: &str = "torch.profiler's events about itself";
+const SEEN_FROM_DEVICE: &str = "the device's copies of the host's ranges and waits";
 
 type Launcher = (Rc<Image>, Option<i64>);
 
@@ -73,12 +75,17 @@ impl Kineto {
                 rows.region(&place, ["torch", event.name()], None, args.as_deref())?;
                 self.process.get_or_insert(place.image);
             }
-            // The profiler's own doings, and the device's view of the host's ranges and waits.
-            ("X", "gpu_user_annotation" | "cuda_sync") => {}
-            ("X", "overhead") if event.pid.is_some_and(|pid| pid.bare() == "-1") => {}
-            ("X", "Trace") if is_profilers() => {}
-            ("i", _) if event.name() == "Record Window End" => {}
-            ("i", _) if is_profilers() && event.name().starts_with("Iteration Start") => {}
+            ("X", "gpu_user_annotation" | "cuda_sync") => rows.sink.leave_out(SEEN_FROM_DEVICE),
+            ("X", "overhead") if event.pid.is_some_and(|pid| pid.bare() == "-1") => {
+                rows.sink.leave_out(PROFILERS_OWN)
+            }
+            ("X", "Trace") if is_profilers() => rows.sink.leave_out(PROFILERS_OWN),
+            ("i", _)
+                if event.name() == "Record Window End"
+                    || (is_profilers() && event.name().starts_with("Iteration Start")) =>
+            {
+                rows.sink.leave_out(PROFILERS_OWN)
+            }
             ("i", _) if event.name() == "[memory]" => self.memory(event, rows)?,
             _ => return Ok(false),
         }
