@@ -13,6 +13,7 @@ from mpi_kit import OPEN_MPI
 from nvidia_kit import SAMPLE
 from rocprof_kit import ask, cells, files_in, table
 from sdk_kit import Installation
+from test_export_otf2 import LIBRARIES as OTF2_LIBRARIES
 from test_gpu_counters import Gpu
 
 WORK = Counter(kind for *_, work in SAMPLE for kind, *_ in work)
@@ -117,6 +118,14 @@ def test_an_otf2_archive_has_rocprofv3s_name_and_can_be_replaced(marked, out):
     printed = run("otf2-print", "-Werror", out / "a_results.otf2")
     assert printed.returncode == 0 and printed.stdout.count('"solve"') == 2, printed.stderr
     assert sorted(os.listdir(out)) == ["a_results", "a_results.def", "a_results.otf2"]
+
+
+def test_a_missing_otf2_library_is_found_before_the_program_runs(tmp_path, out):
+    for name in OTF2_LIBRARIES:
+        (tmp_path / name).touch()
+    line, hidden = "rocprofv3 --marker-trace -f otf2 -- touch ran", {"LD_LIBRARY_PATH": tmp_path}
+    assert_refused(stand_in(out, line, status=125, env=hidden), "OTF2 library was not found", status=125)
+    assert not os.listdir(out)
 
 
 def test_a_bundles_member_can_be_left_out(on_cuda, out):

@@ -27,6 +27,11 @@ use wakeline_trace::{Table, Trace};
 /// The columns that an `Enter` has as attributes.
 const ATTRIBUTES: [&str; 7] = ["path", "file_offset", "bytes", "errno", "object", "correlation", "site"];
 
+/// Fails as [`export`] would for want of the library.
+pub fn check_library() -> Result<()> {
+    Api::load().map(drop)
+}
+
 /// `path` is the folder that gets `traces.otf2`. Gives the number of spans and readings written.
 pub fn export(trace: &Trace, window: Window, path: &Path, replace: bool) -> Result<u64> {
     let api = Api::load()?;

@@ -32,6 +32,9 @@ pub fn execute(mut arguments: Arguments) -> Result<()> {
     for job in &jobs {
         destination::check(&job.prefix, "-d or -o", &mut arguments)?;
     }
+    if jobs.iter().any(|job| job.formats.contains(&Format::Otf2)) {
+        otf2::check_library()?;
+    }
     let wants_stdout = jobs.iter().any(|job| job.summary.output.eq_ignore_ascii_case("stdout"));
     let stdout = wants_stdout.then(output::copy_of_stdout).flatten();
     let recordings: Vec<_> = jobs.iter().map(|job| job.recording.clone()).collect();
