@@ -159,6 +159,16 @@ def test_a_bad_value_is_refused_before_the_program_starts(flag, words, tmp_path)
     assert not os.listdir(tmp_path)
 
 
+@pytest.mark.parametrize(
+    "flags, value",
+    [("--torch-ops", "on"), ("--strict-timestamps --torch-ops", "on"), ("--torch-ops No", "off"), ("", "off")],
+)
+def test_a_switch_does_not_take_the_command_for_its_value(flags, value, tmp_path):
+    result = wakeline("run", "-o", "t", *flags.split(), "echo", "--torch-ops", "x", "--", cwd=tmp_path)
+    assert (result.returncode, result.stdout) == (0, "--torch-ops x --\n"), result.stderr
+    assert json.loads((tmp_path / "t/wakeline.json").read_text())["settings"]["torch-ops"] == value
+
+
 def test_misspelt_variables(tmp_path):
     for wrong, right in ("DURATON", "DURATION"), ("start", "START"), ("CONFIG_FILE", "CONFIG"):
         result = wakeline("run", "touch", "ran", cwd=tmp_path, env={**os.environ, f"WAKELINE_{wrong}": "1s"})

@@ -28,6 +28,11 @@ impl Setting {
         self.key.replace('_', "-")
     }
 
+    /// One that is off by default is switched on by its flag alone.
+    pub fn may_stand_alone(&self) -> bool {
+        self.default == "off"
+    }
+
     pub fn variable(&self) -> String {
         format!("WAKELINE_{}", self.key.to_uppercase())
     }

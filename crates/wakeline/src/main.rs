@@ -37,7 +37,8 @@ extern "C" fn main() -> c_int {
     }
     let outcome = match as_tool {
         Some(command) => Ok(command.execute()),
-        None => Cli::try_parse().map(|cli| cli.command.execute()),
+        None => Cli::try_parse_from(commands::mark_command(std::env::args_os().collect()))
+            .map(|cli| cli.command.execute()),
     };
     progress::stop();
     let status = match outcome {

@@ -20,6 +20,7 @@ mod sdk;
 mod settings;
 
 pub use as_tool::As;
+pub use run::mark_command;
 
 /// The status of `run` and `as` when Wakeline itself fails.
 pub const RUN_FAILED: u8 = 125;

@@ -1,8 +1,11 @@
+use super::Command;
 use super::reading::remark;
 use super::recording::{LIBRARIES, RecordingArguments};
 use anyhow::ensure;
+use clap::Parser;
 use std::ffi::OsString;
 use wakeline_collect::launch;
+use wakeline_settings::{SETTINGS, Switch};
 
 /// Records a command, and ends as it ended
 #[derive(clap::Args)]
@@ -37,4 +40,24 @@ impl Run {
         remark(ended.objection.as_ref().map(|objection| format!("error: {objection:#}\n")));
         ended.exit(super::RUN_FAILED)
     }
+}
+
+/// Puts `--` between a switch of `run` and a command that follows it, which clap would take for its value.
+pub fn mark_command(mut words: Vec<OsString>) -> Vec<OsString> {
+    let is_switch = |word: &OsString| {
+        let name = word.to_str().and_then(|word| word.strip_prefix("--"));
+        name.is_some_and(|name| SETTINGS.iter().any(|one| one.may_stand_alone() && one.name() == name))
+    };
+    let is_command = |word: &OsString| {
+        let word = word.to_string_lossy();
+        !word.starts_with('-') && word.trim().to_lowercase().parse::<Switch>().is_err()
+    };
+    // Otherwise the command has begun before, and the switch is one of its arguments.
+    if let Some(at) = words.windows(2).position(|pair| is_switch(&pair[0]) && is_command(&pair[1]))
+        && let Ok(crate::Cli { command: Command::Run(run) }) = crate::Cli::try_parse_from(&words[..=at])
+        && run.command.is_empty()
+    {
+        words.insert(at + 1, "--".into());
+    }
+    words
 }

@@ -34,8 +34,7 @@ impl clap::Args for SettingFlags {
             } else {
                 format!(" [default: {}]", setting.default)
             };
-            // One that is off by default is switched on by its flag alone.
-            let is_switch = setting.default == "off";
+            let is_switch = setting.may_stand_alone();
             Arg::new(setting.name())
                 .long(setting.name())
                 .short((setting.name() == "output").then_some('o'))
