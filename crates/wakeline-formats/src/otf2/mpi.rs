@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use std::collections::BTreeSet;
 
 /// Each rank below the highest needs a location, and their list must fit in one definition.
-pub const MOST_RANKS: u32 = 1 << 20;
+const MOST_RANKS: u32 = 1 << 20;
 
 #[derive(Default)]
 pub struct Mpi {

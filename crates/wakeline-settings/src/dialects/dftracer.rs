@@ -97,7 +97,7 @@ pub fn request(cpu: CpuCounters, warnings: &mut Vec<String>) -> Result<Option<Re
     let (mut recording, mut omissions) = (Recording::default(), Vec::new());
     recording.stand_in_for("dftracer");
     // Without it pydftracer logs nothing.
-    recording.variables.push(("DFTRACER_ENABLE".into(), Some("1".into())));
+    recording.variables.push(("DFTRACER_ENABLE".into(), "1".into()));
     recording.disable(&["waits", "openmp", "samples", "telemetry"]);
     let is_on = |name| entries.switch(name).map(|value| value == Some(true));
     if is_on("DISABLE_IO")? {

@@ -13,7 +13,6 @@ pub enum Takes {
     /// On by itself, or followed by a word such as `true` or `off`. One that is off needs no support.
     Switch,
     One,
-    Optional,
     /// One or more, up to the next flag or `--`.
     Several,
     /// The same, or none.
@@ -227,7 +226,6 @@ impl Arguments {
                     Takes::Nothing => "",
                     Takes::Switch => " [true|false]",
                     Takes::One => " VALUE",
-                    Takes::Optional => " [VALUE]",
                     Takes::Several => " VALUE...",
                     Takes::Any => " [VALUE...]",
                 };

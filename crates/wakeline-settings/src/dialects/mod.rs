@@ -14,6 +14,9 @@ pub use flags::{Arguments, Flag, Takes, flag, parse_switch};
 pub use recording::{Omission, Recording};
 pub use support::{Key, Support, key, look_up, variables_with};
 
+/// How AMD's tools write a time in a file's name, by default.
+pub const TIME_FORMAT: &str = "%F_%H.%M";
+
 /// What the commands of one tool share.
 pub struct Dialect {
     /// The names of its commands.

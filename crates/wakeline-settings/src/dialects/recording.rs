@@ -21,8 +21,8 @@ pub struct Recording {
     asked: BTreeMap<&'static str, Vec<OsString>>,
     preferred: BTreeMap<&'static str, OsString>,
     disabled: Vec<Source>,
-    /// To set for the program, or with `None` to unset.
-    pub variables: Vec<(OsString, Option<OsString>)>,
+    /// To set for the program.
+    pub variables: Vec<(OsString, OsString)>,
 }
 
 impl Recording {
@@ -54,7 +54,7 @@ impl Recording {
 
     /// Tells the library in the program to keep that tool's own from working too.
     pub(super) fn stand_in_for(&mut self, tool: &str) {
-        self.variables.push(("_WAKELINE_AS".into(), Some(tool.into())));
+        self.variables.push(("_WAKELINE_AS".into(), tool.into()));
     }
 
     pub fn resolve(&self) -> Result<Resolved> {

@@ -6,7 +6,7 @@ mod table;
 
 use super::entries::{Entries, Entry, seconds};
 use super::papi::{self, CpuCounters};
-use super::{Arguments, Dialect, Omission, Recording};
+use super::{Arguments, Dialect, Omission, Recording, TIME_FORMAT};
 use anyhow::{Result, ensure};
 use table::{FINE_IF_OFF, FLAGS, PARTS, Part, SETTINGS, SOURCES};
 
@@ -91,9 +91,7 @@ pub fn request(arguments: &mut Arguments, cpu: CpuCounters) -> Result<Option<Req
         arguments.value("--hsa-interrupt").map(|value| ("HSA_ENABLE_INTERRUPT".into(), value.into()));
     let exports =
         config.exports.into_iter().filter(|(name, _)| !name.is_empty() && std::env::var_os(name).is_none());
-    recording
-        .variables
-        .extend(exports.chain(interrupts).map(|(name, value)| (name.into(), Some(value.into()))));
+    recording.variables.extend(exports.chain(interrupts).map(|(name, value)| (name.into(), value.into())));
     entries.check(SETTINGS, FINE_IF_OFF, &mut arguments.warnings)?;
 
     let mut mapping =
@@ -109,7 +107,7 @@ pub fn request(arguments: &mut Arguments, cpu: CpuCounters) -> Result<Option<Req
         folder: text("OUTPUT_PATH", &format!("{}-%tag%-output", brand.folder)),
         prefix: text("OUTPUT_PREFIX", ""),
         perfetto: text("PERFETTO_FILE", "perfetto-trace.proto"),
-        time_format: text("TIME_FORMAT", "%F_%H.%M"),
+        time_format: text("TIME_FORMAT", TIME_FORMAT),
         has_time: mapping.is_on("TIME_OUTPUT", true)?,
         has_pid: mapping.is_on("USE_PID", true)?,
     };

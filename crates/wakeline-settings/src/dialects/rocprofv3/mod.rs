@@ -4,7 +4,7 @@ mod flags;
 pub(super) mod input;
 pub(super) mod options;
 
-use super::{Arguments, Dialect, Recording, look_up, variables_with};
+use super::{Arguments, Dialect, Recording, TIME_FORMAT, look_up, variables_with};
 use crate::Pattern;
 use anyhow::{Result, anyhow, ensure};
 use options::{Options, choose, names_in};
@@ -144,7 +144,7 @@ impl Job {
             stochastic: method.map(|(_, is_stochastic)| is_stochastic),
             kernels: Kernels::new(options, with_kokkos)?,
             prefix: prefix_of(directory, folder, name),
-            time_format: variable("TIME_FORMAT").unwrap_or("%F_%H.%M").into(),
+            time_format: variable("TIME_FORMAT").unwrap_or(TIME_FORMAT).into(),
             formats: formats.collect::<Result<_>>()?,
             agents_by_type: options.choice("--agent-index", &agents)?.is_some_and(|(_, by_type)| by_type),
             stats: options.switch("--stats", false)?,
@@ -197,7 +197,7 @@ impl Job {
         if !libraries.is_empty() {
             let mut list = std::ffi::OsString::from(libraries.join(":"));
             list.extend(std::env::var_os("LD_PRELOAD").into_iter().flat_map(|others| [":".into(), others]));
-            self.recording.variables.push(("LD_PRELOAD".into(), Some(list)));
+            self.recording.variables.push(("LD_PRELOAD".into(), list));
         }
     }
 

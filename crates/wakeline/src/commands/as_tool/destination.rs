@@ -5,7 +5,7 @@ use super::processes::Process;
 use anyhow::{Result, anyhow};
 use std::path::Path;
 use wakeline_collect::launch;
-use wakeline_settings::dialects::Arguments;
+use wakeline_settings::dialects::{Arguments, TIME_FORMAT};
 
 /// `start` is how the files' paths begin, and `option` is what chooses it. No folder is made yet.
 pub fn check_writable(start: &Path, option: &str) -> Result<()> {
@@ -32,7 +32,7 @@ pub fn check(name: &str, option: &str, arguments: &mut Arguments) -> Result<()> 
             command: arguments.command.iter().map(|word| word.to_string_lossy().into()).collect(),
             ..Process::default()
         };
-        Placeholders { process, tag: None, launch_ns: 0, time_format: "%F_%H.%M" }.expand(name)
+        Placeholders { process, launch_ns: 0, time_format: TIME_FORMAT }.expand(name)
     };
     let (rank, pid) = (launch::own_rank(), std::process::id());
     let ours = expand(rank, pid);

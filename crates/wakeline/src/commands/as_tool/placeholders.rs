@@ -11,11 +11,9 @@ const LETTERS: [(char, &str); 5] =
 
 pub struct Placeholders<'a> {
     pub process: &'a Process,
-    /// In place of the program's name.
-    pub tag: Option<&'a str>,
     /// When the job began, in nanoseconds since the epoch.
     pub launch_ns: i64,
-    /// For `strftime`. The tools' default is `%F_%H.%M`.
+    /// For `strftime`.
     pub time_format: &'a str,
 }
 
@@ -68,8 +66,7 @@ impl Placeholders<'_> {
 
     fn value_of(&self, key: &str) -> Option<String> {
         let Process { host, pid, parent_pid, .. } = self.process;
-        let program = self.process.program();
-        let tag = self.tag.or(program).unwrap_or_default();
+        let tag = self.process.program().unwrap_or_default();
         let arguments = || self.words().skip(1).collect::<Vec<_>>().join("_");
         let first_of = |names: &[&str]| names.iter().find_map(|name| variable(name));
         let rank = || self.process.rank.map(|rank| rank.to_string()).or_else(|| first_of(&RANK_VARIABLES));

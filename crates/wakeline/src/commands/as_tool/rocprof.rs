@@ -8,8 +8,8 @@ use anyhow::Result;
 use std::path::PathBuf;
 use wakeline_formats::rocprof::{Detail, Domain, Files, Record, Results, Selection, walk};
 use wakeline_formats::{Window, chrome};
-use wakeline_settings::dialects::Arguments;
 use wakeline_settings::dialects::rocprof::Plan;
+use wakeline_settings::dialects::{Arguments, TIME_FORMAT};
 use wakeline_trace::Trace;
 
 pub fn execute(mut arguments: Arguments) -> Result<()> {
@@ -44,9 +44,8 @@ fn write(plan: &Plan, traces: &[Trace]) -> Result<()> {
     let (first, window) = (&traces[0], Window::new(&traces[0], None, None)?);
     let (process, launch_ns) =
         (&processes(first)?.into_iter().next().unwrap_or_default(), first.manifest.created_unix_ns);
-    let path = PathBuf::from(
-        Placeholders { process, tag: None, launch_ns, time_format: "%F_%H.%M" }.expand(&plan.output),
-    );
+    let path =
+        PathBuf::from(Placeholders { process, launch_ns, time_format: TIME_FORMAT }.expand(&plan.output));
     let selection = Selection {
         keeps: &|record| keeps(plan, record),
         truncates_kernels: plan.truncates_kernels,

@@ -91,9 +91,7 @@ fn write(job: &Job, trace: &Trace) -> Result<String> {
     let (launch_ns, unknown) = (trace.manifest.created_unix_ns, Default::default());
     let prefix_of = |key: Option<i64>| {
         let process = key.and_then(|key| by_key.get(&key).copied()).or(processes.first()).unwrap_or(&unknown);
-        PathBuf::from(
-            Placeholders { process, tag: None, launch_ns, time_format: &job.time_format }.expand(&job.prefix),
-        )
+        PathBuf::from(Placeholders { process, launch_ns, time_format: &job.time_format }.expand(&job.prefix))
     };
     let prefixes = RefCell::new(Vec::new());
     let selection = Selection {

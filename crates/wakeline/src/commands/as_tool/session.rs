@@ -159,12 +159,7 @@ fn run_passes(
 fn set_variables(recording: &Recording) {
     for (name, value) in &recording.variables {
         // SAFETY: we have one thread.
-        unsafe {
-            match value {
-                Some(value) => std::env::set_var(name, value),
-                None => std::env::remove_var(name),
-            }
-        }
+        unsafe { std::env::set_var(name, value) };
     }
 }
 

@@ -56,7 +56,7 @@ struct Files {
 
 impl Files {
     fn of(process: &Process, names: &Names, launch_ns: i64) -> Self {
-        let placeholders = Placeholders { process, tag: None, launch_ns, time_format: &names.time_format };
+        let placeholders = Placeholders { process, launch_ns, time_format: &names.time_format };
         let time =
             if names.has_time { local_time(launch_ns, &names.time_format) + "/" } else { String::new() };
         let folder = placeholders.expand(&format!("{}/", names.folder));
