@@ -64,7 +64,7 @@ pub fn read(path: &Path) -> Result<Map<String, Json>> {
 /// Tables of metrics, alone or in a list, become `NAME=EXPRESSION`. An error is the name of a metric.
 fn listed_metrics(value: &Json) -> Result<Json, String> {
     let mut words = Vec::new();
-    for member in value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice) {
+    for member in members(value) {
         let Json::Object(table) = member else {
             words.push(member.clone());
             continue;
@@ -82,6 +82,11 @@ fn listed_metrics(value: &Json) -> Result<Json, String> {
     Ok(words.into())
 }
 
+/// Those of a list, or else the value itself.
+pub fn members(value: &Json) -> &[Json] {
+    value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
+}
+
 /// A value as a command line would give it.
 pub fn words_of(value: &Json) -> Result<Vec<OsString>, String> {
     let word = |value: &Json| match value {
@@ -90,7 +95,7 @@ pub fn words_of(value: &Json) -> Result<Vec<OsString>, String> {
         Json::Bool(_) | Json::Number(_) => Ok(value.to_string().into()),
         Json::Array(_) | Json::Object(_) => Err("give a value or a plain list of values".into()),
     };
-    value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice).iter().map(word).collect()
+    members(value).iter().map(word).collect()
 }
 
 #[cfg(test)]

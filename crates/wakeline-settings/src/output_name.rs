@@ -1,4 +1,4 @@
-use crate::values::Item;
+use crate::values::{Item, path_of};
 use serde_json::Value as Json;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
@@ -12,8 +12,8 @@ const JOB_VARIABLES: [&str; 4] = ["SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID", "FLU
 pub struct OutputName(PathBuf);
 
 impl OutputName {
-    pub fn new(name: &OsStr) -> Result<Self, String> {
-        Self::from_word(name)
+    pub fn new(name: &OsStr) -> Self {
+        Self(path_of(name))
     }
 
     /// A `%` that no letter follows stands for itself.
@@ -58,7 +58,7 @@ impl std::fmt::Display for OutputName {
 
 impl Item for OutputName {
     fn from_word(word: &OsStr) -> Result<Self, String> {
-        PathBuf::from_word(word).map(Self)
+        Ok(Self::new(word))
     }
 
     fn to_json(&self) -> Json {

@@ -1,4 +1,4 @@
-use crate::values::{Item, Value, text_of};
+use crate::values::{Value, path_of, text_of};
 use globset::{Glob, GlobSet};
 use serde_json::Value as Json;
 use std::ffi::OsString;
@@ -40,7 +40,7 @@ fn split(list: &str) -> impl Iterator<Item = &str> {
 }
 
 fn anchored(pattern: &str) -> Result<String, String> {
-    let path = PathBuf::from_word(pattern.as_ref())?;
+    let path = path_of(pattern);
     let mut rest = path.as_path();
     if !rest.starts_with(".") && !rest.starts_with("..") {
         return Ok(rest.to_string_lossy().into_owned());

@@ -116,9 +116,8 @@ impl Resolved {
                 "{} sets {name} twice\nhint: remove one of the two",
                 path.display()
             );
-            let members = value.as_array().map_or(std::slice::from_ref(&value), Vec::as_slice);
             let is_reread = SETTINGS[index].is_name
-                && members.iter().any(|member| member.is_number() || member.is_boolean());
+                && file::members(&value).iter().any(|member| member.is_number() || member.is_boolean());
             ensure!(
                 !is_reread,
                 "{name} in {} reads as {value}, which is not a name\nhint: put it in quotes",

@@ -5,9 +5,10 @@ use super::entries::{Entries, seconds};
 use super::papi::{self, CpuCounters};
 use super::{Dialect, Key, Omission, Recording, key, look_up, parse_switch, variables_with};
 use crate::file;
+use crate::values::path_of;
 use anyhow::{Result, anyhow, bail, ensure};
 use serde_json::Value as Json;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 pub const DIALECT: Dialect = Dialect { names: &["dftracer"], flags: &[] };
 
@@ -189,8 +190,7 @@ fn take_yaml(
 fn keep_data_folders(entries: &Entries, recording: &mut Recording) -> Result<()> {
     let Some(entry) = entries.get("DATA_DIR").filter(|entry| entry.value != "all") else { return Ok(()) };
     for start in entry.value.split(':').map(str::trim).filter(|start| !start.is_empty()) {
-        let path = <PathBuf as crate::values::Item>::from_word(start.as_ref()).map_err(anyhow::Error::msg)?;
-        let pattern = crate::path_globs::literal(&Path::new(".").join(path));
+        let pattern = crate::path_globs::literal(&Path::new(".").join(path_of(start)));
         recording.set("include-path", &pattern, &entry.place)?;
         if !start.ends_with(['/', '.']) {
             recording.set("include-path", &format!("{pattern}*"), &entry.place)?;

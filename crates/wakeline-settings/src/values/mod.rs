@@ -10,7 +10,7 @@ pub use quantities::{Period, Rate, Size, Span, Time};
 
 use serde_json::Value as Json;
 use std::ffi::{OsStr, OsString};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 /// The whole value of a setting.
 pub trait Value: Sized {
@@ -89,6 +89,13 @@ pub fn text_of(word: &OsStr) -> Result<&str, String> {
     word.to_str().ok_or_else(|| "write it in UTF-8".into())
 }
 
+/// With `~` expanded: no shell has seen a path from a file, or one after `=`.
+pub fn path_of(word: impl AsRef<Path>) -> PathBuf {
+    let path = word.as_ref();
+    let in_home = path.strip_prefix("~").ok().and_then(|rest| Some(std::env::home_dir()?.join(rest)));
+    in_home.unwrap_or_else(|| path.into())
+}
+
 macro_rules! written_as_text {
     ($($type:ty),*) => {$(
         impl Item for $type {
@@ -143,10 +150,7 @@ pub struct CounterName(pub String);
 
 impl Item for PathBuf {
     fn from_word(word: &OsStr) -> Result<Self, String> {
-        // No shell has seen a path from a file, or one after `=`.
-        let in_home =
-            Self::from(word).strip_prefix("~").ok().and_then(|rest| Some(std::env::home_dir()?.join(rest)));
-        Ok(in_home.unwrap_or_else(|| word.into()))
+        Ok(path_of(word))
     }
 
     fn to_json(&self) -> Json {

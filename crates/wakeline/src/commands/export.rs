@@ -64,7 +64,7 @@ impl Export {
     pub fn execute(self) -> anyhow::Result<()> {
         let (from, to) = (parse_time("--from", self.from)?, parse_time("--to", self.to)?);
         let (trace, window, notes) = align(&self.trace.open()?, self.format, from, to)?;
-        let name = OutputName::new(self.output.as_os_str()).map_err(anyhow::Error::msg)?;
+        let name = OutputName::new(self.output.as_os_str());
         let (path, force) = (&wakeline_collect::expand_output_name(&name)?, self.force);
         let events = match self.format {
             Format::Perfetto => write_file(path, force, |out| perfetto::export(&trace, window, out)),

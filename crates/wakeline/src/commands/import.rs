@@ -22,7 +22,7 @@ pub struct Import {
 
 impl Import {
     pub fn execute(self) -> anyhow::Result<()> {
-        let name = OutputName::new(self.output.as_os_str()).map_err(anyhow::Error::msg)?;
+        let name = OutputName::new(self.output.as_os_str());
         let output = wakeline_collect::expand_output_name(&name)?;
         let imported = wakeline_formats::import::import(&self.files, &output, self.force)?;
         for (severity, message) in &imported.notes {

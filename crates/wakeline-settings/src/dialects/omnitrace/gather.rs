@@ -5,7 +5,7 @@ use super::table::{BACKENDS, FLAG_IMPLIES, FLAG_VALUES, FLAGS, RENAMED, SETTINGS
 use super::{Brand, OMNITRACE, ROCPROFSYS};
 use crate::dialects::entries::Entries;
 use crate::dialects::{Arguments, Takes, look_up, variables_with};
-use crate::values::Item;
+use crate::values::path_of;
 use anyhow::{Result, bail, ensure};
 use std::path::PathBuf;
 
@@ -56,13 +56,12 @@ pub fn gather(arguments: &Arguments, brand: &Brand) -> Result<Config> {
 }
 
 fn files(given: &Entries, brand: &Brand) -> Vec<PathBuf> {
-    let path = |name: &str| PathBuf::from_word(name.as_ref()).unwrap_or_default();
     match given.text("CONFIG_FILE") {
         Some(list) => {
-            list.split([':', ';']).map(str::trim).filter(|name| !name.is_empty()).map(path).collect()
+            list.split([':', ';']).map(str::trim).filter(|name| !name.is_empty()).map(path_of).collect()
         }
         None => ["cfg", "json"]
-            .map(|end| path(&format!("~/.{}.{end}", brand.command)))
+            .map(|end| path_of(format!("~/.{}.{end}", brand.command)))
             .into_iter()
             .filter(|path| path.exists())
             .collect(),

@@ -2,7 +2,7 @@
 
 use super::{DIALECT, flags::FLAGS};
 use crate::dialects::Arguments;
-use crate::file::{MAX_BYTES, read_text};
+use crate::file::{MAX_BYTES, members, read_text};
 use crate::nearest;
 use anyhow::{Result, anyhow, bail, ensure};
 use serde_json::{Map, Value as Json};
@@ -116,7 +116,7 @@ fn words_of(keys: Map<String, Json>, place: &str, warnings: &mut Vec<String>) ->
             warnings.push(format!("{key:?} in {place} is unknown and is ignored{guess}"));
             continue;
         }
-        for member in value.as_array().map_or(std::slice::from_ref(&value), Vec::as_slice) {
+        for member in members(&value) {
             match member {
                 Json::Null => {}
                 Json::String(text) => words.push(format!("{option}={text}").into()),

@@ -44,7 +44,7 @@ pub fn record(
         count => (1..=count).map(|pass| folder.join(format!("pass-{pass}"))).collect(),
     };
     for (options, path) in passes.iter_mut().zip(&paths) {
-        options.settings.output = Some(literal_name(path)?);
+        options.settings.output = Some(literal_name(path));
     }
 
     let mut write = Some(write);
@@ -116,9 +116,9 @@ fn place_traces(options: &Options) -> Result<(PathBuf, Option<tempfile::TempDir>
     Ok((folder, None))
 }
 
-fn literal_name(path: &Path) -> Result<OutputName> {
+fn literal_name(path: &Path) -> OutputName {
     let pieces: Vec<_> = path.as_os_str().as_bytes().split(|byte| *byte == b'%').collect();
-    OutputName::new(&OsString::from_vec(pieces.join(&b"%%"[..]))).map_err(anyhow::Error::msg)
+    OutputName::new(&OsString::from_vec(pieces.join(&b"%%"[..])))
 }
 
 /// `let_go` closes, in a fork, what is held for writing the files.
