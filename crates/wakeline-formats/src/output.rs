@@ -29,6 +29,22 @@ pub fn is_gzip(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension == "gz")
 }
 
+/// An empty file beside `path`, to be renamed to it.
+pub fn hidden_file(path: &Path, replace: bool) -> Result<(File, TempPath)> {
+    match fs::symlink_metadata(path) {
+        // A rename would replace a device or a link such as /dev/stdout, not write to it.
+        Ok(existing) if !existing.is_file() => return Err(Error::NotAFile(path.into())),
+        Ok(_) if !replace => return Err(Error::Occupied(path.into())),
+        _ => {}
+    }
+    tempfile::Builder::new()
+        .prefix(HIDDEN)
+        .permissions(Permissions::from_mode(0o666))
+        .tempfile_in(path.parent().unwrap_or(Path::new(".")))
+        .map(NamedTempFile::into_parts)
+        .map_err(unwritable(path))
+}
+
 /// A file under a hidden name, which is deleted unless it is finished.
 pub struct Output {
     out: BufWriter<Sink>,
@@ -60,18 +76,7 @@ impl Write for Sink {
 
 impl Output {
     pub fn create(path: &Path, replace: bool, gzip: bool) -> Result<Self> {
-        match fs::symlink_metadata(path) {
-            // A rename would replace a device or a link such as /dev/stdout, not write to it.
-            Ok(existing) if !existing.is_file() => return Err(Error::NotAFile(path.into())),
-            Ok(_) if !replace => return Err(Error::Occupied(path.into())),
-            _ => {}
-        }
-        let (file, hidden) = tempfile::Builder::new()
-            .prefix(HIDDEN)
-            .permissions(Permissions::from_mode(0o666))
-            .tempfile_in(path.parent().unwrap_or(Path::new(".")))
-            .map(NamedTempFile::into_parts)
-            .map_err(unwritable(path))?;
+        let (file, hidden) = hidden_file(path, replace)?;
         let sink = match gzip {
             true => Sink::Gzip(GzEncoder::new(file, Compression::new(GZIP_LEVEL)).into()),
             false => Sink::Plain(file),

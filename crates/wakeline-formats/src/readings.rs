@@ -1,4 +1,4 @@
-//! SQL over `counters` that the timelines share.
+//! SQL over `counters` that the exports share.
 
 /// What a reading is called.
 pub const LABEL: &str = "ifnull(name, '(unknown)') || ifnull(' ' || dimensions, '')";

@@ -1,12 +1,12 @@
 //! A set of files that stay hidden until all of them are whole.
 
+use crate::output::hidden_file;
 use crate::{Error, Result};
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::fmt::Display;
-use std::fs::{self, File, Permissions};
+use std::fs::{self, File};
 use std::io;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use tempfile::TempPath;
 
@@ -29,14 +29,7 @@ impl Files {
 
     /// Gives the file that will become `path`, and its name until then.
     pub(super) fn create(&self, path: &Path) -> Result<(File, PathBuf)> {
-        if fs::symlink_metadata(path).is_ok_and(|existing| !existing.is_file()) {
-            return Err(Error::NotAFile(path.into()));
-        }
-        let hidden = tempfile::Builder::new()
-            .prefix(".wakeline-export")
-            .permissions(Permissions::from_mode(0o666))
-            .tempfile_in(path.parent().unwrap_or(Path::new(".")));
-        let (file, name) = hidden.map_err(|error| unwritable(path, error.kind()))?.into_parts();
+        let (file, name) = hidden_file(path, true)?;
         let for_now = name.to_path_buf();
         self.hidden.borrow_mut().push((name, path.into()));
         Ok((file, for_now))

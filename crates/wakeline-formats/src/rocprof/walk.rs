@@ -1,6 +1,7 @@
 //! A trace as records, by process and then in the order of the launches.
 
 use super::record::{Agent, Detail, Domain, Kernel, Process, Reading, Record, Shape, Transfer};
+use crate::readings::NO_TOTAL;
 use crate::{Result, Window};
 use foldhash::{HashMap, HashSet};
 use std::collections::{BTreeSet, VecDeque};
@@ -15,11 +16,12 @@ const MOST_GPUS: i64 = 256;
 
 /// Within a correlation, the call comes first, then counters, their kernels, and samples of those.
 /// SQLite does the sorting, since it spills to disk what does not fit in memory.
-const ROWS: &str = r#"
+fn rows_query() -> String {
+    format!("
     select process, correlation, 0, start_ns, host, pid, dur_ns, tid, name, api, null, null, null, null, null
         from calls where api in ('hip', 'cuda', 'hsa', 'nccl')
     union all select process, correlation, 1, time_ns, host, pid, null, null, name, null, null, null, sum(value), null, null
-        from counters where scope = 'kernel' and ifnull(dimensions, '') not like '%"over":"total"%'
+        from counters where scope = 'kernel' and {NO_TOTAL}
         group by process, correlation, time_ns, name
     union all select process, correlation, 2, start_ns, host, pid, dur_ns, tid, name, kind, device, stream, bytes, args, region
         from gpu
@@ -28,7 +30,8 @@ const ROWS: &str = r#"
         from samples where device is not null
     union all select process, null, 4, start_ns, host, pid, dur_ns, tid, name, source, null, null, null, null, null
         from regions
-    order by 1, 2 nulls last, 3, 4"#;
+    order by 1, 2 nulls last, 3, 4")
+}
 
 const PROCESSES: &str = "select own.process, own.rank, own.command, own.start_ns, own.end_ns, parent.pid
     from processes as own left join processes as parent on parent.process = own.parent";
@@ -91,7 +94,7 @@ pub fn walk(trace: &Trace, selection: &Selection, writers: &mut [&mut dyn Writer
     })?;
     let mut output = Output { selection, writers, prefixes: HashSet::default(), records: 0 };
     let mut current: Option<(Option<i64>, Walk)> = None;
-    database.prepare(ROWS)?.for_each_row(|row| {
+    database.prepare(&rows_query())?.for_each_row(|row| {
         let key = row[0].integer();
         if let Some((_, walk)) = current.take_if(|(current, _)| *current != key) {
             output.end(&walk.state)?;
