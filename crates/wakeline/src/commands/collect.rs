@@ -1,4 +1,4 @@
-use super::reading::remark;
+use super::streams::remark;
 use std::path::PathBuf;
 use wakeline_collect::Collected;
 use wakeline_report::{printable, short_form};

@@ -1,4 +1,4 @@
-use super::reading::{print, remark};
+use super::streams::{print, remark};
 use anyhow::bail;
 use std::path::PathBuf;
 use wakeline_collect::{GateStatus, other_running_hosts, steer};

@@ -1,7 +1,7 @@
 //! A report whose hosts are summarised on a Dask cluster: this machine's half, and a worker's.
 //! `python/wakeline/_dask.py` stands between the two, and describes what it reads and writes.
 
-use super::reading::print;
+use super::streams::print;
 use anyhow::{Result, anyhow, bail};
 use std::ffi::OsStr;
 use std::io::{self, BufWriter, Read, Write};

@@ -1,4 +1,5 @@
-use super::reading::{open, print};
+use super::reading::open;
+use super::streams::print;
 use anyhow::{Result, anyhow, bail};
 use std::path::PathBuf;
 use wakeline_analysis::Summary;

@@ -1,5 +1,5 @@
-use super::reading::{print, remark};
 use super::recording::{LIBRARIES, RecordingArguments};
+use super::streams::{print, remark};
 use std::os::unix::ffi::OsStrExt;
 
 /// Prints `export` lines that record without a launcher

@@ -1,4 +1,5 @@
-use super::reading::{TraceArgument, remark};
+use super::reading::TraceArgument;
+use super::streams::remark;
 use anyhow::anyhow;
 use std::path::PathBuf;
 use std::time::Duration;

@@ -1,4 +1,4 @@
-use super::reading::remark;
+use super::streams::remark;
 use std::path::PathBuf;
 use wakeline_report::argument;
 use wakeline_settings::OutputName;

@@ -18,6 +18,7 @@ mod report;
 mod run;
 mod sdk;
 mod settings;
+mod streams;
 
 pub use as_tool::As;
 pub use run::mark_command;

@@ -1,4 +1,5 @@
-use super::reading::{open, print, remark};
+use super::reading::open;
+use super::streams::{print, remark};
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 use wakeline_report::{CsvReader, CsvWriter, JsonWriter, RowWriter, TableWriter, incomplete_note};

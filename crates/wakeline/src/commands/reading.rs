@@ -1,9 +1,8 @@
-//! What the commands that read a trace share: its argument, and their output.
+//! Finding and opening the trace that a command reads.
 
 use crate::progress;
 use anyhow::{Result, anyhow};
 use std::fs;
-use std::io::{self, BufWriter, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use wakeline_trace::Trace;
 use wakeline_trace::manifest::{MANIFEST_FILE, Manifest};
@@ -46,22 +45,4 @@ fn created_unix_ns(folder: &Path) -> Option<i64> {
     let written = fs::metadata(folder.join(MANIFEST_FILE)).ok()?.modified().ok()?;
     let written_ns = written.duration_since(std::time::UNIX_EPOCH).unwrap_or_default().as_nanos() as i64;
     Some(Manifest::read(folder).map_or(written_ns, |manifest| manifest.created_unix_ns))
-}
-
-/// A reader that leaves early, such as `head`, is not an error.
-pub fn print(write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
-    let mut out = BufWriter::with_capacity(64 << 10, progress::Stdout::lock());
-    write(&mut out).and_then(|()| Ok(out.flush()?)).or_else(|error| match error.downcast_ref::<io::Error>() {
-        Some(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
-        Some(error) => {
-            Err(anyhow!("cannot write the output: {error}\nhint: check the free space where it goes"))
-        }
-        None => Err(error),
-    })
-}
-
-/// `eprint!` would panic if stderr is a closed pipe.
-pub fn remark(lines: Option<String>) {
-    progress::stop();
-    let _ = io::stderr().write_all(lines.unwrap_or_default().as_bytes());
 }

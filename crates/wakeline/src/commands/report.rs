@@ -1,5 +1,6 @@
 use super::dask;
-use super::reading::{TraceArgument, print, remark};
+use super::reading::TraceArgument;
+use super::streams::{print, remark};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use wakeline_analysis::Summary;

@@ -1,6 +1,6 @@
 use super::Command;
-use super::reading::remark;
 use super::recording::{LIBRARIES, RecordingArguments};
+use super::streams::remark;
 use anyhow::ensure;
 use clap::Parser;
 use std::ffi::OsString;

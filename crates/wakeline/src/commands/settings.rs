@@ -1,6 +1,6 @@
 //! A flag for each row of the table of settings.
 
-use super::reading::remark;
+use super::streams::warn;
 use clap::{Arg, ArgAction, ArgMatches, value_parser};
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -16,7 +16,7 @@ impl SettingFlags {
         let resolved = wakeline_settings::resolve(config, |setting| {
             Some(self.0.get_many::<OsString>(&setting.name())?.cloned().collect())
         })?;
-        remark(Some(resolved.warnings.iter().map(|warning| format!("warning: {warning}\n")).collect()));
+        warn(&resolved.warnings);
         Ok(resolved)
     }
 }

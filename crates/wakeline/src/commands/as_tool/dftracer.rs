@@ -1,6 +1,7 @@
 //! DFTracer's files: one for each program that a process runs.
 
 use super::{CPU_COUNTERS, destination, excerpt, output, session};
+use crate::commands::streams::warn;
 use anyhow::Result;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -32,7 +33,7 @@ pub fn execute(mut arguments: Arguments) -> Result<()> {
                 path(&request, process.hash, if process.is_fork { "fork" } else { request.suffix })
             })?;
         if written.is_empty() {
-            session::warn([&"there were no events, so no file is written".into()]);
+            warn([&"there were no events, so no file is written".into()]);
         }
         Ok(())
     })
@@ -91,7 +92,7 @@ fn heed_program(trace: &Trace, request: &mut Request) -> Result<()> {
                 ));
             }
             Some(kept) if kept == "all" || kept == folders => {}
-            Some(_) => session::warn([&format!(
+            Some(_) => warn([&format!(
                 "the program's own data folders {folders:?} are ignored: add them to DFTRACER_DATA_DIR"
             )]),
         }

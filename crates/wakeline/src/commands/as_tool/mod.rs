@@ -12,7 +12,7 @@ mod rocprof;
 mod rocprofv3;
 mod session;
 
-use super::reading::print;
+use super::streams::print;
 use anyhow::{Result, anyhow};
 use std::ffi::{OsStr, OsString};
 use std::path::Path;

@@ -1,6 +1,6 @@
 //! What the writers of the tools' files share.
 
-use crate::commands::reading::remark;
+use crate::commands::streams::remark;
 use anyhow::{Result, anyhow};
 use std::fs::File;
 use std::io::{self, Write};

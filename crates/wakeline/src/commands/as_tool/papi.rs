@@ -4,6 +4,7 @@ use super::output::{self, cpu_fact, each_row};
 use super::placeholders::local_time;
 use super::processes::{Process, processes};
 use super::{CPU_COUNTERS, destination, session};
+use crate::commands::streams::warn;
 use anyhow::Result;
 use serde_json::{Value as Json, json};
 use std::collections::{HashMap, HashSet};
@@ -40,9 +41,7 @@ pub fn execute(mut arguments: Arguments) -> Result<()> {
         let (database, processes) = (Database::new(&traces[0])?, processes(&traces[0])?);
         let mut regions = read_regions(&database, &processes, &events)?;
         if regions.iter().all(Vec::is_empty) && !regions.is_empty() {
-            session::warn([
-                &"the program marked no PAPI region, so the file has one for the whole of it".into()
-            ]);
+            warn([&"the program marked no PAPI region, so the file has one for the whole of it".into()]);
             regions[0].push(whole_job(&database, &processes[0], &events)?);
         }
         let (mut numbers, rate) = (HashSet::new(), cpu_rate_mhz("max"));
@@ -123,7 +122,7 @@ fn read_regions(database: &Database, processes: &[Process], events: &[String]) -
         Ok(())
     })?;
     if unfinished > 0 {
-        session::warn([&format!("regions that never ended have their time and no counts: {unfinished}")]);
+        warn([&format!("regions that never ended have their time and no counts: {unfinished}")]);
     }
     Ok(regions)
 }

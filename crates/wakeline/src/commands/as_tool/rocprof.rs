@@ -4,6 +4,7 @@ use super::placeholders::Placeholders;
 use super::processes::processes;
 use super::rocprofv3::{is_marker, list_counters};
 use super::{destination, output, session};
+use crate::commands::streams::warn;
 use anyhow::Result;
 use std::path::PathBuf;
 use wakeline_formats::rocprof::{Detail, Domain, Files, Record, Results, Selection, walk};
@@ -14,7 +15,7 @@ use wakeline_trace::Trace;
 
 pub fn execute(mut arguments: Arguments) -> Result<()> {
     if arguments.has("--list-basic") {
-        session::warn(&arguments.warnings);
+        warn(&arguments.warnings);
         return list_counters();
     }
     let plan = Plan::new(&mut arguments)?;

@@ -4,7 +4,7 @@ use super::placeholders::Placeholders;
 use super::processes::processes;
 use super::{destination, output, session};
 use crate::commands::list;
-use crate::commands::reading::{print, remark};
+use crate::commands::streams::{print, remark, warn};
 use anyhow::{Context, Result, anyhow};
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -25,7 +25,7 @@ pub fn execute(mut arguments: Arguments) -> Result<()> {
     if jobs.iter().any(|job| job.lists_counters) {
         list_counters()?;
         if arguments.command.is_empty() {
-            session::warn(&arguments.warnings);
+            warn(&arguments.warnings);
             return Ok(());
         }
     }
@@ -57,7 +57,7 @@ pub fn list_counters() -> Result<()> {
     let mut counters = list::for_tools("counters");
     counters.retain(|counter| matches!(counter["family"].as_str(), Some("gpu" | "gpu-native")));
     let problem = counters.iter().map(|counter| counter["problem"].as_str()).collect::<Option<Vec<_>>>();
-    session::warn(&problem.and_then(|all| Some(format!("none can be counted now: {}", all.first()?))));
+    warn(&problem.and_then(|all| Some(format!("none can be counted now: {}", all.first()?))));
     print(|out| {
         for counter in &counters {
             let [name, description] =
@@ -134,7 +134,7 @@ fn write(job: &Job, trace: &Trace) -> Result<String> {
     prefixes.sort_by(|(_, one), (_, other)| one.cmp(other));
     if let Some(pair) = prefixes.windows(2).find(|pair| pair[0].1 == pair[1].1) {
         let shared = pair[0].1.display();
-        session::warn([&format!(
+        warn([&format!(
             "several processes have the name {shared}, so it goes on as {shared}-2 and so forth; put %pid% in -o"
         )]);
     }
@@ -180,9 +180,7 @@ fn summaries(summary: &Summary) -> Summaries {
     let groups = summary.groups.iter().map(|pattern| {
         let domains: Vec<_> =
             Domain::ALL.into_iter().filter(|domain| pattern.is_found_in(domain.label())).collect();
-        session::warn(
-            &domains.is_empty().then(|| format!("--summary-groups {} matches no domain", pattern.as_str())),
-        );
+        warn(&domains.is_empty().then(|| format!("--summary-groups {} matches no domain", pattern.as_str())));
         domains
     });
     let is_stream = ["stdout", "stderr"].iter().any(|stream| summary.output.eq_ignore_ascii_case(stream));

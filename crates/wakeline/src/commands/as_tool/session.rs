@@ -4,10 +4,9 @@
 //! each rank has a trace of its own, and writes its own files.
 
 use crate::commands::RUN_FAILED;
-use crate::commands::reading::remark;
 use crate::commands::recording::LIBRARIES;
+use crate::commands::streams::{remark, warn};
 use anyhow::{Context, Result, anyhow, ensure};
-use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
@@ -16,12 +15,6 @@ use wakeline_collect::{Options, expand_output_name};
 use wakeline_settings::OutputName;
 use wakeline_settings::dialects::{Arguments, Recording};
 use wakeline_trace::{Table, Trace, printable};
-
-pub fn warn<'a>(warnings: impl IntoIterator<Item = &'a String>) {
-    let mut seen = BTreeSet::new();
-    let each = warnings.into_iter().filter(|warning| seen.insert(*warning));
-    remark(Some(each.map(|warning| format!("warning: {warning}\n")).collect()));
-}
 
 /// Prints the warnings, runs the program once for each recording, has `write` write the tool's files,
 /// and ends as the program ended. It returns only with an error.

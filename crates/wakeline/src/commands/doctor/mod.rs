@@ -1,8 +1,8 @@
 mod sources;
 
-use super::reading::print;
 use super::recording::LIBRARIES;
 use super::settings::SettingFlags;
+use super::streams::print;
 use bytesize::ByteSize;
 use std::path::Path;
 use wakeline_collect::{SpoolReport, check_spool_place, find_spools};

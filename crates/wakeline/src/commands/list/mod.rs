@@ -3,8 +3,8 @@ mod devices;
 mod gpu_counters;
 mod settings;
 
-use super::reading::print;
 use super::settings::SettingFlags;
+use super::streams::print;
 use serde_json::Value as Json;
 
 /// Lists what works on this machine, and what can be set
