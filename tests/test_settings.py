@@ -161,7 +161,12 @@ def test_a_bad_value_is_refused_before_the_program_starts(flag, words, tmp_path)
 
 @pytest.mark.parametrize(
     "flags, value",
-    [("--torch-ops", "on"), ("--strict-timestamps --torch-ops", "on"), ("--torch-ops No", "off"), ("", "off")],
+    [
+        ("--torch-ops", "on"),
+        ("--strict-timestamps --torch-ops", "on"),
+        ("--torch-ops No", "off"),
+        ("", "off"),
+    ],
 )
 def test_a_switch_does_not_take_the_command_for_its_value(flags, value, tmp_path):
     result = wakeline("run", "-o", "t", *flags.split(), "echo", "--torch-ops", "x", "--", cwd=tmp_path)
