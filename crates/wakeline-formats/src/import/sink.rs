@@ -9,7 +9,9 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use wakeline_trace::manifest::{HostState, Manifest};
 use wakeline_trace::schema::Row;
-use wakeline_trace::tables::{DiagnosticRow, Origin, ProcessRow, ThreadRow};
+use wakeline_trace::tables::{
+    CallRow, CounterRow, DiagnosticRow, Origin, ProcessRow, RegionRow, Site, Span, ThreadRow,
+};
 use wakeline_trace::write::{Batch, part_path, write_part};
 use wakeline_trace::{Table, Text};
 
@@ -61,6 +63,7 @@ pub struct Sink {
     thread_names: usize,
     texts: HashMap<Box<str>, Text>,
     notes: Vec<(&'static str, &'static str, Option<i64>, String)>,
+    left_out: BTreeMap<&'static str, i64>,
     events: u64,
     held_rows: usize,
     held_text_bytes: usize,
@@ -80,6 +83,7 @@ impl Sink {
             thread_names: 0,
             texts,
             notes,
+            left_out: BTreeMap::new(),
             events: 0,
             held_rows: 0,
             held_text_bytes: 0,
@@ -152,6 +156,52 @@ impl Sink {
         self.store(image.host, row)
     }
 
+    /// A call of which no site, object or peer is known.
+    pub fn call(
+        &mut self,
+        image: &Image,
+        span: Span,
+        [api, name, op]: [&str; 3],
+        bytes: Option<i64>,
+        correlation: Option<i64>,
+    ) -> Result<()> {
+        let [api, name, op] =
+            &[api, name, op].map(|text| if text.is_empty() { Text::NULL } else { self.text(text) });
+        let row = CallRow {
+            origin: &image.origin,
+            span,
+            site: &Site::default(),
+            api,
+            name,
+            op,
+            object: &Text::NULL,
+            peer: None,
+            tag: None,
+            sequence: None,
+            bytes,
+            correlation,
+        };
+        self.push(image, span.tid, during(span), &row)
+    }
+
+    pub fn region(
+        &mut self,
+        image: &Image,
+        span: Span,
+        [source, name]: [&str; 2],
+        depth: Option<i64>,
+        args: Option<&str>,
+    ) -> Result<()> {
+        let [source, name] = &[source, name].map(|text| self.text(text));
+        let args = &args.map_or(Text::NULL, |args| self.text(args));
+        self.push(
+            image,
+            span.tid,
+            during(span),
+            &RegionRow { origin: &image.origin, span, source, name, depth, args },
+        )
+    }
+
     /// Notes that a process, or one of its threads, was there at that time.
     pub fn saw(&mut self, image: &Image, tid: Option<i64>, during: Range<i64>) -> Result<()> {
         let widen =
@@ -186,6 +236,11 @@ impl Sink {
         message: String,
     ) {
         self.notes.push((severity, code, count, message));
+    }
+
+    /// Counts one more of `what`, which gets one row for all the files.
+    pub fn leave_out(&mut self, what: &'static str) {
+        *self.left_out.entry(what).or_default() += 1;
     }
 
     pub fn note_cut(&mut self, path: &Path) {
@@ -246,8 +301,14 @@ impl Sink {
         Ok(())
     }
 
-    /// Gives the messages of the diagnostics.
-    pub(super) fn finish(mut self) -> Result<Vec<String>> {
+    /// Gives the severity and message of each diagnostic.
+    pub(super) fn finish(mut self) -> Result<Vec<(&'static str, String)>> {
+        for (what, count) in std::mem::take(&mut self.left_out) {
+            let message = format!(
+                "No table holds {what}: {count} left out. Perfetto shows them in the original files."
+            );
+            self.diagnose("info", "import_left_out", Some(count), message);
+        }
         let processes = std::mem::take(&mut self.processes);
         let lives = || processes.iter().filter_map(|process| Some((process, process.extent.clone()?)));
         let by_pid: HashMap<_, _> = lives()
@@ -298,6 +359,37 @@ impl Sink {
         let command = command.into_iter().flat_map(str::split_whitespace).map(String::from).collect();
         Manifest { imported: true, ..Manifest::new(command, start_ns, Default::default()) }
             .write(&self.folder)?;
-        Ok(notes.into_iter().map(|(.., message)| message).collect())
+        Ok(notes.into_iter().map(|(severity, .., message)| (severity, message)).collect())
+    }
+}
+
+pub fn during(span: Span) -> Range<i64> {
+    span.start_ns..span.start_ns + span.dur_ns
+}
+
+/// A row with what all readings have.
+pub fn reading<'a>(
+    image: &'a Image,
+    device: Option<i64>,
+    time_ns: i64,
+    value: Option<f64>,
+    [name, kind, scope]: [&'a Text; 3],
+) -> CounterRow<'a> {
+    const NULL: &Text = &Text::NULL;
+    CounterRow {
+        origin: &image.origin,
+        tid: None,
+        device,
+        time_ns,
+        dur_ns: None,
+        name,
+        dimensions: NULL,
+        value: value.filter(|value| value.is_finite()),
+        unit: NULL,
+        kind,
+        scope,
+        correlation: None,
+        region: NULL,
+        coverage: None,
     }
 }

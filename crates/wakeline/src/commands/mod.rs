@@ -18,8 +18,10 @@ mod report;
 mod run;
 mod sdk;
 mod settings;
+mod streams;
 
 pub use as_tool::As;
+pub use run::mark_command;
 
 /// The status of `run` and `as` when Wakeline itself fails.
 pub const RUN_FAILED: u8 = 125;

@@ -1,6 +1,6 @@
 //! A flag for each row of the table of settings.
 
-use super::reading::remark;
+use super::streams::warn;
 use clap::{Arg, ArgAction, ArgMatches, value_parser};
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -16,7 +16,7 @@ impl SettingFlags {
         let resolved = wakeline_settings::resolve(config, |setting| {
             Some(self.0.get_many::<OsString>(&setting.name())?.cloned().collect())
         })?;
-        remark(Some(resolved.warnings.iter().map(|warning| format!("warning: {warning}\n")).collect()));
+        warn(&resolved.warnings);
         Ok(resolved)
     }
 }
@@ -34,8 +34,7 @@ impl clap::Args for SettingFlags {
             } else {
                 format!(" [default: {}]", setting.default)
             };
-            // One that is off by default is switched on by its flag alone.
-            let is_switch = setting.default == "off";
+            let is_switch = setting.may_stand_alone();
             Arg::new(setting.name())
                 .long(setting.name())
                 .short((setting.name() == "output").then_some('o'))

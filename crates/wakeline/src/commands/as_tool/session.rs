@@ -4,10 +4,9 @@
 //! each rank has a trace of its own, and writes its own files.
 
 use crate::commands::RUN_FAILED;
-use crate::commands::reading::remark;
 use crate::commands::recording::LIBRARIES;
+use crate::commands::streams::{remark, warn};
 use anyhow::{Context, Result, anyhow, ensure};
-use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
@@ -16,12 +15,6 @@ use wakeline_collect::{Options, expand_output_name};
 use wakeline_settings::OutputName;
 use wakeline_settings::dialects::{Arguments, Recording};
 use wakeline_trace::{Table, Trace, printable};
-
-pub fn warn<'a>(warnings: impl IntoIterator<Item = &'a String>) {
-    let mut seen = BTreeSet::new();
-    let each = warnings.into_iter().filter(|warning| seen.insert(*warning));
-    remark(Some(each.map(|warning| format!("warning: {warning}\n")).collect()));
-}
 
 /// Prints the warnings, runs the program once for each recording, has `write` write the tool's files,
 /// and ends as the program ended. It returns only with an error.
@@ -44,7 +37,7 @@ pub fn record(
         count => (1..=count).map(|pass| folder.join(format!("pass-{pass}"))).collect(),
     };
     for (options, path) in passes.iter_mut().zip(&paths) {
-        options.settings.output = Some(literal_name(path)?);
+        options.settings.output = Some(literal_name(path));
     }
 
     let mut write = Some(write);
@@ -116,9 +109,9 @@ fn place_traces(options: &Options) -> Result<(PathBuf, Option<tempfile::TempDir>
     Ok((folder, None))
 }
 
-fn literal_name(path: &Path) -> Result<OutputName> {
+fn literal_name(path: &Path) -> OutputName {
     let pieces: Vec<_> = path.as_os_str().as_bytes().split(|byte| *byte == b'%').collect();
-    OutputName::new(&OsString::from_vec(pieces.join(&b"%%"[..]))).map_err(anyhow::Error::msg)
+    OutputName::new(&OsString::from_vec(pieces.join(&b"%%"[..])))
 }
 
 /// `let_go` closes, in a fork, what is held for writing the files.
@@ -159,12 +152,7 @@ fn run_passes(
 fn set_variables(recording: &Recording) {
     for (name, value) in &recording.variables {
         // SAFETY: we have one thread.
-        unsafe {
-            match value {
-                Some(value) => std::env::set_var(name, value),
-                None => std::env::remove_var(name),
-            }
-        }
+        unsafe { std::env::set_var(name, value) };
     }
 }
 
