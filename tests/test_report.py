@@ -122,6 +122,18 @@ def test_self_time_leaves_out_inner_regions(tmp_path):
     }
 
 
+@pytest.mark.parametrize(
+    ("source", "imported", "nests"),
+    [("roctx", True, False), ("torch", False, False), ("torch", True, True), ("dftracer", False, True)],
+)
+def test_a_range_without_a_depth_nests_only_if_its_source_gives_none(tmp_path, source, imported, nests):
+    regions = [span(0, 100, name="outer", depth=0), span(50, 20, name="inner", source=source)]
+    trace = write_trace(tmp_path, regions=regions)
+    manifest = tmp_path / "wakeline.json"
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"imported": imported}))
+    assert [ns(entry["self_s"]) for entry in report(trace)["regions"]["top"]] == [80 if nests else 100, 20]
+
+
 def test_a_gpu_is_busy_for_the_union_of_its_work(tmp_path):
     kernel = {"kind": "kernel", "name": "k", "device": 0}
     work = [span(start, duration, **kernel) for start, duration in [(200, 50), (0, 100), (50, 70), (60, 5)]]

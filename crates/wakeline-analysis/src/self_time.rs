@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use std::cmp::Reverse;
 use wakeline_trace::{Result, Table, Trace};
 
-/// The depth of a row that has none.
+/// The depth of a row that is outside the nesting.
 const UNNESTED: u16 = u16::MAX;
 
 /// A thread's number, a depth, and a place in the ranking or just past its end. They share a word,
@@ -120,17 +120,11 @@ fn self_times(trace: &Trace, regions: &[Region]) -> Result<Vec<Nesting>> {
                 *numbers.entry(identity(row)).or_insert(next)
             });
             let (mut known, is_mark) = (HashMap::default(), is_mark(rows));
-            // Other tools' ranges nest without saying how deep.
-            let sources = rows.texts("source");
-            let unknown_depth = |row| {
-                if trace.manifest.imported || sources.get(row) == Some("dftracer") { 0 } else { UNNESTED }
-            };
+            let source = rows.texts("source");
             labels.extend(rows.indices().map(|row| {
                 let find = || places.get(&(name.get(row), is_mark(row))).copied().unwrap_or(unlisted);
-                let depth = depth.get(row).map_or_else(
-                    || unknown_depth(row),
-                    |depth| depth.clamp(0, i64::from(UNNESTED - 1)) as u16,
-                );
+                let depth = depth.get(row).or_else(|| nests_by_time(trace, source.get(row)).then_some(0));
+                let depth = depth.map_or(UNNESTED, |depth| depth.clamp(0, i64::from(UNNESTED - 1)) as u16);
                 Label::new(
                     thread(row),
                     depth,
@@ -160,6 +154,16 @@ fn self_times(trace: &Trace, regions: &[Region]) -> Result<Vec<Nesting>> {
     threads.values_mut().for_each(|thread| thread.advance(i64::MAX, &mut nestings));
     nestings.pop();
     Ok(nestings)
+}
+
+/// Whether a source's ranges nest without saying how deep.
+fn nests_by_time(trace: &Trace, source: Option<&str>) -> bool {
+    match source {
+        Some("chrome" | "dftracer") => true,
+        // A recorded operator lacks a depth only if it ended on another thread.
+        Some("torch") => trace.manifest.imported,
+        _ => false,
+    }
 }
 
 #[derive(Default)]
