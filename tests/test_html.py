@@ -301,6 +301,14 @@ def test_an_empty_trace_has_no_empty_sections(show, tmp_path):
     assert policy.startswith("default-src 'none';")
 
 
+def test_each_note_is_a_warning_without_its_prefix(tmp_path):
+    trace = write_trace(tmp_path / "trace", complete=False)
+    manifest = trace.path / "wakeline.json"
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"ranks": 2}))
+    partial, absent = data(html(trace))["warnings"]
+    assert partial.startswith("the trace is partial") and absent.startswith("the trace lacks 2 of 2 ranks")
+
+
 def test_a_trace_that_is_large_in_every_way_fits(show, tmp_path):
     ranks, length, generator = 1024, 10**15, random.Random(1)
     origins = [{"rank": rank, "process": rank, "pid": rank} for rank in range(ranks)]

@@ -16,11 +16,11 @@ const SENTENCE: usize = 1500;
 pub fn job(trace: &Trace, Summary { overview, ending, .. }: &Summary, sketch: &Sketch) -> Value {
     let words: Vec<_> = trace.manifest.command.iter().map(|word| names::word(word)).collect();
     let path = std::path::absolute(&trace.path).unwrap_or(trace.path.clone());
-    let warnings =
+    let notes =
         [notes::incomplete_note(trace), clock_note(&overview.clocks), notes::missing_stacks(overview)];
-    let warnings =
-        warnings.into_iter().flatten().map(|note| note.trim_start_matches("note: ").replace("\nhint:", ";"));
-    let warnings: String = warnings.chain([notes::ending(trace, ending)]).collect();
+    let notes = notes.into_iter().flatten().collect::<String>().replace("\nhint:", ";")
+        + &notes::ending(trace, ending);
+    let warnings = notes.lines().map(|line| text(line.trim_start_matches("note: "), SENTENCE).into());
     json!({
         "version": env!("CARGO_PKG_VERSION"),
         "command": text(&words.join(" "), 600),
@@ -38,7 +38,7 @@ pub fn job(trace: &Trace, Summary { overview, ending, .. }: &Summary, sketch: &S
         "overhead": (!trace.manifest.imported).then_some(overview.findings.overhead_ns),
         "lost": notes::lost(trace, overview),
         "whole": trace.is_complete() && !overview.diagnostics.iter().any(Diagnostic::is_loss),
-        "warnings": within(20 * KB, warnings.lines().map(|line| text(line, SENTENCE).into())),
+        "warnings": within(20 * KB, warnings),
     })
 }
 
