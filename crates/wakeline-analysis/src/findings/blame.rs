@@ -77,6 +77,12 @@ impl<'a> Inquiry<'a> {
         }
         self.blame(&profile)
     }
+
+    /// The function that waits longest in those pauses.
+    pub(super) fn blame_waits(&self, places: &[usize]) -> Blame<'a> {
+        let waits = places.iter().map(|&place| &self.graph.pauses[place].wait);
+        self.blame_sites(waits.map(|wait| (wait.site, wait.length())))
+    }
 }
 
 impl Profile {

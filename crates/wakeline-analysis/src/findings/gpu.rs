@@ -55,9 +55,7 @@ pub(super) fn needless_syncs(inquiry: &Inquiry) -> Vec<Finding> {
         Finding {
             kind: FindingKind::NeedlessSync,
             saving_ns,
-            culprit: inquiry
-                .blame_sites(places.iter().map(|place| (wait(place).site, wait(place).length())))
-                .site,
+            culprit: inquiry.blame_waits(&places).site,
             cause: Cause::Sync {
                 call: call.and_then(|call| inquiry.text(call.0)),
                 syncs: inquiry.whole(places.len() as i64),
@@ -109,13 +107,13 @@ pub(super) fn host_bound(inquiry: &Inquiry) -> Vec<Finding> {
     let gaps: Vec<_> = idle.iter().map(|(place, ..)| *place).collect();
     let mut legs: Vec<_> = idle.into_iter().flat_map(|(_, legs, _)| legs).collect();
     legs.retain(|leg| inquiry.launchers.contains(&leg.actor));
-    if !inquiry.may_matter(legs.iter().map(|leg| leg.length()).sum()) {
+    let host_ns = legs.iter().map(|leg| leg.length()).sum();
+    if !inquiry.may_matter(host_ns) {
         return Vec::new();
     }
     let mut profile = Profile::default();
     legs.iter().for_each(|leg| graph.profile(leg.actor, leg.span.clone(), 1.0, &mut profile));
     let elsewhere = profile.ns_of(|_, activity| activity == Activity::Io);
-    let host_ns: i64 = legs.iter().map(|leg| leg.length()).sum();
     let share = 1.0 - (elsewhere / host_ns as f64).min(1.0);
     profile.0.retain(|(_, activity), _| *activity != Activity::Io);
     let saving_ns = inquiry.saving(|fix| {
@@ -129,22 +127,19 @@ pub(super) fn host_bound(inquiry: &Inquiry) -> Vec<Finding> {
     else {
         return Vec::new();
     };
-    let own_gaps: Vec<_> =
-        gaps.iter().filter(|place| wait(place).actor == device).map(|place| wait(place).length()).collect();
-    let kernels: Vec<_> = graph.kernels.iter().filter(|kernel| kernel.actor == device).collect();
+    let own_gaps = gaps.iter().filter(|place| wait(place).actor == device).count() as i64;
+    let kernels = graph.kernels.iter().filter(|kernel| kernel.actor == device).count() as i64;
     let busy_ns = graph.own_ns(device, graph.extent_of(device));
     let cause = Cause::HostBound {
         device: inquiry.party(device),
         idle_share: idle_ns / (idle_ns + busy_ns as f64),
-        launches: inquiry.whole(kernels.len() as i64),
-        mean_kernel_ns: busy_ns / kernels.len().max(1) as i64,
-        mean_gap_ns: idle_ns as i64 / own_gaps.len().max(1) as i64,
+        launches: inquiry.whole(kernels),
+        mean_kernel_ns: busy_ns / kernels.max(1),
+        mean_gap_ns: idle_ns as i64 / own_gaps.max(1),
     };
-    let unsaved_ns = inquiry.whole(own_gaps.len() as i64) * (crate::graph::LAUNCH_COST_NS + LEAST_GAP_NS);
+    let unsaved_ns = inquiry.whole(own_gaps) * (crate::graph::LAUNCH_COST_NS + LEAST_GAP_NS);
     let blame = Some(inquiry.blame(&profile)).filter(|blame| blame.function.is_some());
-    let blame = blame.unwrap_or_else(|| {
-        inquiry.blame_sites(gaps.iter().map(|place| (wait(place).site, wait(place).length())))
-    });
+    let blame = blame.unwrap_or_else(|| inquiry.blame_waits(&gaps));
     let examples = inquiry.examples_of_pauses(&gaps);
     vec![Finding {
         kind: FindingKind::HostBoundGpu,

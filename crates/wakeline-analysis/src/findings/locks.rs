@@ -1,14 +1,14 @@
 //! Threads queue on a lock while its holder works.
 
 use super::{Activity, Cause, Finding, FindingKind, Inquiry};
-use crate::graph::{ActorId, Need, Profile};
+use crate::graph::{ActorId, Profile};
 use std::collections::{BTreeMap, BTreeSet};
 
 pub(super) fn contention(inquiry: &Inquiry) -> Vec<Finding> {
     let graph = inquiry.graph;
     let mut locks = BTreeMap::<_, Vec<usize>>::new();
     for (place, pause) in graph.pauses.iter().enumerate() {
-        if matches!(pause.wait.need, Need::Lock | Need::Gil) && graph.release(pause).is_some() {
+        if pause.wait.need.is_lock() && graph.release(pause).is_some() {
             // One in the heap has another name in each process and each run, but the same code takes it.
             let name = graph.text(pause.wait.object).filter(|name| !name.contains(":["));
             let taker = name.is_none().then(|| inquiry.function(pause.wait.site));
@@ -36,7 +36,7 @@ fn examine(inquiry: &Inquiry, places: &[usize]) -> Option<Finding> {
     for place in places.iter().step_by(places.len().div_ceil(20_000)) {
         let mut is_holding = true;
         graph.follow(wait(place).actor, wait(place).span(), |leg| match leg.pause {
-            Some(place) if !matches!(wait(&place).need, Need::Lock | Need::Gil) => {
+            Some(place) if !wait(&place).need.is_lock() => {
                 is_holding = false;
                 passed_on_ns += leg.length();
             }
@@ -63,10 +63,8 @@ fn examine(inquiry: &Inquiry, places: &[usize]) -> Option<Finding> {
         return None;
     }
     let blame = Some(inquiry.blame(&profile)).filter(|blame| blame.function.is_some());
-    let blame = blame.unwrap_or_else(|| super::blame::Blame {
-        activity: None,
-        ..inquiry.blame_sites(places.iter().map(|place| (wait(place).site, wait(place).length())))
-    });
+    let blame =
+        blame.unwrap_or_else(|| super::blame::Blame { activity: None, ..inquiry.blame_waits(places) });
 
     let waiters: BTreeSet<_> = places.iter().map(|place| wait(place).actor).collect();
     let first = graph.actor(wait(&places[0]).actor);

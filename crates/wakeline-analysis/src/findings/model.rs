@@ -3,7 +3,6 @@
 use crate::groups::Site;
 use serde::{Deserialize, Serialize};
 
-#[derive(Default)]
 pub struct Findings {
     /// Largest saving first.
     pub notable: Vec<Finding>,

@@ -39,8 +39,7 @@ pub(super) fn rounds(graph: &Graph) -> Vec<Round> {
             let (pause, wait) = (&graph.pauses[place], &graph.pauses[place].wait);
             let Some(source) = graph.sources_of(pause).last() else { continue };
             if is_meeting(&place) {
-                let is_of_ranks = wait.need == Need::Collective || wait.object == 0;
-                began[place] = met.insert((None, is_of_ranks), wait.end).unwrap_or(born);
+                began[place] = met.insert((None, wait.is_of_ranks()), wait.end).unwrap_or(born);
                 meetings.entry(wait.key).or_default().push(place);
             } else if matches!(wait.need, Need::Message | Need::Receiver) {
                 let together = met.get(&(None, true)).copied().unwrap_or(born);

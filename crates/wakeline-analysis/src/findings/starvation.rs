@@ -85,10 +85,9 @@ fn examine(inquiry: &Inquiry, waiter: ActorId, feeds: &[usize]) -> Option<Findin
 
     // Others that do the same work would be mended too, though they may never have been the last.
     let is_like = |actor: &ActorId| {
-        let is_rank = graph.pauses_of(*actor).iter().any(|pause| pause.wait.need.is_communication());
         let does_it =
             || graph.doings_of(*actor).iter().any(|doing| inquiry.function(doing.site) == blame.function);
-        *actor != waiter && !is_rank && blame.function.is_some() && does_it()
+        *actor != waiter && !graph.is_rank(*actor) && blame.function.is_some() && does_it()
     };
     let like: Vec<_> = (0..graph.actors.len() as ActorId).filter(is_like).collect();
     let producers: BTreeSet<_> = like.iter().copied().chain(awaited.into_keys()).collect();
@@ -113,9 +112,7 @@ fn examine(inquiry: &Inquiry, waiter: ActorId, feeds: &[usize]) -> Option<Findin
         heaviest(feeds.iter().map(|place| (wait(place).need == Need::Room, wait(place).length() as f64)));
     let cause = Cause::Starved {
         waiter: inquiry.party(waiter),
-        waits_in: inquiry
-            .blame_sites(feeds.iter().map(|place| (wait(place).site, wait(place).length())))
-            .site,
+        waits_in: inquiry.blame_waits(feeds).site,
         waits: inquiry.whole(feeds.len() as i64),
         waited_ns: inquiry.whole(waited_ns),
         producer: inquiry.party(producer),

@@ -2,7 +2,7 @@
 
 use super::blame::median;
 use super::{Activity, Cause, Finding, FindingKind, Inquiry, StepSource, Steps, Stint};
-use crate::graph::{ActorId, Need, Profile, Repeats};
+use crate::graph::{ActorId, Profile, Repeats};
 use std::collections::BTreeMap;
 
 const LEAST_PERIODS: usize = 8;
@@ -65,11 +65,7 @@ fn marked(inquiry: &Inquiry, paces: &BTreeMap<ActorId, i64>) -> Option<(StepSour
 fn periodic(inquiry: &Inquiry, actor: ActorId) -> Option<(StepSource, ActorId, Spans)> {
     let graph = inquiry.graph;
     let mut series = BTreeMap::<_, Vec<(i64, i64)>>::new();
-    let waits = graph
-        .pauses_of(actor)
-        .iter()
-        .map(|pause| &pause.wait)
-        .filter(|wait| !matches!(wait.need, Need::Gil | Need::Lock));
+    let waits = graph.pauses_of(actor).iter().map(|pause| &pause.wait).filter(|wait| !wait.need.is_lock());
     // A wait's end is steadier than its start.
     waits.for_each(|wait| series.entry((wait.site, wait.call)).or_default().push((wait.end, wait.end)));
     for doing in graph.doings_of(actor).iter().filter(|doing| doing.is_call) {
@@ -98,10 +94,8 @@ fn periodic(inquiry: &Inquiry, actor: ActorId) -> Option<(StepSource, ActorId, S
             let eighths = even_ns * 8 / graph.actor(actor).life().max(1);
             (is_even && eighths >= 2).then_some((eighths, site, spans))
         });
-    let all: Vec<_> = candidates.collect();
     // A call that comes in every tenth step is as even, and covers the slow steps too.
-    let (_, site, spans) =
-        all.into_iter().max_by_key(|(eighths, _, spans)| (spans.len() / 2 * 2, *eighths))?;
+    let (_, site, spans) = candidates.max_by_key(|(eighths, _, spans)| (spans.len() / 2 * 2, *eighths))?;
     Some((StepSource::Period(inquiry.function(site)?.into()), actor, spans))
 }
 

@@ -21,12 +21,7 @@ struct Chain<'a> {
 pub(super) fn find(inquiry: &Inquiry) -> Vec<Finding> {
     let graph = inquiry.graph;
     let mut roots = graph.actors.iter().filter(|actor| actor.is_main_thread());
-    let first_pid = graph
-        .actors
-        .iter()
-        .filter(|actor| actor.is_main_thread())
-        .min_by_key(|actor| actor.start)
-        .map(|actor| actor.party.pid);
+    let first_pid = roots.clone().min_by_key(|actor| actor.start).map(|actor| actor.party.pid);
     if roots.any(|actor| Some(actor.party.pid) == first_pid && actor.has_succeeded) {
         return Vec::new();
     }

@@ -35,11 +35,8 @@ impl Graph {
             let pause = &self.pauses[place];
             step(actor, &mut now, pause.wait.end, None);
             // A background thread that had a lock for a moment was not awaited before that.
-            let is_passing = |holder| {
-                matches!(pause.wait.need, Need::Lock | Need::Gil)
-                    && self.is_idle(holder)
-                    && pause.wait.start > during.start
-            };
+            let is_passing =
+                |holder| pause.wait.need.is_lock() && self.is_idle(holder) && pause.wait.start > during.start;
             match self.release(pause).filter(|source| source.actor != actor && !is_passing(source.actor)) {
                 Some(source) => {
                     // Each turn goes back a little, so a cycle of equal times cannot hold it.

@@ -1,6 +1,6 @@
 //! Hosts' timelines become one, on the graph's own clock.
 
-use super::timeline::{Seen, Timeline};
+use super::timeline::Timeline;
 use crate::merge::Merge;
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
@@ -87,8 +87,7 @@ impl Timeline {
                 *sum = (*sum as f64 * share).round() as i64;
             }
         }
-        let is_blocked = |seen| matches!(seen, Seen::Blocked | Seen::BlockedOnCondition);
-        for sample in self.samples.iter_mut().filter(|sample| is_blocked(sample.seen)) {
+        for sample in self.samples.iter_mut().filter(|sample| sample.is_blocked()) {
             sample.weight_ns = length(sample.at, sample.end());
         }
         // A damaged length must not overflow the sums that follow.

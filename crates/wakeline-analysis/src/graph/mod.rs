@@ -141,6 +141,10 @@ impl Graph {
         self.is_idle[actor as usize]
     }
 
+    pub fn is_rank(&self, actor: ActorId) -> bool {
+        self.pauses_of(actor).iter().any(|pause| pause.wait.need.is_communication())
+    }
+
     pub fn extent(&self) -> Range<i64> {
         let start = self.actors.iter().map(|actor| actor.start).min().unwrap_or(0);
         start..self.actors.iter().map(|actor| actor.end).max().unwrap_or(0)
@@ -193,6 +197,11 @@ impl Wait {
 
     pub fn length(&self) -> i64 {
         self.end - self.start
+    }
+
+    /// Whether ranks meet here, and not one process's threads. The end of MPI is a barrier without an object.
+    pub fn is_of_ranks(&self) -> bool {
+        self.need == Need::Collective || self.object == 0
     }
 }
 

@@ -25,8 +25,7 @@ impl Graph {
         let (actor, midlife) = (self.actor(id), self.actor(id).midlife());
         let works =
             self.own_ns(id, midlife.clone()) as f64 >= LEAST_OWN_SHARE * (midlife.end - midlife.start) as f64;
-        let is_rank = || self.pauses_of(id).iter().any(|pause| pause.wait.need.is_communication());
-        !actor.is_device() && ((works && !self.is_idle(id)) || is_rank() || self.lives_on_feeds(id))
+        !actor.is_device() && ((works && !self.is_idle(id)) || self.is_rank(id) || self.lives_on_feeds(id))
     }
 
     /// A launcher that copies its children's output is fed too, but by other programs.

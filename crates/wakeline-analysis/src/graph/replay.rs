@@ -136,7 +136,7 @@ impl Graph {
                 Some(released) if arrival.is_loose => Lead { ns: last.at - released, is_loose: false },
                 Some(released) => Lead { ns: ready - released.max(wait.start - arrival.ns), is_loose: false },
             };
-            if matches!(wait.need, Need::Lock | Need::Gil) && !arrival.is_loose {
+            if wait.need.is_lock() && !arrival.is_loose {
                 leads[place].ns = leads[place].ns.max(arrival.ns - LOCK_GROWTH * wait.length());
             }
             if fix.changes[place] == Change::NoLag {

@@ -67,7 +67,7 @@ pub(crate) enum Need {
     Message,
     /// A send's wait for its receive.
     Receiver,
-    /// One of MPI's, which an [`Alias`] turns into one of the three above.
+    /// One of MPI's, which an [`Alias`] turns into a collective, a message or a receiver.
     Request,
     Device,
     /// The same, if the copy that the call launched ends within it.
@@ -87,6 +87,10 @@ impl Need {
     /// Whether another thread hands over something to work on, or makes room for it.
     pub fn is_feed(self) -> bool {
         matches!(self, Self::Condition | Self::Semaphore | Self::Data | Self::Room | Self::Readiness)
+    }
+
+    pub fn is_lock(self) -> bool {
+        matches!(self, Self::Lock | Self::Gil)
     }
 
     pub fn is_communication(self) -> bool {
@@ -281,9 +285,12 @@ impl Timeline {
 }
 
 impl Sample {
+    pub fn is_blocked(&self) -> bool {
+        matches!(self.seen, Seen::Blocked | Seen::BlockedOnCondition)
+    }
+
     /// A blocked one begins at its time. The others are moments.
     pub fn end(&self) -> i64 {
-        let is_blocked = matches!(self.seen, Seen::Blocked | Seen::BlockedOnCondition);
-        if is_blocked { self.at.saturating_add(self.weight_ns) } else { self.at }
+        if self.is_blocked() { self.at.saturating_add(self.weight_ns) } else { self.at }
     }
 }

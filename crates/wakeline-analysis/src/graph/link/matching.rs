@@ -160,15 +160,11 @@ impl<'a> Matcher<'a> {
         Some(Source { at: actors[actor as usize].end.min(wait.end), actor })
     }
 
-    pub fn main_thread(&self, host: &str, process: Option<i64>) -> Option<ActorId> {
-        self.main_threads.get(&(host, process)).copied()
-    }
-
     /// Who started a thread is not recorded, so its process's main thread stands in.
     pub fn parent_of(&self, id: ActorId) -> Option<ActorId> {
         let actor = &self.timeline.actors[id as usize];
         let process = if actor.is_main_thread() { Some(actor.parent?) } else { actor.party.process };
-        self.main_thread(&actor.party.host, process).filter(|&parent| parent != id)
+        self.main_threads.get(&(&*actor.party.host, process)).copied().filter(|&parent| parent != id)
     }
 
     pub fn store(&mut self, sources: impl IntoIterator<Item = Source>) -> Range<u32> {

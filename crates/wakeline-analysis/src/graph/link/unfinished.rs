@@ -3,6 +3,7 @@
 use super::matching::Matcher;
 use crate::graph::timeline::{ActorId, Need, Wait};
 use foldhash::{HashMap, HashSet};
+use std::collections::BTreeMap;
 
 pub(crate) struct Unfinished {
     pub wait: Wait,
@@ -22,7 +23,7 @@ pub(super) fn find(matcher: &Matcher, waits: &[Wait]) -> Vec<Unfinished> {
     }
     let actors = &matcher.timeline.actors;
     let mut members = HashMap::<_, Vec<ActorId>>::default();
-    let mut ranks = HashMap::default();
+    let mut ranks = BTreeMap::new();
     for wait in waits
         .iter()
         .filter(|wait| wait.need.is_communication() || matches!(wait.need, Need::Barrier | Need::Runtime))
@@ -31,9 +32,7 @@ pub(super) fn find(matcher: &Matcher, waits: &[Wait]) -> Vec<Unfinished> {
         known.extend((known.last() != Some(&wait.actor)).then_some(wait.actor));
         ranks.extend(actors[wait.actor as usize].party.rank.map(|rank| (rank, wait.actor)));
     }
-    let mut all_ranks: Vec<_> = ranks.iter().map(|(&rank, &actor)| (rank, actor)).collect();
-    all_ranks.sort_unstable();
-    let all_ranks: Vec<_> = all_ranks.into_iter().map(|(_, actor)| actor).collect();
+    let all_ranks: Vec<_> = ranks.values().copied().collect();
     let mut threads = HashMap::<_, Vec<ActorId>>::default();
     (0..).zip(actors).for_each(|(id, actor)| threads.entry(actor.party.process).or_default().push(id));
 
@@ -43,8 +42,7 @@ pub(super) fn find(matcher: &Matcher, waits: &[Wait]) -> Vec<Unfinished> {
             let arrived: HashSet<_> =
                 matcher.signals_of(wait.key).iter().map(|signal| signal.actor).collect();
             let process = actors[wait.actor as usize].party.process;
-            let is_of_ranks = wait.need == Need::Collective || wait.object == 0;
-            let others = if is_of_ranks { &all_ranks } else { &threads[&process] };
+            let others = if wait.is_of_ranks() { &all_ranks } else { &threads[&process] };
             let known = members.get(&wait.object).into_iter().flatten().copied();
             known.chain(others.iter().copied()).find(|actor| !arrived.contains(actor))
         })
