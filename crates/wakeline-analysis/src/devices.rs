@@ -2,7 +2,7 @@
 
 use crate::gpu_counters::{Gpu, gpu_of, peak_memory};
 use crate::merge::Merge;
-use crate::ordered::{by_runs, visit_in_order};
+use crate::ordered::{Union, by_runs, visit_in_order};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use wakeline_trace::{Result, Table, Trace};
@@ -34,7 +34,8 @@ impl Merge for Device {
 
 pub(crate) fn devices(trace: &Trace) -> Result<BTreeMap<Gpu, Device>> {
     let mut numbers = BTreeMap::new();
-    let mut timelines: Vec<Timeline> = Vec::new();
+    // By each device's number, when its first work began and how long it had any.
+    let mut work = BTreeMap::new();
     visit_in_order(
         || trace.scan(Table::Gpu, &["host", "device", "start_ns", "dur_ns"]),
         |rows, labels| {
@@ -45,12 +46,7 @@ pub(crate) fn devices(trace: &Trace) -> Result<BTreeMap<Gpu, Device>> {
             };
             labels.extend(rows.indices().map(by_runs(|row| (host.key(row), device.get(row)), number)));
         },
-        |span| {
-            if timelines.len() <= span.label {
-                timelines.resize(span.label + 1, Timeline::default());
-            }
-            timelines[span.label].add(span.start, span.end);
-        },
+        |span| work.entry(span.label).or_insert((span.start, Union::EMPTY)).1.add(span.start, span.end),
     )?;
     let peaks = peak_memory(trace)?;
     // A device may have memory in use and no work.
@@ -58,24 +54,10 @@ pub(crate) fn devices(trace: &Trace) -> Result<BTreeMap<Gpu, Device>> {
         numbers.entry(gpu.clone()).or_insert(usize::MAX);
     }
     let devices = numbers.into_iter().map(|(gpu, number)| {
-        let Timeline { busy_ns, idle_ns, .. } = timelines.get(number).copied().unwrap_or_default();
+        let (busy_ns, idle_ns) = work.get(&number).map_or((0, 0), |&(first, Union { until, time_ns })| {
+            (time_ns, until.saturating_sub(first) - time_ns)
+        });
         (gpu.clone(), Device { peak_bytes: peaks.get(&gpu).copied(), gpu, busy_ns, idle_ns })
     });
     Ok(devices.collect())
-}
-
-#[derive(Clone, Copy, Default)]
-struct Timeline {
-    busy_until: Option<i64>,
-    busy_ns: i64,
-    idle_ns: i64,
-}
-
-impl Timeline {
-    fn add(&mut self, start: i64, end: i64) {
-        let until = self.busy_until.unwrap_or(start);
-        self.idle_ns = self.idle_ns.saturating_add(start.saturating_sub(until).max(0));
-        self.busy_ns = self.busy_ns.saturating_add(end.saturating_sub(until.max(start)).max(0));
-        self.busy_until = Some(until.max(end));
-    }
 }

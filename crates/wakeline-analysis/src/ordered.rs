@@ -51,6 +51,22 @@ pub(crate) fn visit_in_order<T: Copy + Ord>(
     }
 }
 
+/// The time that some spans cover. They must come by their start.
+#[derive(Clone, Copy)]
+pub(crate) struct Union {
+    pub until: i64,
+    pub time_ns: i64,
+}
+
+impl Union {
+    pub const EMPTY: Self = Self { until: i64::MIN, time_ns: 0 };
+
+    pub fn add(&mut self, start: i64, end: i64) {
+        self.time_ns = self.time_ns.saturating_add(end.saturating_sub(start.max(self.until)).max(0));
+        self.until = self.until.max(end);
+    }
+}
+
 /// Remembers the last answer, since neighbouring rows mostly share their thread or device.
 pub(crate) fn by_runs<G: PartialEq, T: Copy>(
     group: impl Fn(usize) -> G,

@@ -111,11 +111,7 @@ impl Ranks {
             for rows in trace.scan(Table::Io, &[SPAN, &["path"]].concat()) {
                 let rows = rows?;
                 // A helper thread can sit in a read of a pipe or socket for the whole job.
-                let on_files = rows_where(&rows, "path", |path| {
-                    !["pipe:", "socket:", "anon_inode:"]
-                        .iter()
-                        .any(|kind| path.is_some_and(|path| path.starts_with(kind)))
-                });
+                let on_files = rows_where(&rows, "path", |path| !path.is_some_and(is_channel));
                 tally.add_spans(&rows, on_files, Activity::Io)?;
             }
             for rows in trace.scan(Table::Gpu, SPAN) {
@@ -160,6 +156,11 @@ pub(crate) fn has_row(trace: &Trace, table: Table, column: &'static str, text: &
         }
     }
     Ok(false)
+}
+
+/// Whether a path is a pipe's, a socket's or the like, and no file's.
+pub(crate) fn is_channel(path: &str) -> bool {
+    ["pipe:", "socket:", "anon_inode:"].iter().any(|kind| path.starts_with(kind))
 }
 
 pub(crate) fn mpi_rows(rows: &Rows) -> impl Iterator<Item = usize> {

@@ -1,7 +1,7 @@
 //! How long a rank was at each activity, however many of its threads were.
 
 use super::sorter::{Item, Sorter};
-use std::io;
+use crate::ordered::Union;
 use wakeline_trace::{Error, Result};
 
 #[derive(Clone, Copy)]
@@ -33,12 +33,12 @@ impl Times {
             *sum = sum.saturating_add(dur_ns);
             return Ok(());
         }
-        self.sorter.add(rank, (start, (dur_ns as u64) << 2 | activity as u64)).map_err(no_room)
+        self.sorter.add(rank, (start, (dur_ns as u64) << 2 | activity as u64)).map_err(Error::Temporary)
     }
 
     /// The time in MPI, in I/O while not in MPI, and with work on a GPU.
     pub fn take(&mut self, rank: usize) -> Result<[i64; 3]> {
-        let [mut mpi, mut mpi_or_io, mut gpu] = [Union { until: i64::MIN, time_ns: 0 }; 3];
+        let [mut mpi, mut mpi_or_io, mut gpu] = [Union::EMPTY; 3];
         let visit = |(start, packed): Item| {
             let end = start.saturating_add((packed >> 2) as i64);
             if packed & 3 == Activity::Gpu as u64 {
@@ -49,26 +49,9 @@ impl Times {
             }
             mpi_or_io.add(start, end);
         };
-        self.sorter.drain(rank, visit).map_err(no_room)?;
+        self.sorter.drain(rank, visit).map_err(Error::Temporary)?;
         let unions = [mpi.time_ns, mpi_or_io.time_ns - mpi.time_ns, gpu.time_ns];
         let folded = self.folded_ns.get(rank).copied().unwrap_or_default();
         Ok([0, 1, 2].map(|activity| unions[activity].saturating_add(folded[activity])))
     }
-}
-
-#[derive(Clone, Copy)]
-struct Union {
-    until: i64,
-    time_ns: i64,
-}
-
-impl Union {
-    fn add(&mut self, start: i64, end: i64) {
-        self.time_ns = self.time_ns.saturating_add(end.saturating_sub(start.max(self.until)).max(0));
-        self.until = self.until.max(end);
-    }
-}
-
-fn no_room(cause: io::Error) -> Error {
-    Error::Temporary(cause)
 }

@@ -1,6 +1,7 @@
 //! The tables that fill a timeline, and what each of their rows counts as.
 
 use crate::ordered::by_runs;
+use crate::ranks::is_channel;
 use serde::Serialize;
 use std::ops::Range;
 use wakeline_trace::read::{Rows, Scan};
@@ -172,7 +173,5 @@ fn of_call(api: Option<&str>, op: Option<&str>) -> Activity {
 }
 
 fn of_io(op: Option<&str>, path: Option<&str>) -> Activity {
-    let is_channel =
-        |path: &str| ["pipe:", "socket:", "anon_inode:"].iter().any(|kind| path.starts_with(kind));
     if op == Some("read") && path.is_some_and(is_channel) { Activity::Wait } else { Activity::Io }
 }
