@@ -3,8 +3,7 @@
 use crate::grid::grid;
 use crate::names;
 use crate::text::{Column, NAME_WIDTH, bar, ranking, site};
-use crate::threads::share;
-use crate::units::{bytes, counted, percent, time};
+use crate::units::{bytes, counted, percent, share, time};
 use wakeline_analysis::{Device, Gpu, GpuLines, Overview, Ranking, Site, Summary};
 
 const STALLS: usize = 2;

@@ -1,11 +1,11 @@
 //! The sentences that the long and the short report share.
 
 use crate::names;
-use crate::threads::{LEAST_SAMPLED_NS, share};
-use crate::units::{count, counted, percent, time};
+use crate::threads::LEAST_SAMPLED_NS;
+use crate::units::{count, counted, percent, share, time};
 use wakeline_analysis::{Diagnostic, Ending, Overview};
 use wakeline_trace::Trace;
-use wakeline_trace::manifest::{Absent, HostState};
+use wakeline_trace::manifest::Absent;
 use wakeline_trace::stack::State;
 
 /// From this share of the running time without a stack, the list of functions misleads.
@@ -33,7 +33,7 @@ fn host_list<'a>(hosts: impl Iterator<Item = &'a str>) -> Option<String> {
 /// Ranks and hosts that were launched, and have left nothing.
 fn absence_note(trace: &Trace) -> Option<String> {
     let size = trace.manifest.ranks?;
-    let absent = Absent::from(&trace.manifest, &HostState::read_all(&trace.path).ok()?);
+    let absent = Absent::from(&trace.manifest, trace.hosts());
     let hosts = host_list(absent.nodes.iter().map(String::as_str));
     (absent.count() > 0).then(|| {
         format!(

@@ -4,8 +4,7 @@ use crate::grid::grid;
 use crate::json::seconds;
 use crate::names;
 use crate::text::{ROWS, bar};
-use crate::threads::share;
-use crate::units::{bytes, count, counted, percent, time};
+use crate::units::{bytes, count, counted, percent, share, time};
 use serde_json::{Value, json};
 use wakeline_analysis::{Overview, Rank, Ranks};
 use wakeline_trace::clocks::{Clocks, HostClock};
@@ -42,14 +41,14 @@ pub fn in_short(Overview { ranks, .. }: &Overview) -> Option<String> {
 }
 
 pub fn times(ranks: &Ranks) -> Option<String> {
-    let longest_ns = ranks.spread(|rank| Some(rank.compute_ns()))?.most_ns;
+    let compute = ranks.spread(|rank| Some(rank.compute_ns()))?;
     let spreads = ACTIVITIES.iter().filter_map(|&(title, _, of)| Some((title, of, ranks.spread(of)?)));
     let spreads: Vec<_> = spreads.collect();
     let has_messages = ranks.matrix.total().count > 0;
     let line = |rank: &Rank| -> Vec<String> {
         let times = spreads.iter().map(|(_, of, _)| of(rank).map_or("?".into(), time));
         let sent = [count(rank.sent.count), bytes(rank.sent.bytes)].into_iter().filter(|_| has_messages);
-        let last = [bar(share(rank.compute_ns(), longest_ns)), names::name(&rank.host, 24)];
+        let last = [bar(share(rank.compute_ns(), compute.most_ns)), names::name(&rank.host, 24)];
         [rank.rank.to_string()].into_iter().chain(times).chain(sent).chain(last).collect()
     };
     let mut order: Vec<_> = ranks.all.iter().collect();
@@ -61,21 +60,19 @@ pub fn times(ranks: &Ranks) -> Option<String> {
         let gap = vec![format!("({} more)", count((order.len() - ROWS) as i64))];
         most.iter().copied().map(line).chain([gap]).chain(least.iter().copied().map(line)).collect()
     };
-    let mut imbalance = None;
+    let mut imbalance = String::new();
     if ranks.all.len() > 1 {
         let means = spreads.iter().map(|(_, _, spread)| time(spread.mean_ns));
         rows.push(["(mean)".into()].into_iter().chain(means).collect());
         let excesses = spreads.iter().map(|(_, _, spread)| spread.imbalance().map_or("-".into(), percent));
         rows.push(["(imbalance)".into()].into_iter().chain(excesses).collect());
-        imbalance = ranks.spread(|rank| Some(rank.compute_ns())).map(|compute| {
-            let excess = time(compute.most_ns - compute.mean_ns);
-            format!("Rank {} computes longest, {excess} more than the mean.\n", compute.busiest.rank)
-        });
+        let excess = time(compute.most_ns - compute.mean_ns);
+        imbalance = format!("Rank {} computes longest, {excess} more than the mean.\n", compute.busiest.rank);
     }
     let titles = spreads.iter().map(|(title, ..)| *title);
     let sent = ["sends", "sent"].into_iter().filter(|_| has_messages);
     let header: Vec<_> = ["rank"].into_iter().chain(titles).chain(sent).chain(["compute", "host"]).collect();
-    Some(grid(&header, rows, |column| column + 2 < header.len()) + &imbalance.unwrap_or_default())
+    Some(grid(&header, rows, |column| column + 2 < header.len()) + &imbalance)
 }
 
 /// Halfway through the evidence.

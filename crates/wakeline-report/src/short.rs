@@ -1,8 +1,8 @@
 //! The few lines that `wakeline run` prints after a job.
 
 use crate::text::site;
-use crate::threads::{LEAST_SAMPLED_NS, share};
-use crate::units::{bytes, count, counted, percent, time};
+use crate::threads::LEAST_SAMPLED_NS;
+use crate::units::{bytes, count, counted, percent, share, time};
 use crate::{counters, findings, gpu, names, notes, ranks};
 use std::path::Path;
 use wakeline_analysis::{Overview, Trigger};

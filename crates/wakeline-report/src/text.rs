@@ -1,7 +1,7 @@
 //! The report for a terminal. Names come last in each table, where a long one moves nothing else.
 
 use crate::grid::grid;
-use crate::units::{bytes, count, time};
+use crate::units::{bytes, count, share, time};
 use crate::{counters, findings, gpu, messages, names, notes, ranks, threads};
 use wakeline_analysis::{Call, Kernel, Ranking, Site, Summary, Totals};
 use wakeline_trace::Trace;
@@ -86,7 +86,7 @@ pub fn ranking<K>(
 ) -> Option<String> {
     let longest = ranking.top.first()?.1.time_ns;
     let row = |totals: &Totals, place: Option<usize>, name| {
-        let bar = place.map(|_| bar(totals.time_ns as f64 / longest.max(1) as f64)).unwrap_or_default();
+        let bar = place.map(|_| bar(share(totals.time_ns, longest))).unwrap_or_default();
         let cells = columns.iter().map(|(_, cell)| cell(totals, place));
         [time(totals.time_ns), bar].into_iter().chain(cells).chain([name]).collect()
     };

@@ -3,7 +3,7 @@
 use crate::grid::grid;
 use crate::names;
 use crate::text::{Column, INEXACT, NAME_WIDTH, ROWS, bar, inexact_note, ranking, site};
-use crate::units::{count, percent, time};
+use crate::units::{count, percent, share, time};
 use std::cmp::Reverse;
 use wakeline_analysis::{Function, Locks, States, Summary, Trigger};
 use wakeline_trace::stack::State;
@@ -109,8 +109,4 @@ pub fn locks(Locks { waits, holders }: &Locks) -> Option<String> {
     }
     let header = ["waited", "", "waits", "held", "contended lock"];
     Some(grid(&header, rows, |column| column != 1 && column != 4) + inexact_note(waits))
-}
-
-pub fn share(part_ns: i64, whole_ns: i64) -> f64 {
-    part_ns as f64 / whole_ns.max(1) as f64
 }

@@ -82,9 +82,7 @@ impl<'a> Diff<'a> {
         };
         let is_sampled = overviews.map(|overview| overview.profile.states.all_ns().is_some());
         let mut items = Vec::new();
-        for subject in
-            Subject::ALL.into_iter().filter(|subject| !subject.is_sampled() || is_sampled == [true; 2])
-        {
+        for subject in Subject::ALL.into_iter().filter(|subject| subject.is_compared(is_sampled)) {
             items.extend(items::compare(&runs, pace.as_ref().ok(), subject)?);
         }
         let mut diff = Self {

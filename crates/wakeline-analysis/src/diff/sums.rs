@@ -33,6 +33,11 @@ impl Subject {
         matches!(self, Self::Function | Self::Wait)
     }
 
+    /// Given which of the two runs have samples.
+    pub fn is_compared(self, is_sampled: [bool; 2]) -> bool {
+        !self.is_sampled() || is_sampled == [true; 2]
+    }
+
     /// Those that a name is made from.
     fn columns(self) -> &'static [&'static str] {
         match self {

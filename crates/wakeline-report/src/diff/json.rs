@@ -12,8 +12,8 @@ pub fn json(diff: &Diff) -> String {
         steps
     });
     let items = |subject: Subject| {
-        let is_compared = !subject.is_sampled() || diff.is_sampled == [true; 2];
-        is_compared
+        subject
+            .is_compared(diff.is_sampled)
             .then(|| diff.items.iter().filter(|item| item.subject == subject).map(item).collect::<Value>())
     };
     let is_judged = diff.limit.is_some() && diff.verdict() != Verdict::Incomparable;

@@ -19,9 +19,9 @@ pub fn text(diff: &Diff) -> String {
     }
     text += &format!("\n{}", table(diff));
 
-    let notable =
-        |subject| diff.items.iter().filter(move |item| item.subject == subject && item.is_notable());
-    if let more @ 1.. = Subject::ALL.into_iter().map(|subject| notable(subject).skip(ROWS).count()).sum() {
+    if let more @ 1.. =
+        Subject::ALL.into_iter().map(|subject| notable(diff, subject).skip(ROWS).count()).sum()
+    {
         text += &format!("Smaller changes, which --json lists: {more}\n");
     }
     let is_noise = |item: &&Item| item.is_large && !item.is_notable() && !item.subject.is_sampled();
@@ -31,6 +31,10 @@ pub fn text(diff: &Diff) -> String {
     }
     text.extend(notes(diff).iter().map(|note| format!("note: {note}\n")));
     text
+}
+
+fn notable<'a>(diff: &'a Diff, subject: Subject) -> impl Iterator<Item = &'a Item> {
+    diff.items.iter().filter(move |item| item.subject == subject && item.is_notable())
 }
 
 fn finding(change: &FindingChange) -> String {
@@ -50,10 +54,8 @@ fn table(diff: &Diff) -> String {
         lines.push((&pace.step, None, format!("median step of {steps}")));
     }
     for subject in Subject::ALL {
-        let notable = diff.items.iter().filter(|item| item.subject == subject && item.is_notable());
-        lines.extend(
-            notable.take(ROWS).map(|item| (&item.time, Some(item), label(item, NAME_WIDTH) + &volume(item))),
-        );
+        let shown = notable(diff, subject).take(ROWS);
+        lines.extend(shown.map(|item| (&item.time, Some(item), label(item, NAME_WIDTH) + &volume(item))));
     }
 
     let header = ["before", "after", "change", "", "per step", "noise", "what"];

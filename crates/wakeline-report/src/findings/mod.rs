@@ -6,6 +6,7 @@ mod summary;
 pub use advice::advice;
 pub use summary::summary;
 
+use crate::json::seconds;
 use crate::names;
 use crate::units::{counted, time};
 use serde_json::{Value, json};
@@ -68,7 +69,7 @@ pub fn json(findings: &[Finding]) -> Value {
         evidence["examples"] = json!(finding.examples);
         json!({
             "kind": finding.kind,
-            "saving_s": finding.saving_ns as f64 / 1e9,
+            "saving_s": seconds(finding.saving_ns),
             "culprit": finding.culprit.function,
             "summary": summary(finding),
             "advice": advice(finding),
@@ -80,12 +81,12 @@ pub fn json(findings: &[Finding]) -> Value {
 
 pub fn steps_json(steps: &Steps) -> Value {
     let lengths = step_lengths(steps);
-    let seconds = |ns: Option<&i64>| ns.map(|ns| *ns as f64 / 1e9);
     let (source, name) = match &steps.source {
         StepSource::Marks => ("marks", None),
         StepSource::Region(name) => ("region", Some(name)),
         StepSource::Period(name) => ("period", Some(name)),
     };
-    let (median, longest) = (seconds(lengths.get(lengths.len() / 2)), seconds(lengths.last()));
+    let [median, longest] =
+        [lengths.get(lengths.len() / 2), lengths.last()].map(|ns| ns.copied().map(seconds));
     json!({ "source": source, "name": name, "count": lengths.len(), "median_s": median, "longest_s": longest })
 }

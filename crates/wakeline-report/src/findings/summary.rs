@@ -2,7 +2,7 @@
 
 use crate::names;
 use crate::text::site;
-use crate::units::{bytes, count, counted, percent, time};
+use crate::units::{bytes, count, counted, percent, share, time};
 use wakeline_analysis::{Activity, Cause, Finding, Party, Stall};
 use wakeline_trace::waits::GIL;
 
@@ -47,8 +47,10 @@ fn call(name: &Option<String>) -> String {
     names::name(name, 40)
 }
 
-fn bandwidth(moved: i64, ns: i64) -> String {
-    format!("{}/s", bytes((moved as f64 * 1e9 / ns.max(1) as f64) as i64))
+/// With a leading space, or nothing if nothing was moved.
+fn at_rate(moved: i64, ns: i64) -> String {
+    let rate = bytes((moved as f64 * 1e9 / ns.max(1) as f64) as i64);
+    if moved > 0 { format!(" at {rate}/s") } else { String::new() }
 }
 
 pub fn summary(finding: &Finding) -> String {
@@ -83,8 +85,8 @@ pub fn summary(finding: &Finding) -> String {
                 count(*bursts),
                 period_ns.map(|period| format!(", every {},", time(period))).unwrap_or_default(),
                 path("to", file),
-                if *moved > 0 { format!(" at {}", bandwidth(*moved, *busy_ns)) } else { String::new() },
-                percent(*sync_ns as f64 / (*busy_ns).max(1) as f64),
+                at_rate(*moved, *busy_ns),
+                percent(share(*sync_ns, *busy_ns)),
             )
         }
         Cause::SmallIo { is_write, calls, bytes: moved, path: file } => {
@@ -137,7 +139,7 @@ pub fn summary(finding: &Finding) -> String {
             call(name),
             who(slowest),
             count(*calls),
-            if *moved > 0 { format!(" at {}", bandwidth(*moved, *transfer_ns)) } else { String::new() },
+            at_rate(*moved, *transfer_ns),
         ),
         Cause::Cpu { threads, runnable_share, .. } => format!(
             "{} no CPU for {} of the time{inside}",
