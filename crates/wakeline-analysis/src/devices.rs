@@ -35,7 +35,7 @@ impl Merge for Device {
 pub(crate) fn devices(trace: &Trace) -> Result<BTreeMap<Gpu, Device>> {
     let mut numbers = BTreeMap::new();
     // By each device's number, when its first work began and how long it had any.
-    let mut work = BTreeMap::new();
+    let mut work: Vec<(i64, Union)> = Vec::new();
     visit_in_order(
         || trace.scan(Table::Gpu, &["host", "device", "start_ns", "dur_ns"]),
         |rows, labels| {
@@ -46,7 +46,14 @@ pub(crate) fn devices(trace: &Trace) -> Result<BTreeMap<Gpu, Device>> {
             };
             labels.extend(rows.indices().map(by_runs(|row| (host.key(row), device.get(row)), number)));
         },
-        |span| work.entry(span.label).or_insert((span.start, Union::EMPTY)).1.add(span.start, span.end),
+        |span| {
+            if work.len() <= span.label {
+                work.resize(span.label + 1, (i64::MAX, Union::EMPTY));
+            }
+            let (first, busy) = &mut work[span.label];
+            *first = span.start.min(*first);
+            busy.add(span.start, span.end);
+        },
     )?;
     let peaks = peak_memory(trace)?;
     // A device may have memory in use and no work.
@@ -54,8 +61,8 @@ pub(crate) fn devices(trace: &Trace) -> Result<BTreeMap<Gpu, Device>> {
         numbers.entry(gpu.clone()).or_insert(usize::MAX);
     }
     let devices = numbers.into_iter().map(|(gpu, number)| {
-        let (busy_ns, idle_ns) = work.get(&number).map_or((0, 0), |&(first, Union { until, time_ns })| {
-            (time_ns, until.saturating_sub(first) - time_ns)
+        let (busy_ns, idle_ns) = work.get(number).map_or((0, 0), |&(first, Union { until, time_ns })| {
+            (time_ns, until.saturating_sub(first).max(0) - time_ns)
         });
         (gpu.clone(), Device { peak_bytes: peaks.get(&gpu).copied(), gpu, busy_ns, idle_ns })
     });
