@@ -4,5 +4,4 @@ pub mod amd;
 pub mod cpu;
 pub mod derive;
 pub mod devices;
-mod loaded;
 pub mod telemetry;

@@ -5,7 +5,7 @@ use std::ffi::{CStr, CString, OsStr};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::ptr::NonNull;
-use std::slice;
+use std::{mem, slice};
 
 /// A shared library that stays loaded for good.
 #[derive(Clone, Copy)]
@@ -46,6 +46,13 @@ impl Library {
         // SAFETY: the handle is never closed, and the name is terminated.
         found(unsafe { libc::dlsym(self.0.as_ptr(), name.as_ptr()) })
     }
+
+    /// # Safety
+    /// `F` is the type of a pointer to that function.
+    pub unsafe fn function<F>(self, name: &str) -> Option<F> {
+        // SAFETY: the caller's promise.
+        self.symbol(name).map(|found| unsafe { mem::transmute_copy::<NonNull<c_void>, F>(&found) })
+    }
 }
 
 fn found(result: *mut c_void) -> Option<NonNull<c_void>> {
@@ -60,6 +67,17 @@ pub struct LoadedObject<'a> {
     pub path: &'a Path,
     pub base: usize,
     pub segments: &'a [Elf64_Phdr],
+}
+
+/// The first loaded object whose file's name begins so.
+pub fn find_object(prefix: &str) -> Option<PathBuf> {
+    let mut found = None;
+    for_each_object(|object| {
+        if object.path.file_name().is_some_and(|name| name.as_bytes().starts_with(prefix.as_bytes())) {
+            found.get_or_insert_with(|| object.path.into());
+        }
+    });
+    found
 }
 
 /// No object can be unloaded while `visit` runs, and `visit` must not call the loader.

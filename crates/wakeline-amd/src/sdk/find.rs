@@ -2,7 +2,7 @@
 
 use super::{Functions, Sdk};
 use std::fmt::{self, Display};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use wakeline_gpu::loader::{self, Library};
 
 /// Python's wheels drop the number.
@@ -35,7 +35,7 @@ impl Sdk {
     /// The one that is loaded already, or else the one in `folder`.
     pub fn find(folder: &Path) -> Result<Self, Absence> {
         let in_folder = || NAMES.iter().map(|name| folder.join(name)).find(|path| path.exists());
-        Self::load(&loaded().or_else(in_folder).ok_or(Absence::Missing)?)
+        Self::load(&loader::find_object(NAMES[1]).or_else(in_folder).ok_or(Absence::Missing)?)
     }
 
     pub fn load(path: &Path) -> Result<Self, Absence> {
@@ -58,14 +58,4 @@ impl Sdk {
         let functions = Functions::resolve(library).map_err(lacks)?;
         Ok(Self { library, path: path.into(), version, functions })
     }
-}
-
-fn loaded() -> Option<PathBuf> {
-    let mut found = None;
-    loader::for_each_object(|object| {
-        if object.path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(NAMES[1])) {
-            found.get_or_insert_with(|| object.path.into());
-        }
-    });
-    found
 }

@@ -52,10 +52,11 @@ impl Sdk {
             return Ok(());
         }
         // SAFETY: that is the function's type, and it gives a constant or null.
-        let text = self.library.symbol("rocprofiler_get_status_string").and_then(|address| unsafe {
-            let describe: extern "C" fn(u32) -> *const c_char = std::mem::transmute(address);
-            text(describe(status))
-        });
+        let text = unsafe {
+            let describe: Option<extern "C" fn(u32) -> *const c_char> =
+                self.library.function("rocprofiler_get_status_string");
+            describe.and_then(|describe| text(describe(status)))
+        };
         let text = text.map_or_else(|| format!("status {status}"), |text| text.to_string_lossy().into());
         Err(format!("rocprofiler-sdk could not {action}: {text}"))
     }

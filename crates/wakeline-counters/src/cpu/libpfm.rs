@@ -65,17 +65,17 @@ fn library() -> Option<MutexGuard<'static, Library>> {
 }
 
 fn load() -> Option<Library> {
-    let library = crate::loaded::Library::open(c"libpfm.so.4")?;
+    let library = wakeline_gpu::loader::Library::load("libpfm.so.4".as_ref())?;
     // SAFETY: these are the functions' types in pfmlib.h.
     unsafe {
-        let initialize: extern "C" fn() -> c_int = library.function(c"pfm_initialize")?;
+        let initialize: extern "C" fn() -> c_int = library.function("pfm_initialize")?;
         (initialize() == 0).then_some(Library {
-            encode: library.function(c"pfm_get_os_event_encoding")?,
-            explain: library.function(c"pfm_strerror")?,
-            pmu_info: library.function(c"pfm_get_pmu_info")?,
-            next_event: library.function(c"pfm_get_event_next")?,
-            event_info: library.function(c"pfm_get_event_info")?,
-            attribute_info: library.function(c"pfm_get_event_attr_info")?,
+            encode: library.function("pfm_get_os_event_encoding")?,
+            explain: library.function("pfm_strerror")?,
+            pmu_info: library.function("pfm_get_pmu_info")?,
+            next_event: library.function("pfm_get_event_next")?,
+            event_info: library.function("pfm_get_event_info")?,
+            attribute_info: library.function("pfm_get_event_attr_info")?,
         })
     }
 }

@@ -6,10 +6,8 @@ mod abi;
 
 use crate::Library;
 use abi::*;
-use std::ffi::{CStr, c_char, c_void};
-use std::mem;
+use std::ffi::{CStr, c_char};
 use std::path::Path;
-use std::ptr::NonNull;
 
 type Handle = usize;
 
@@ -81,16 +79,10 @@ impl Nvml {
         Some(Card { nvml: self, handle })
     }
 
-    /// `F` must be the function's type.
-    unsafe fn function<F>(&self, name: &str) -> Option<F> {
-        // SAFETY: the caller's promise.
-        self.library.symbol(name).map(|found| unsafe { mem::transmute_copy::<NonNull<c_void>, F>(&found) })
-    }
-
     /// The function must take a `Subject` and the place of an `Answer`.
     unsafe fn ask<Subject, Answer>(&self, name: &str, subject: Subject, blank: Answer) -> Option<Answer> {
         // SAFETY: the caller's promise.
-        let function = unsafe { self.function::<extern "C" fn(Subject, &mut Answer) -> u32>(name) }?;
+        let function = unsafe { self.library.function::<extern "C" fn(Subject, &mut Answer) -> u32>(name) }?;
         answer(blank, |place| function(subject, place))
     }
 }
@@ -185,14 +177,16 @@ impl Card<'_> {
 
     unsafe fn ask_of(self, name: &str, part: u32) -> Option<u32> {
         // SAFETY: the caller vouches that the function has this type.
-        let function = unsafe { self.nvml.function::<extern "C" fn(Handle, u32, &mut u32) -> u32>(name) }?;
+        let function =
+            unsafe { self.nvml.library.function::<extern "C" fn(Handle, u32, &mut u32) -> u32>(name) }?;
         answer(0, |place| function(self.handle, part, place))
     }
 
     unsafe fn text(self, name: &str) -> Option<String> {
         const BYTES: u32 = NVML_DEVICE_UUID_V2_BUFFER_SIZE;
         // SAFETY: the caller vouches that the function has this type.
-        let function = unsafe { self.nvml.function::<extern "C" fn(Handle, *mut c_char, u32) -> u32>(name) }?;
+        let function =
+            unsafe { self.nvml.library.function::<extern "C" fn(Handle, *mut c_char, u32) -> u32>(name) }?;
         let text =
             answer([0u8; BYTES as usize], |text| function(self.handle, text.as_mut_ptr().cast(), BYTES))?;
         Some(CStr::from_bytes_until_nul(&text).ok()?.to_string_lossy().into())

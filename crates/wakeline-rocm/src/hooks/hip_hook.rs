@@ -5,9 +5,7 @@ use super::{agents, prompter};
 use crate::hip::{self, Api, Arguments, Layout, streams};
 use crate::work::{TO_HOST, Work};
 use std::ffi::{CStr, c_char, c_void};
-use std::mem::transmute;
 use std::path::Path;
-use std::ptr::NonNull;
 use std::sync::OnceLock;
 use wakeline_gpu::loader::{self, Library};
 use wakeline_gpu::memory::{self, Block};
@@ -52,16 +50,19 @@ pub fn attach() -> Result<(), String> {
     }
     let Some(library) = KNOWN_VERSIONS.iter().find_map(|name| Library::already_loaded(Path::new(name)))
     else {
-        return other_version().map_or(Ok(()), |name| Err(format!("{name} is not HIP 6 or 7")));
+        return loader::find_object("libamdhip64").map_or(Ok(()), |path| {
+            Err(format!("{} is not HIP 6 or 7", path.file_name().unwrap_or_default().display()))
+        });
     };
-    let find = |name| library.symbol(name).ok_or_else(|| format!("HIP lacks {name}"));
+    type NameOf = extern "C" fn(u32) -> *const c_char;
+    type Register = extern "C" fn(unsafe extern "C" fn(u32, u32, *mut c_void) -> i32);
     // SAFETY: these are the functions' types in HIP's source.
     let (name_of, register) = unsafe {
         (
-            transmute::<NonNull<c_void>, extern "C" fn(u32) -> *const c_char>(find("hipApiName")?),
-            transmute::<NonNull<c_void>, extern "C" fn(unsafe extern "C" fn(u32, u32, *mut c_void) -> i32)>(
-                find("hipRegisterTracerCallback")?,
-            ),
+            library.function::<NameOf>("hipApiName").ok_or("HIP lacks hipApiName")?,
+            library
+                .function::<Register>("hipRegisterTracerCallback")
+                .ok_or("HIP lacks hipRegisterTracerCallback")?,
         )
     };
     // SAFETY: the names are constants of a library that stays loaded.
@@ -71,15 +72,6 @@ pub fn attach() -> Result<(), String> {
     GET_DEVICE.get_or_init(|| Devices::resolve(library).ok());
     register(on_event);
     prompter::start(library)
-}
-
-fn other_version() -> Option<String> {
-    let mut found = None;
-    loader::for_each_object(|object| {
-        let name = object.path.file_name().unwrap_or_default().to_string_lossy();
-        found = found.take().or_else(|| name.starts_with("libamdhip64").then(|| name.into()));
-    });
-    found
 }
 
 fn api(id: u32) -> Option<&'static Api> {

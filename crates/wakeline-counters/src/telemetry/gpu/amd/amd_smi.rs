@@ -2,9 +2,9 @@
 
 use super::amd_smi_abi::*;
 use super::{Card, Cards, NO_START, UNKNOWN_VERSION, ask, joules, known};
-use crate::loaded::Library;
 use crate::telemetry::Metric;
 use std::ptr;
+use wakeline_gpu::loader::Library;
 
 pub const NAMES: &[&str] = &["libamd_smi.so.26", "libamd_smi.so"];
 
@@ -24,34 +24,34 @@ struct Processor {
     temperature: Option<unsafe extern "C" fn(Handle, u32, u32, *mut i64) -> u32>,
 }
 
-pub(super) fn cards(library: &Library) -> Cards {
+pub(super) fn cards(library: Library) -> Cards {
     // SAFETY: every version has this function, and begins its answer with the version or the year.
     let version: Option<unsafe extern "C" fn(*mut amdsmi_version_t) -> u32> =
-        unsafe { library.function(c"amdsmi_get_lib_version") };
+        unsafe { library.function("amdsmi_get_lib_version") };
     ask!(version).filter(|version| version.major == AMDSMI_LIB_VERSION_MAJOR).ok_or(UNKNOWN_VERSION)?;
     processors(library).ok_or(NO_START)
 }
 
-fn processors(library: &Library) -> Option<Vec<Box<dyn Card>>> {
+fn processors(library: Library) -> Option<Vec<Box<dyn Card>>> {
     // SAFETY: these are the functions' types in version 26, and `handles` passes a count with room for as many.
     unsafe {
-        let init: unsafe extern "C" fn(u64) -> u32 = library.function(c"amdsmi_init")?;
+        let init: unsafe extern "C" fn(u64) -> u32 = library.function("amdsmi_init")?;
         let sockets: unsafe extern "C" fn(*mut u32, *mut Handle) -> u32 =
-            library.function(c"amdsmi_get_socket_handles")?;
+            library.function("amdsmi_get_socket_handles")?;
         let within: unsafe extern "C" fn(Handle, *mut u32, *mut Handle) -> u32 =
-            library.function(c"amdsmi_get_processor_handles")?;
+            library.function("amdsmi_get_processor_handles")?;
         (init(AMDSMI_INIT_AMD_GPUS) == 0).then_some(())?;
         let processor = |handle| -> Box<dyn Card> {
             Box::new(Processor {
                 handle,
-                address: library.function(c"amdsmi_get_gpu_bdf_id"),
-                driver: library.function(c"amdsmi_get_gpu_kfd_info"),
-                activity: library.function(c"amdsmi_get_gpu_activity"),
-                power: library.function(c"amdsmi_get_power_info"),
-                memory: library.function(c"amdsmi_get_gpu_memory_usage"),
-                clock: library.function(c"amdsmi_get_clock_info"),
-                energy: library.function(c"amdsmi_get_energy_count"),
-                temperature: library.function(c"amdsmi_get_temp_metric"),
+                address: library.function("amdsmi_get_gpu_bdf_id"),
+                driver: library.function("amdsmi_get_gpu_kfd_info"),
+                activity: library.function("amdsmi_get_gpu_activity"),
+                power: library.function("amdsmi_get_power_info"),
+                memory: library.function("amdsmi_get_gpu_memory_usage"),
+                clock: library.function("amdsmi_get_clock_info"),
+                energy: library.function("amdsmi_get_energy_count"),
+                temperature: library.function("amdsmi_get_temp_metric"),
             })
         };
         let sockets = handles(|count, room| sockets(count, room))?.into_iter();

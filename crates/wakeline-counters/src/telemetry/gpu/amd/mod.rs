@@ -7,10 +7,8 @@ mod rocm_smi_abi;
 
 use super::{Started, Vendor};
 use crate::amd::{self, Gpu};
-use crate::loaded::Library;
 use crate::telemetry::{Metric, Reading};
-use std::ffi::CString;
-use std::os::unix::ffi::OsStringExt;
+use wakeline_gpu::loader::Library;
 
 /// One of a library's devices.
 trait Card {
@@ -24,7 +22,7 @@ trait Card {
 type Cards = Result<Vec<Box<dyn Card>>, &'static str>;
 
 /// A library's file names, and how to start it.
-type Entrance = (&'static [&'static str], fn(&Library) -> Cards);
+type Entrance = (&'static [&'static str], fn(Library) -> Cards);
 
 const LIBRARIES: [Entrance; 2] = [(amd_smi::NAMES, amd_smi::cards), (rocm_smi::NAMES, rocm_smi::cards)];
 
@@ -46,10 +44,8 @@ pub fn is_installed() -> bool {
 pub(super) fn start() -> Started {
     let mut problem = NO_START;
     for (names, cards) in LIBRARIES {
-        let path =
-            amd::find_library(names).and_then(|path| CString::new(path.into_os_string().into_vec()).ok());
-        let Some(library) = path.and_then(|path| Library::open(&path)) else { continue };
-        match cards(&library).and_then(Smi::new) {
+        let Some(library) = amd::find_library(names).and_then(|path| Library::load(&path)) else { continue };
+        match cards(library).and_then(Smi::new) {
             Ok(smi) => return Ok(Box::new(smi)),
             Err(cause) => problem = cause,
         }

@@ -2,8 +2,8 @@
 
 use super::rocm_smi_abi::*;
 use super::{Card, Cards, NO_START, UNKNOWN_VERSION, ask, joules, known};
-use crate::loaded::Library;
 use crate::telemetry::Metric;
+use wakeline_gpu::loader::Library;
 
 /// ROCm 7 went back to 1 in the name.
 pub const NAMES: &[&str] = &["librocm_smi64.so.1", "librocm_smi64.so.7", "librocm_smi64.so"];
@@ -23,33 +23,33 @@ struct Monitor {
     temperature: Option<unsafe extern "C" fn(u32, u32, u32, *mut i64) -> u32>,
 }
 
-pub(super) fn cards(library: &Library) -> Cards {
+pub(super) fn cards(library: Library) -> Cards {
     // SAFETY: every version has this function.
     let version: Option<unsafe extern "C" fn(*mut rsmi_version_t) -> u32> =
-        unsafe { library.function(c"rsmi_version_get") };
+        unsafe { library.function("rsmi_version_get") };
     ask!(version).filter(|version| version.major == rocm_smi_VERSION_MAJOR).ok_or(UNKNOWN_VERSION)?;
     monitors(library).ok_or(NO_START)
 }
 
-fn monitors(library: &Library) -> Option<Vec<Box<dyn Card>>> {
+fn monitors(library: Library) -> Option<Vec<Box<dyn Card>>> {
     // SAFETY: these are the functions' types in version 7.
     unsafe {
-        let init: unsafe extern "C" fn(u64) -> u32 = library.function(c"rsmi_init")?;
-        let count: unsafe extern "C" fn(*mut u32) -> u32 = library.function(c"rsmi_num_monitor_devices")?;
+        let init: unsafe extern "C" fn(u64) -> u32 = library.function("rsmi_init")?;
+        let count: unsafe extern "C" fn(*mut u32) -> u32 = library.function("rsmi_num_monitor_devices")?;
         let mut devices = 0;
         // Its locks are otherwise the whole host's, and this process may be ended while it holds one.
         (init(RSMI_INIT_FLAG_THRAD_ONLY_MUTEX) == 0 && count(&mut devices) == 0).then_some(())?;
         let monitor = |index| -> Box<dyn Card> {
             Box::new(Monitor {
                 index,
-                address: library.function(c"rsmi_dev_pci_id_get"),
-                node: library.function(c"rsmi_dev_node_id_get"),
-                busy: library.function(c"rsmi_dev_busy_percent_get"),
-                memory: library.function(c"rsmi_dev_memory_usage_get"),
-                clock: library.function(c"rsmi_dev_gpu_clk_freq_get"),
-                power: library.function(c"rsmi_dev_power_get"),
-                energy: library.function(c"rsmi_dev_energy_count_get"),
-                temperature: library.function(c"rsmi_dev_temp_metric_get"),
+                address: library.function("rsmi_dev_pci_id_get"),
+                node: library.function("rsmi_dev_node_id_get"),
+                busy: library.function("rsmi_dev_busy_percent_get"),
+                memory: library.function("rsmi_dev_memory_usage_get"),
+                clock: library.function("rsmi_dev_gpu_clk_freq_get"),
+                power: library.function("rsmi_dev_power_get"),
+                energy: library.function("rsmi_dev_energy_count_get"),
+                temperature: library.function("rsmi_dev_temp_metric_get"),
             })
         };
         Some((0..devices).map(monitor).collect())
