@@ -17,8 +17,11 @@ mod work;
 use std::ffi::c_char;
 use std::sync::Once;
 use std::sync::atomic::{AtomicBool, Ordering};
-use wakeline_gpu::{errno, lock, spool};
+use std::thread;
+use wakeline_gpu::{errno, lock, os, spool};
+use wakeline_spool::Trouble;
 use wakeline_spool::plugin::Recorder;
+use wakeline_spool::record::UNKNOWN;
 
 static IS_INHERITED: AtomicBool = AtomicBool::new(false);
 
@@ -47,4 +50,18 @@ fn connect() -> bool {
 /// `None` in a forked child. It cannot use the GPU, lacks our threads, and may have copies of held locks.
 fn recorder() -> Option<&'static Recorder> {
     spool::recorder().filter(|_| !IS_INHERITED.load(Ordering::Relaxed))
+}
+
+/// Starts a thread that takes none of the program's signals.
+fn spawn(work: impl FnOnce() + Send + 'static) -> Result<(), String> {
+    let _signals = os::block_signals();
+    thread::Builder::new().spawn(work).map(drop).map_err(|error| format!("Cannot start a thread: {error}"))
+}
+
+fn report_unavailable(cause: &str) {
+    spool::notice(Trouble::RocmUnavailable, UNKNOWN, cause);
+}
+
+fn report_loss(cause: &str) {
+    spool::notice(Trouble::GpuRecordsLost, UNKNOWN, cause);
 }

@@ -8,6 +8,7 @@ mod prompter;
 
 pub use abi::HsaApiTable;
 
+use crate::report_unavailable;
 use std::sync::Once;
 use std::sync::atomic::{AtomicI64, Ordering};
 use wakeline_gpu::spool;
@@ -41,10 +42,6 @@ pub unsafe fn attach(table: *mut HsaApiTable) {
 
 fn attach_to_hip() {
     hip_hook::attach().unwrap_or_else(|cause| report_unavailable(&cause));
-}
-
-fn report_unavailable(cause: &str) {
-    spool::notice(Trouble::RocmUnavailable, UNKNOWN, cause);
 }
 
 /// HIP's calls and HSA's share these.

@@ -1,8 +1,8 @@
 //! HIP tells of finished work only once somebody asks after its stream. A thread of ours asks, so that a
 //! program which never does keeps its kernels when it is killed.
 
-use crate::hip;
 use crate::hip::streams::{self, Stream};
+use crate::{hip, report_loss};
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
@@ -10,9 +10,7 @@ use std::sync::{Condvar, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 use std::{process, thread};
 use wakeline_gpu::loader::Library;
-use wakeline_gpu::{errno, memory, os, spool};
-use wakeline_spool::Trouble;
-use wakeline_spool::record::UNKNOWN;
+use wakeline_gpu::{errno, memory};
 
 const PERIOD: Duration = Duration::from_millis(100);
 /// How long the end waits for work that is still on the device. Some kernels never finish.
@@ -47,7 +45,6 @@ static NEEDS_EXIT_HANDLER: AtomicBool = AtomicBool::new(false);
 
 pub fn start(library: Library) -> Result<(), String> {
     let hip = Hip::resolve(library).map_err(|missing| format!("HIP lacks {missing}"))?;
-    let _signals = os::block_signals();
     let work = move || {
         hip::disown_thread();
         let mut prompter = Prompter { hip, prompts: BTreeMap::new() };
@@ -61,7 +58,7 @@ pub fn start(library: Library) -> Result<(), String> {
             wait_while(Phase::Over, Duration::MAX);
         }
     };
-    thread::Builder::new().spawn(work).map_err(|error| format!("Cannot start a thread: {error}"))?;
+    crate::spawn(work)?;
     OWNER_PID.store(process::id(), Relaxed);
     NEEDS_EXIT_HANDLER.store(true, Relaxed);
     Ok(())
@@ -158,8 +155,4 @@ fn set_phase(phase: Phase) {
 fn wait_while(current: Phase, limit: Duration) -> Phase {
     let waited = PHASE_CHANGED.wait_timeout_while(crate::lock(&PHASE), limit, |phase| *phase == current);
     *waited.unwrap_or_else(PoisonError::into_inner).0
-}
-
-fn report_loss(cause: &str) {
-    spool::notice(Trouble::GpuRecordsLost, UNKNOWN, cause);
 }

@@ -1,14 +1,13 @@
 //! The SDK keeps records until a buffer fills. A thread of ours fetches them, so that a killed program loses few.
 
 use super::pc_sampling;
+use crate::{report_loss, report_unavailable};
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use std::sync::{Mutex, TryLockError};
 use std::time::{Duration, Instant};
 use std::{mem, process, thread};
 use wakeline_amd::sdk::Sdk;
-use wakeline_gpu::{errno, memory, os, spool};
-use wakeline_spool::Trouble;
-use wakeline_spool::record::UNKNOWN;
+use wakeline_gpu::{errno, memory};
 
 const PERIOD: Duration = Duration::from_millis(100);
 const PERIODS_PER_TALLY: u64 = 5;
@@ -39,10 +38,7 @@ pub fn start(sdk: &'static Sdk) {
             flush(sdk, &buffers, round % PERIODS_PER_TALLY == 0);
         }
     };
-    let _signals = os::block_signals();
-    if let Err(error) = thread::Builder::new().spawn(work) {
-        spool::notice(Trouble::RocmUnavailable, UNKNOWN, &format!("Cannot start a thread: {error}"));
-    }
+    crate::spawn(work).unwrap_or_else(|cause| report_unavailable(&cause));
 }
 
 /// The SDK calls it at exit, once it has waited for the devices.
@@ -68,8 +64,4 @@ fn flush(sdk: &Sdk, buffers: &[u64], writes_samples: bool) {
     if writes_samples {
         pc_sampling::write();
     }
-}
-
-fn report_loss(cause: &str) {
-    spool::notice(Trouble::GpuRecordsLost, UNKNOWN, cause);
 }

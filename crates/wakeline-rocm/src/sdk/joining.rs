@@ -41,7 +41,7 @@ pub fn takes_the_place_of_hooks() -> bool {
     if is_client && !HAS_HSA.load(SeqCst) {
         let cause =
             "HSA was built without rocprofiler-register, so rocprofiler-sdk sees no kernels or copies";
-        spool::notice(Trouble::RocmUnavailable, UNKNOWN, cause);
+        crate::report_unavailable(cause);
     }
     is_client
 }

@@ -20,7 +20,6 @@ use std::sync::OnceLock;
 use wakeline_amd::sdk::{Agent, Sdk};
 use wakeline_gpu::spool;
 use wakeline_spool::Trouble;
-use wakeline_spool::record::UNKNOWN;
 
 static AGENTS: OnceLock<Vec<Agent>> = OnceLock::new();
 
@@ -33,8 +32,7 @@ fn initialize(sdk: &'static Sdk) -> Result<(), String> {
     calls::follow(sdk, context)?;
     hsa_calls::follow(sdk, context)?;
     let buffer = records::follow(sdk, context)?;
-    memory::follow(sdk, context, buffer)
-        .unwrap_or_else(|cause| spool::notice(Trouble::RocmUnavailable, UNKNOWN, &cause));
+    memory::follow(sdk, context, buffer).unwrap_or_else(|cause| crate::report_unavailable(&cause));
     counting::follow(sdk, context);
     sdk.start(context)?;
     flusher::add(buffer);

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 use std::{mem, process, thread};
-use wakeline_gpu::{errno, memory, os, spool};
+use wakeline_gpu::{errno, memory, spool};
 use wakeline_spool::Trouble;
 use wakeline_spool::record::UNKNOWN;
 
@@ -113,7 +113,6 @@ pub fn watch() {
     if WATCHER.load(Ordering::Relaxed) != 0 || WATCHER.swap(process::id(), Ordering::Relaxed) != 0 {
         return;
     }
-    let _signals = os::block_signals();
     let work = || {
         loop {
             thread::sleep(PERIOD);
@@ -126,9 +125,7 @@ pub fn watch() {
             memory::lock().record_changes();
         }
     };
-    if let Err(error) = thread::Builder::new().spawn(work) {
-        crate::hooks::report_unavailable(&format!("Cannot start a thread: {error}"));
-    }
+    crate::spawn(work).unwrap_or_else(|cause| crate::report_unavailable(&cause));
     // SAFETY: this library is never unloaded.
     unsafe { libc::atexit(on_exit) };
 }

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 use wakeline_gpu::memory::{self, Block};
 
-/// HIP's memory has zero.
+/// What HSA's end frees. HIP's memory has a context for each device, from 2^32 on.
 const CONTEXT: u64 = 1;
 
 /// The device of each.

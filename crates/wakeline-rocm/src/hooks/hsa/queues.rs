@@ -6,7 +6,7 @@ use super::flight::{self, Flight};
 use super::inventory;
 use super::table::{Arguments, hsa, is_success};
 use crate::hooks::abi::{hsa_kernel_dispatch_packet_t as Packet, *};
-use crate::hooks::report_unavailable;
+use crate::report_unavailable;
 use crate::work::{Shape, Work};
 use std::collections::{BTreeMap, VecDeque};
 use std::slice;
