@@ -26,13 +26,8 @@ impl Metrics {
     /// The results for readings that share an interval or region: for each thread, device and
     /// correlation among them, every metric whose inputs are all there.
     ///
-    /// `constants` is asked for `dur_ns` and a device's properties in lower case, and for the
-    /// catalogue's constants as they were typed. A mismatch gives one NULL.
-    pub fn evaluate(&self, readings: &[Reading], constants: Constants) -> Vec<Reading> {
-        self.evaluate_reporting(readings, constants, &mut |_| {})
-    }
-
-    /// As [`Self::evaluate`], and tells `report` of each mismatch, every time that it happens.
+    /// `constants` is asked for `dur_ns` and a device's properties in lower case. A mismatch gives one
+    /// NULL, and `report` is told every time that it happens.
     pub fn evaluate_reporting(
         &self,
         readings: &[Reading],

@@ -6,7 +6,7 @@ use super::parse::{Parsed, Reference, parse};
 use super::source::{Fault, Place, Source};
 use super::step::{Step, is_among};
 use super::value::{dimensions_differ, no_such_dimension};
-use super::{Catalogue, DURATION, Input, Leaf, Metric, Operand, Resolution};
+use super::{Catalogue, DURATION, Input, Leaf, Metric, Operand};
 use anyhow::{Result, anyhow};
 use std::collections::HashMap;
 use std::rc::Rc;
@@ -195,9 +195,6 @@ impl<'a> Linker<'a> {
             (None, Some(constant)) if constant == DURATION || operand.is_none() => {
                 Meaning::Constant(constant.into())
             }
-            _ if operand.as_ref().is_some_and(|operand| operand.is_constant) => {
-                Meaning::Constant(name.clone())
-            }
             _ => Meaning::Counter(operand),
         };
         if reference.accumulate.is_some() && !(can_accumulate && matches!(meaning, Meaning::Counter(_))) {
@@ -207,18 +204,14 @@ impl<'a> Linker<'a> {
         Ok(meaning)
     }
 
-    /// A definition hides a counter of its name, except from itself. A file's does not hide a constant.
+    /// A definition hides a counter of its name, except from itself.
     fn entry_for(
         &self,
         name: &str,
         operand: Option<&Operand>,
         within: usize,
     ) -> Result<Option<usize>, Fault> {
-        Ok(self.definitions.find(name)?.filter(|&entry| {
-            operand.is_none_or(|operand| {
-                entry != within && (self.definitions.entries[entry].is_given || !operand.is_constant)
-            })
-        }))
+        Ok(self.definitions.find(name)?.filter(|&entry| operand.is_none() || entry != within))
     }
 
     fn built_in(&self, name: &str) -> Option<&'static str> {
@@ -281,12 +274,11 @@ impl Draft {
     fn input(&mut self, reference: &Reference, is_only_in_file: bool) -> usize {
         let Reference { name: counter, accumulate } = reference.clone();
         let name = match accumulate {
-            Some(Resolution::High) => format!("accumulate({counter},HIGH_RES)"),
-            Some(Resolution::Low) => format!("accumulate({counter},LOW_RES)"),
-            None => counter.clone(),
+            Some(resolution) => format!("accumulate({counter},{resolution})"),
+            None => counter,
         };
         self.inputs.iter().position(|input| input.name.eq_ignore_ascii_case(&name)).unwrap_or_else(|| {
-            self.inputs.push(Input { name, counter, accumulate, is_only_in_file });
+            self.inputs.push(Input { name, is_only_in_file });
             self.inputs.len() - 1
         })
     }

@@ -32,7 +32,7 @@ use step::Step;
 pub const DURATION: &str = "dur_ns";
 const MAX_METRICS: usize = 1024;
 
-/// The counters and constants that the caller knows. It is asked in the letter case that was typed,
+/// The counters that the caller knows. It is asked in the letter case that was typed,
 /// and also about texts that are no name, such as `a-b`.
 pub trait Catalogue {
     fn operand(&self, name: &str) -> Option<Operand>;
@@ -48,8 +48,6 @@ pub trait Catalogue {
 pub struct Operand {
     /// Their names: none for a single value.
     pub dimensions: Option<Vec<String>>,
-    /// Its value comes from `constants`, not from a reading.
-    pub is_constant: bool,
     /// The name is right, but this machine cannot count it.
     pub is_unavailable: bool,
     pub can_accumulate: bool,
@@ -58,20 +56,10 @@ pub struct Operand {
 /// A counter that a metric needs read.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Input {
-    /// What its readings must be called: `counter`, or `accumulate(COUNTER,HIGH_RES)`.
+    /// What its readings must be called: as it was typed, or `accumulate(COUNTER,HIGH_RES)`.
     pub name: String,
-    /// As it was typed.
-    pub counter: String,
-    pub accumulate: Option<Resolution>,
     /// It is a GPU's counter that a file lists and the catalogue does not know.
-    pub is_only_in_file: bool,
-}
-
-/// Whether the hardware adds up a level in every cycle, or in every fourth.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Resolution {
-    High,
-    Low,
+    is_only_in_file: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -1,9 +1,9 @@
 //! The grammar. Steps come out in the order in which they can be run, the result last.
 
+use super::Coordinate;
 use super::names::{Names, is_word, longest_known, misspelled, start_of};
 use super::source::{Fault, Source};
 use super::step::{Operator, Reduction, Selection, Step};
-use super::{Coordinate, Resolution};
 use anyhow::Result;
 
 const MAX_BYTES: usize = 16 << 10;
@@ -17,7 +17,8 @@ const ACCUMULATE: &str = "write accumulate(COUNTER, HIGH_RES|LOW_RES|NONE)";
 #[derive(Clone, Debug)]
 pub struct Reference {
     pub name: String,
-    pub accumulate: Option<Resolution>,
+    /// The resolution: whether the hardware adds up a level in every cycle, or in every fourth.
+    pub accumulate: Option<&'static str>,
 }
 
 /// Each step with its offset in the text.
@@ -179,8 +180,7 @@ impl<'a> Parser<'a> {
     fn accumulate(&mut self) -> Result<Step<Reference>> {
         let name = self.name()?.into();
         self.expect(',', ACCUMULATE)?;
-        let choices =
-            [("HIGH_RES", Some(Resolution::High)), ("LOW_RES", Some(Resolution::Low)), ("NONE", None)];
+        let choices = [("HIGH_RES", Some("HIGH_RES")), ("LOW_RES", Some("LOW_RES")), ("NONE", None)];
         Ok(Step::Leaf(Reference { name, accumulate: self.keyword(&choices, ACCUMULATE)? }))
     }
 

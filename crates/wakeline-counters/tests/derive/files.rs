@@ -11,7 +11,7 @@ Busy:
     gfx942:
       expression: reduce(accumulate(WAVES, HIGH_RES),sum)/simd_count
     gfx90a/gfx908:
-      expression: Half*CU_NUM
+      expression: Half*4
 Half:
   architectures:
     gfx90a: {expression: a/2}
@@ -33,7 +33,7 @@ rocprofiler-sdk:
     - architectures: [gfx942]
       expression: reduce(accumulate(WAVES, HIGH_RES),sum)/simd_count
     - architectures: [gfx90a, gfx908]
-      expression: Half*CU_NUM
+      expression: Half*4
   - name: Half
     definitions: [{architectures: [gfx90a], expression: a/2}]
   - name: Broken

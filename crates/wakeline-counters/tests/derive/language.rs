@@ -1,4 +1,4 @@
-use crate::{assert_fails, constants, given, inputs, values};
+use crate::{assert_fails, constants, evaluate, given, inputs, values};
 use wakeline_counters::derive::{Dimensions, Reading};
 
 fn on(name: &str, dimension: &str, place: &str, value: f64) -> Reading {
@@ -13,7 +13,7 @@ fn arithmetic_has_the_usual_rules_and_no_infinities() {
         ("a/b/2", Some(2.0)),
         ("1+a*-b", Some(-35.0)),
         ("--a+.5+1.e1+25E-2", Some(22.75)),
-        ("a*1e9/DUR_NS/CU_NUM // a comment\n+1", Some(4.0)),
+        ("a*1e9/DUR_NS/4 // a comment\n+1", Some(4.0)),
         ("Reduce(a, AVG)", Some(12.0)),
         ("a/(b - 3)", None),
         ("1/(a/0)", None),
@@ -101,11 +101,11 @@ fn limits_hold_and_shared_definitions_are_worked_out_once() {
 #[test]
 fn dimensions_may_be_texts() {
     let readings = [on("a", "disk", "sdb", 2.0), on("a", "disk", "s\"a", 6.0)];
-    let shares = given(&["x=a/reduce(a,sum)"]).unwrap().evaluate(&readings, &constants);
+    let shares = evaluate(&given(&["x=a/reduce(a,sum)"]).unwrap(), &readings);
     let shares: Vec<_> = shares.iter().map(|one| (one.dimensions.to_json().unwrap(), one.value)).collect();
     assert_eq!(shares, [(r#"{"disk":"s\"a"}"#.into(), Some(0.75)), (r#"{"disk":"sdb"}"#.into(), Some(0.25))]);
     let chosen = given(&["x=select(a,[DISK=sdb])-select(a,[disk=['s\"a']])"]).unwrap();
-    assert_eq!(chosen.evaluate(&readings, &constants), [Reading::new("x", Some(-4.0))]);
+    assert_eq!(evaluate(&chosen, &readings), [Reading::new("x", Some(-4.0))]);
 }
 
 #[test]

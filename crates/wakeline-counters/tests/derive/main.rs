@@ -21,7 +21,6 @@ impl Catalogue for Machine {
             ..Operand::default()
         };
         match name.to_lowercase().as_str() {
-            "cu_num" => Some(Operand { is_constant: true, ..Operand::default() }),
             "absent" => Some(Operand { is_unavailable: true, ..Operand::default() }),
             "disk.read" => Some(along(&["disk"])),
             "net.sent" => Some(along(&["interface"])),
@@ -49,15 +48,19 @@ fn given(words: &[impl ToString]) -> Result<Metrics, String> {
 }
 
 fn constants(name: &str) -> Option<f64> {
-    [("dur_ns", 1e9), ("CU_NUM", 4.0), ("simd_count", 16.0)].iter().find(|one| one.0 == name).map(|one| one.1)
+    [("dur_ns", 1e9), ("simd_count", 16.0)].iter().find(|one| one.0 == name).map(|one| one.1)
 }
 
 fn inputs(metrics: &Metrics) -> Vec<&str> {
     metrics.each().flat_map(|(_, inputs)| inputs).map(|input| input.name.as_str()).collect()
 }
 
+fn evaluate(metrics: &Metrics, readings: &[Reading]) -> Vec<Reading> {
+    metrics.evaluate_reporting(readings, &constants, &mut |_| {})
+}
+
 fn values(metrics: &Metrics, readings: &[Reading]) -> Vec<Option<f64>> {
-    metrics.evaluate(readings, &constants).iter().map(|result| result.value).collect()
+    evaluate(metrics, readings).iter().map(|result| result.value).collect()
 }
 
 #[track_caller]

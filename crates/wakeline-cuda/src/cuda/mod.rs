@@ -38,7 +38,7 @@ pub fn attach() {
         return;
     }
     match cupti::Cupti::find().and_then(session::start) {
-        Ok(_) => handover::watch_for_other_clients(),
+        Ok(()) => handover::watch_for_other_clients(),
         Err(cause) => spool::notice(Trouble::CudaUnavailable, UNKNOWN, &cause),
     }
 }

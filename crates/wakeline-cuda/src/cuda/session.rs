@@ -48,7 +48,7 @@ pub fn is_inherited() -> bool {
     IS_INHERITED.load(Ordering::Relaxed)
 }
 
-pub fn start(cupti: Cupti) -> Result<&'static Cupti, String> {
+pub fn start(cupti: Cupti) -> Result<(), String> {
     let cupti = CUPTI.get_or_init(|| cupti);
     let _signals = os::block_signals();
 
@@ -67,7 +67,7 @@ pub fn start(cupti: Cupti) -> Result<&'static Cupti, String> {
         libc::pthread_atfork(None, None, Some(on_fork_in_child));
         libc::atexit(on_exit);
     }
-    Ok(cupti)
+    Ok(())
 }
 
 fn enable(cupti: &'static Cupti, subscriber: Subscriber) -> Result<(), String> {
