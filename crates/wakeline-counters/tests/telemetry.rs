@@ -123,6 +123,13 @@ fn throttling_in_a_container_of_version_1() {
 }
 
 #[test]
+fn a_dimension_is_escaped_as_in_a_derived_row() {
+    let machine = Machine::with(&[("proc/net/dev", "a\\b: 1\n")]);
+    let readings = machine.change(SECOND, &[("proc/net/dev", "a\\b: 3\n")]);
+    assert_eq!(readings, [r#"host.network_received{"interface":"a\\b"} 2"#]);
+}
+
+#[test]
 fn frequency_is_the_mean_of_the_policies_that_answer() {
     let machine = Machine::with(&[
         ("sys/devices/system/cpu/cpufreq/policy0/scaling_cur_freq", "2000000\n"),

@@ -72,9 +72,5 @@ pub fn entries(folder: &Path, prefix: &str) -> Vec<PathBuf> {
 }
 
 pub fn dimension(key: &str, value: &str) -> Arc<str> {
-    let escape = |character: char| match character {
-        '"' | '\\' | ..' ' => format!("\\u{:04x}", character as u32),
-        _ => character.into(),
-    };
-    format!("{{\"{key}\":\"{}\"}}", value.chars().map(escape).collect::<String>()).into()
+    serde_json::json!({ key: value }).to_string().into()
 }
