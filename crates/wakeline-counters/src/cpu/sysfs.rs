@@ -70,19 +70,20 @@ impl Source {
 
     pub fn define(&self, terms: &str) -> Result<Definition, Undefined> {
         let kind = self.kind().ok_or_else(|| Refusal::new(format!("{ROOT} cannot be read"), SEE_LIST))?;
-        let mut definition = Definition::of(Event::new(kind, 0));
-        let (event, factor) = &mut definition.terms[0];
+        let (mut event, mut factor, mut unit) = (Event::new(kind, 0), 1.0, None);
         let events = self.events();
         for term in terms.split(',').map(str::trim) {
             let Some(name) = events.iter().find(|name| name.eq_ignore_ascii_case(term)) else {
-                self.set(term, event)?;
+                self.set(term, &mut event)?;
                 continue;
             };
             let read = |suffix| self.read(&format!("events/{name}{suffix}"));
-            read("").unwrap_or_default().split(',').try_for_each(|term| self.set(term, event))?;
-            *factor = read(".scale").and_then(|scale| scale.parse().ok()).unwrap_or(1.0);
-            definition.unit = read(".unit");
+            read("").unwrap_or_default().split(',').try_for_each(|term| self.set(term, &mut event))?;
+            factor = read(".scale").and_then(|scale| scale.parse().ok()).unwrap_or(1.0);
+            unit = read(".unit");
         }
+        let mut definition = Definition::of(event);
+        (definition.terms[0].1, definition.unit) = (factor, unit.or(definition.unit));
         Ok(definition)
     }
 
@@ -183,5 +184,14 @@ mod tests {
         }
         let loads = source.define("loads").unwrap();
         assert_eq!((loads.terms[0].1, loads.unit.as_deref()), (64.0, Some("Bytes")));
+    }
+
+    #[test]
+    fn only_the_clocks_of_the_software_pmu_count_nanoseconds() {
+        let folder = tempfile::tempdir().unwrap();
+        fs::write(folder.path().join("type"), "1\n").unwrap();
+        let source = Source { name: "software".into(), folder: folder.path().into() };
+        let units = ["config=1", "config=2"].map(|terms| source.define(terms).unwrap().unit);
+        assert_eq!(units, [Some("ns".into()), None]);
     }
 }
