@@ -1,6 +1,7 @@
 //! The collector's end. It needs no thread, and so outlives a fork into the background.
 
-use super::protocol::{Channel, Closed, Order, Reply, SERVER_COMMAND, Survey};
+use super::protocol::{Order, Reply, SERVER_COMMAND, Survey};
+use crate::channel::{Channel, Closed};
 use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;

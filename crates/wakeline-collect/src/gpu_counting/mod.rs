@@ -19,6 +19,6 @@ mod server;
 
 pub use amd_names::AmdNames;
 pub use link::{Link, survey};
-pub use protocol::{Channel, Closed, Order, Reply, SERVER_COMMAND, Survey};
+pub use protocol::{Order, Reply, SERVER_COMMAND, Survey};
 pub use request::{Wanted, is_gpu_counter};
 pub use server::serve;

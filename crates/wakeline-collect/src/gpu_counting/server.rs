@@ -2,7 +2,8 @@
 
 use super::device_clock::DeviceClock;
 use super::intervals::{Grid, Intervals, Windows};
-use super::protocol::{Channel, Order, Reply, Survey};
+use super::protocol::{Order, Reply, Survey};
+use crate::channel::Channel;
 use crate::clock::monotonic_ns;
 use crate::samples::GateReader;
 use crate::spool::SpoolFile;

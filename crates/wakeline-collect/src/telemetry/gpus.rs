@@ -6,20 +6,22 @@
 
 use super::pace::own_cpu_ns;
 use super::{Openings, Pace};
+use crate::channel::Channel;
 use crate::clock::{Clock, EpochNs, monotonic_ns};
+use rustix::event::{PollFd, PollFlags, poll};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeSet, HashMap};
 use std::fs::File;
-use std::io::{BufRead, BufReader, Read, Write};
 use std::ops::Range;
 use std::os::fd::{AsRawFd, IntoRawFd, RawFd};
 use std::os::unix::net::UnixStream;
+use std::time::Duration;
 use wakeline_counters::telemetry::{Gpus, Kind, Reading};
 use wakeline_settings::Settings;
 use wakeline_spool::MonotonicNs;
 
 /// The end of a job waits this long for a last reading, unless the one before took longer.
-const PATIENCE_MS: i32 = 30;
+const PATIENCE: Duration = Duration::from_millis(30);
 /// Reading one card's energy takes some 3 ms.
 const THRIFT: i64 = 10;
 
@@ -47,9 +49,8 @@ pub struct Look {
 }
 
 pub struct GpuPoller {
-    socket: BufReader<UnixStream>,
-    /// As much of an answer as has come.
-    line: Vec<u8>,
+    channel: Channel,
+    answer: Vec<Look>,
     pace: Pace,
     is_waiting: bool,
     is_prompt: bool,
@@ -60,16 +61,15 @@ impl GpuPoller {
     pub fn start(settings: &Settings) -> Option<Self> {
         Gpus::has_library().then_some(())?;
         let (ours, theirs) = UnixStream::pair().ok()?;
-        ours.set_nonblocking(true).ok()?;
         // SAFETY: we have one thread.
         if unsafe { libc::fork() } == 0 {
             isolate(theirs.as_raw_fd());
-            let _ = std::panic::catch_unwind(|| serve(&theirs));
+            let _ = std::panic::catch_unwind(|| serve(theirs));
             // SAFETY: ends this fork without the launcher's clean-up.
             unsafe { libc::_exit(0) }
         }
-        let (socket, pace) = (BufReader::new(ours), Pace::new(settings, EpochNs(0)));
-        Some(Self { socket, line: Vec::new(), pace, is_waiting: false, is_prompt: false })
+        let (channel, pace) = (Channel::new(ours.into()), Pace::new(settings, EpochNs(0)));
+        Some(Self { channel, answer: Vec::new(), pace, is_waiting: false, is_prompt: false })
     }
 
     pub fn ask_if_due(&mut self, now: EpochNs, openings: &Openings, used: UsedGpus) {
@@ -81,31 +81,34 @@ impl GpuPoller {
 
     /// Afterwards, `hear` has the last answer that is worth waiting for.
     pub fn wait_for_last(&mut self, used: UsedGpus) {
-        if self.is_prompt && (self.is_waiting || self.ask(used)) {
-            wait_for(self.socket.get_ref().as_raw_fd(), libc::POLLIN, PATIENCE_MS);
+        if self.is_prompt {
+            self.ask(used);
+            self.receive(PATIENCE);
         }
     }
 
-    fn ask(&mut self, used: UsedGpus) -> bool {
-        // If the other side has gone, no answer comes and nothing more is asked.
-        self.is_waiting = true;
-        let (fd, question) = (self.socket.get_ref().as_raw_fd(), used.0.to_ne_bytes());
-        // SAFETY: the length is the array's. A SIGPIPE would be passed on to the command.
-        unsafe { libc::send(fd, question.as_ptr().cast(), question.len(), libc::MSG_NOSIGNAL) > 0 }
+    /// If the other side has gone, no answer comes and nothing more is asked.
+    fn ask(&mut self, used: UsedGpus) {
+        if !std::mem::replace(&mut self.is_waiting, true) {
+            self.channel.send(&used);
+        }
     }
 
     /// The answer, if it has come. It never waits.
     pub fn hear(&mut self) -> Vec<Look> {
-        if !self.is_waiting || self.socket.read_until(b'\n', &mut self.line).is_err() {
-            return Vec::new();
+        self.receive(Duration::ZERO);
+        std::mem::take(&mut self.answer)
+    }
+
+    fn receive(&mut self, patience: Duration) {
+        if self.is_waiting
+            && let Ok(Some(looks)) = self.channel.receive::<Vec<Look>>(patience)
+        {
+            let took_ns = looks.iter().map(|look| look.times.end - look.times.start).sum();
+            (self.is_waiting, self.is_prompt) = (false, Duration::from_nanos(took_ns) < PATIENCE);
+            self.pace.note_cost(self.pace.read_at, looks.iter().map(|look| look.cpu_ns).sum(), THRIFT);
+            self.answer = looks;
         }
-        let Ok(looks) = serde_json::from_slice::<Vec<Look>>(&std::mem::take(&mut self.line)) else {
-            return Vec::new();
-        };
-        let took_ns: u64 = looks.iter().map(|look| look.times.end - look.times.start).sum();
-        (self.is_waiting, self.is_prompt) = (false, took_ns < PATIENCE_MS as u64 * 1_000_000);
-        self.pace.note_cost(self.pace.read_at, looks.iter().map(|look| look.cpu_ns).sum(), THRIFT);
-        looks
     }
 }
 
@@ -143,10 +146,10 @@ fn isolate(socket: RawFd) {
     }
 }
 
-fn serve(mut socket: &UnixStream) -> Option<()> {
-    let fd = socket.as_raw_fd();
+fn serve(socket: UnixStream) -> Option<()> {
+    let mut channel = Channel::new(socket.try_clone().ok()?.into());
     let _ = std::thread::Builder::new().spawn(move || {
-        while !wait_for(fd, libc::POLLRDHUP, -1) {}
+        while poll(&mut [PollFd::new(&socket, PollFlags::RDHUP)], None).is_err() {}
         // SAFETY: the collector has gone, and the other thread may be stuck in the library.
         unsafe { libc::_exit(0) }
     });
@@ -154,22 +157,14 @@ fn serve(mut socket: &UnixStream) -> Option<()> {
     let mut devices = BTreeSet::from_iter(gpus.visible());
     let mut ends = HashMap::new();
     loop {
-        let mut used = [0; 8];
-        socket.read_exact(&mut used).ok()?;
-        devices.extend((0..u64::BITS).filter(|device| u64::from_ne_bytes(used) >> device & 1 == 1));
+        let Some(UsedGpus(used)) = channel.receive(Duration::from_secs(3600)).ok()? else { continue };
+        devices.extend((0..u64::BITS).filter(|device| used >> device & 1 == 1));
         let look = |&device: &u32| {
             let (start, cpu_before) = (monotonic_ns(), own_cpu_ns());
             let readings = gpus.read(device);
             let (end, cpu_ns) = (monotonic_ns(), own_cpu_ns() - cpu_before);
             Look { device, since: ends.insert(device, end), times: start..end, cpu_ns, readings }
         };
-        let mut line = serde_json::to_vec(&devices.iter().map(look).collect::<Vec<_>>()).ok()?;
-        line.push(b'\n');
-        socket.write_all(&line).ok()?;
+        channel.send(&devices.iter().map(look).collect::<Vec<_>>());
     }
-}
-
-fn wait_for(fd: RawFd, events: i16, limit_ms: i32) -> bool {
-    // SAFETY: it is given one entry.
-    unsafe { libc::poll(&mut libc::pollfd { fd, events, revents: 0 }, 1, limit_ms) > 0 }
 }

@@ -1,8 +1,8 @@
 //! The collector's end of one tool. While the job runs it never waits, and it needs no thread.
 
 use super::{Checked, Note, Reply, TOOL_COMMAND};
+use crate::channel::{Channel, Closed};
 use crate::diagnostics::Diagnostic;
-use crate::gpu_counting::{Channel, Closed};
 use anyhow::{Result, anyhow};
 use bytes::{Buf, Bytes};
 use rustix::net::{SendFlags, send};

@@ -3,7 +3,7 @@
 use super::load::load;
 use super::records::{Batch, LISTS};
 use super::{PATIENCE, Reply};
-use crate::gpu_counting::Channel;
+use crate::channel::Channel;
 use crate::launch::let_go_of_descriptors;
 use crate::step::Step;
 use anyhow::{Context, Result};
