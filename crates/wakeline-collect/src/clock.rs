@@ -4,6 +4,7 @@ use rustix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
 use std::fs;
 use wakeline_arch::{CYCLES_CLOCK_SOURCE, cycles};
+use wakeline_settings::Settings;
 use wakeline_spool::{MonotonicNs, Ticks};
 
 const MAX_ANCHORS: usize = 256;
@@ -15,6 +16,31 @@ pub struct EpochNs(pub i64);
 impl EpochNs {
     pub fn since(self, earlier: Self) -> i64 {
         self.0.saturating_sub(earlier.0).max(0)
+    }
+
+    /// Intervals are counted from the epoch, so that those of all threads and hosts line up.
+    pub fn interval_end(self, interval_ns: i64) -> Self {
+        Self(self.0.saturating_add(interval_ns - self.0.rem_euclid(interval_ns)))
+    }
+}
+
+/// The edges of `--interval` on the monotonic clock, as [`EpochNs::interval_end`] has them.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Grid {
+    pub interval_ns: u64,
+    pub monotonic_to_unix_ns: i64,
+}
+
+impl Grid {
+    pub fn new(settings: &Settings, clock: &Clock) -> Self {
+        Self {
+            interval_ns: settings.interval.nanoseconds().max(1_000_000),
+            monotonic_to_unix_ns: clock.monotonic_to_unix_ns,
+        }
+    }
+
+    pub fn end_after(self, time: u64) -> u64 {
+        time + self.interval_ns - time.wrapping_add_signed(self.monotonic_to_unix_ns) % self.interval_ns
     }
 }
 
@@ -163,6 +189,10 @@ impl Clock {
 
 pub fn monotonic_ns() -> u64 {
     read(ClockId::Monotonic)
+}
+
+pub fn own_cpu_ns() -> i64 {
+    read(ClockId::ThreadCPUTime) as i64
 }
 
 /// Through the C library, so that a preloaded one can set a test's hosts apart.

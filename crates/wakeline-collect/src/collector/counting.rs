@@ -1,6 +1,7 @@
 //! The collector's dealings with the reader of counters.
 
 use super::Collector;
+use crate::clock::Grid;
 use crate::counting::{Inbox, Meter, Reader, Worker, hand_over_own};
 use crate::decode::{Counted, Sampled};
 use crate::diagnostics::Diagnostic;
@@ -18,8 +19,7 @@ impl Collector {
             Ok(Worker {
                 inbox: Inbox::beside(&self.folder.spool_path(), events.len())?,
                 gate: GateReader::new(self.spool.for_header()?),
-                interval_ns: self.job.settings.interval.nanoseconds().max(1_000_000),
-                monotonic_to_unix_ns: self.state.clock.monotonic_to_unix_ns,
+                grid: Grid::new(&self.job.settings, &self.state.clock),
             })
         };
         let worker = worker().inspect_err(|error| self.report_no_reader(error)).ok()?;

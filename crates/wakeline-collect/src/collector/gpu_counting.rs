@@ -1,6 +1,7 @@
 //! The collector's dealings with the sampling of GPU counters.
 
 use super::Collector;
+use crate::clock::Grid;
 use crate::counting::{Scope, Stretch};
 use crate::diagnostics::Diagnostic;
 use crate::gpu_counting::{Link, Order, Reply};
@@ -11,8 +12,7 @@ impl Collector {
     pub(crate) fn start_gpu_counting(&mut self) {
         self.order_gpu_counting(&Order::Begin {
             spool: self.folder.spool_path().into(),
-            interval_ns: self.job.settings.interval.nanoseconds().max(1_000_000),
-            monotonic_to_unix_ns: self.state.clock.monotonic_to_unix_ns,
+            grid: Grid::new(&self.job.settings, &self.state.clock),
         });
     }
 

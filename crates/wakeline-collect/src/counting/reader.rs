@@ -3,7 +3,7 @@
 
 use super::inbox::Inbox;
 use super::meter::{Interval, Meter};
-use crate::clock::monotonic_ns;
+use crate::clock::{Grid, monotonic_ns};
 use crate::samples::GateReader;
 use std::io;
 use std::sync::atomic::AtomicBool;
@@ -33,14 +33,12 @@ impl Shared {
 pub struct Worker {
     pub inbox: Inbox,
     pub gate: GateReader,
-    pub interval_ns: u64,
-    /// Intervals are counted from the epoch.
-    pub monotonic_to_unix_ns: i64,
+    pub grid: Grid,
 }
 
 impl Worker {
     fn run(&mut self, shared: &Shared) {
-        let (mut due, mut read_at) = (self.interval_end(monotonic_ns()), monotonic_ns());
+        let (mut due, mut read_at) = (self.grid.end_after(monotonic_ns()), monotonic_ns());
         loop {
             let (wants_stop, mut meter) = (shared.wants_stop.load(Relaxed), shared.meter());
             self.inbox.take().into_iter().for_each(|letter| meter.receive(letter, monotonic_ns()));
@@ -48,7 +46,7 @@ impl Worker {
             self.gate.read(&mut |_, state| is_open = state);
             if is_open != meter.is_recording || now >= due || wants_stop {
                 meter.read(now, true);
-                (meter.is_recording, due, read_at) = (is_open, self.interval_end(now), now);
+                (meter.is_recording, due, read_at) = (is_open, self.grid.end_after(now), now);
             } else if now >= read_at + ENDS_NOTICED_NS {
                 meter.read(now, false);
                 read_at = now;
@@ -59,10 +57,6 @@ impl Worker {
             }
             self.inbox.wait(Duration::from_nanos(due.saturating_sub(monotonic_ns()).min(LONGEST_SLEEP_NS)));
         }
-    }
-
-    fn interval_end(&self, now: u64) -> u64 {
-        now + self.interval_ns - now.wrapping_add_signed(self.monotonic_to_unix_ns) % self.interval_ns
     }
 }
 

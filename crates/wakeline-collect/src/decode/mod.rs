@@ -21,4 +21,3 @@ pub use chunk::Decoder;
 pub use image::Pid;
 pub use liveness::{process_has_ended, thread_is_gone};
 pub use replay::replay;
-pub use selection::Selection;

@@ -39,7 +39,7 @@ pub struct Selection {
     settings: Settings,
     /// Zero if nothing is folded.
     pub fold_under_ns: i64,
-    pub interval_ns: i64,
+    interval_ns: i64,
 }
 
 impl Selection {
@@ -65,8 +65,7 @@ impl Selection {
             .is_none_or(|pattern| pattern.is_found_in(name.get().unwrap_or_default()))
     }
 
-    /// Intervals are counted from the epoch, so that those of all threads and hosts line up.
     pub fn interval_end(&self, time: EpochNs) -> EpochNs {
-        EpochNs(time.0.saturating_add(self.interval_ns - time.0.rem_euclid(self.interval_ns)))
+        time.interval_end(self.interval_ns)
     }
 }

@@ -1,22 +1,10 @@
 //! From a device's samples to one reading for each interval, or for each part of one in which the gate was open.
 
 use super::protocol::Interval;
+use crate::clock::Grid;
 use std::collections::VecDeque;
 use std::ops::Range;
 use wakeline_gpu::Reading;
-
-/// Intervals are counted from the epoch, so that those of all hosts line up.
-#[derive(Clone, Copy)]
-pub struct Grid {
-    pub interval_ns: u64,
-    pub monotonic_to_unix_ns: i64,
-}
-
-impl Grid {
-    fn end_after(self, time: u64) -> u64 {
-        time + self.interval_ns - time.wrapping_add_signed(self.monotonic_to_unix_ns) % self.interval_ns
-    }
-}
 
 /// When the gate was open.
 #[derive(Default)]

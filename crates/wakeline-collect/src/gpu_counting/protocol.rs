@@ -1,5 +1,6 @@
 //! What the collector and the server tell each other.
 
+use crate::clock::Grid;
 use serde::{Deserialize, Serialize};
 use std::ffi::OsString;
 use std::ops::Range;
@@ -23,8 +24,7 @@ pub enum Order {
     },
     Begin {
         spool: OsString,
-        interval_ns: u64,
-        monotonic_to_unix_ns: i64,
+        grid: Grid,
     },
     /// Report everything up to now.
     Flush,

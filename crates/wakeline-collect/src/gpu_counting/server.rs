@@ -1,10 +1,10 @@
 //! The process that runs a vendor's code. Its standard input is the socket.
 
 use super::device_clock::DeviceClock;
-use super::intervals::{Grid, Intervals, Windows};
+use super::intervals::{Intervals, Windows};
 use super::protocol::{Order, Reply, Survey};
 use crate::channel::Channel;
-use crate::clock::monotonic_ns;
+use crate::clock::{Grid, monotonic_ns};
 use crate::samples::GateReader;
 use crate::spool::SpoolFile;
 use std::os::fd::{FromRawFd, OwnedFd};
@@ -100,9 +100,7 @@ impl Server {
             Order::Survey { with_every_name } => self.channel.send(&Reply::Survey(survey(with_every_name))),
             Order::NameAmdCounters => name_amd_counters().iter().for_each(|reply| self.channel.send(reply)),
             Order::Prepare { names, mode } => self.prepare(&names, mode),
-            Order::Begin { spool, interval_ns, monotonic_to_unix_ns } => {
-                self.begin(Path::new(&spool), Grid { interval_ns, monotonic_to_unix_ns })
-            }
+            Order::Begin { spool, grid } => self.begin(Path::new(&spool), grid),
             Order::Flush => self.take(true),
             Order::End => {
                 // For the sample that holds the job's last work.

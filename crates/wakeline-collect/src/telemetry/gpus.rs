@@ -4,10 +4,9 @@
 //! survive a fork. A thread that used it would hold up the launcher's exit, and its move to the background.
 //! The collector asks over a socket, and takes the answer in a later pass.
 
-use super::pace::own_cpu_ns;
 use super::{Openings, Pace};
 use crate::channel::Channel;
-use crate::clock::{Clock, EpochNs, monotonic_ns};
+use crate::clock::{Clock, EpochNs, monotonic_ns, own_cpu_ns};
 use rustix::event::{PollFd, PollFlags, poll};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeSet, HashMap};

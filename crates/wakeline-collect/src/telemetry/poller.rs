@@ -1,7 +1,7 @@
 //! Reading the host and the running processes at each interval.
 
-use super::pace::{Pace, own_cpu_ns};
-use crate::clock::{Clock, EpochNs};
+use super::Pace;
+use crate::clock::{Clock, EpochNs, own_cpu_ns};
 use crate::decode::{Census, Pid, Usage};
 use foldhash::HashMap;
 use std::ops::Range;
