@@ -53,7 +53,7 @@ pub(crate) fn gate_of(settings: &Settings) -> Result<Gate> {
     ))
 }
 
-/// All but the numbers of chunks, events and tools.
+/// All that follows from the settings. The spool and the tools fill in the rest.
 pub(crate) fn plan_of(settings: &Settings, counts_cycles: bool, has_launcher: bool) -> Result<Plan> {
     let region = settings.region.as_deref().unwrap_or_default().as_bytes();
     ensure!(

@@ -5,6 +5,7 @@ use super::intervals::{Intervals, Windows};
 use super::protocol::{Order, Reply, Survey};
 use crate::channel::Channel;
 use crate::clock::{Grid, monotonic_ns};
+use crate::launch::close_all_but;
 use crate::samples::GateReader;
 use crate::spool::SpoolFile;
 use std::os::fd::{FromRawFd, OwnedFd};
@@ -68,9 +69,7 @@ pub fn serve() -> ! {
         libc::sigfillset(&mut all);
         libc::sigprocmask(libc::SIG_SETMASK, &all, ptr::null_mut());
         // The job's pipes must close when the job closes them.
-        for inherited in wakeline_proc::own_descriptors().into_iter().filter(|fd| *fd > libc::STDERR_FILENO) {
-            libc::close(inherited);
-        }
+        close_all_but(|fd| fd <= libc::STDERR_FILENO);
         OwnedFd::from_raw_fd(libc::STDIN_FILENO)
     };
     Server { channel: Channel::new(socket), sampled: Vec::new(), gate: None, windows: Windows::default() }

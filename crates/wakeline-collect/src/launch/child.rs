@@ -1,6 +1,7 @@
-//! The command's process.
+//! The command's process, and what our own forks let go of.
 
 use super::signals::Signals;
+use rustix::thread::{CpuSet, sched_setaffinity};
 use std::ffi::OsString;
 use std::fs::File;
 use std::io;
@@ -73,19 +74,30 @@ impl Child {
 
 /// Points `standard` at /dev/null, and closes what else was inherited.
 pub fn let_go_of_descriptors(standard: &[i32]) {
-    let open = wakeline_proc::own_descriptors();
     let null = File::options().read(true).write(true).open("/dev/null");
     // SAFETY: every descriptor that this process has opened for itself is close-on-exec.
     unsafe {
-        for fd in
-            open.into_iter().filter(|fd| *fd > libc::STDERR_FILENO && libc::fcntl(*fd, libc::F_GETFD) == 0)
-        {
-            libc::close(fd);
-        }
+        close_all_but(|fd| fd <= libc::STDERR_FILENO || libc::fcntl(fd, libc::F_GETFD) != 0);
         for (fd, null) in standard.iter().flat_map(|fd| Some(fd).zip(null.as_ref().ok())) {
             libc::dup2(null.as_raw_fd(), *fd);
         }
     }
+}
+
+/// # Safety
+/// Nothing may use or close a descriptor afterwards, unless it `is_kept`.
+pub unsafe fn close_all_but(is_kept: impl Fn(i32) -> bool) {
+    for fd in wakeline_proc::own_descriptors().into_iter().filter(|fd| !is_kept(*fd)) {
+        // SAFETY: the caller's promise.
+        unsafe { libc::close(fd) };
+    }
+}
+
+/// For a process that has inherited one rank's CPUs, and works for all.
+pub fn use_every_cpu() {
+    let mut all = CpuSet::new();
+    (0..CpuSet::MAX_CPU).for_each(|cpu| all.set(cpu));
+    let _ = sched_setaffinity(None, &all);
 }
 
 /// True in the fork, which has no terminal and keeps no caller waiting on a pipe.

@@ -9,7 +9,6 @@ use crate::job::{Job, Membership};
 use crate::spool::SpoolFolder;
 use crate::step::meeting::{Meeting, Seats};
 use anyhow::Result;
-use rustix::thread::{CpuSet, sched_setaffinity};
 use std::fs;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
@@ -27,10 +26,7 @@ pub(super) fn outlived_mark(folder: &SpoolFolder) -> PathBuf {
 pub(super) fn serve(mut collector: Collector, folder: &SpoolFolder, membership: &Membership) -> ! {
     child::let_go_of_descriptors(&[libc::STDIN_FILENO, libc::STDOUT_FILENO]);
     let _ = rustix::thread::set_name(c"collector");
-    // It has inherited one rank's CPUs, and works for all.
-    let mut all = CpuSet::new();
-    (0..CpuSet::MAX_CPU).for_each(|cpu| all.set(cpu));
-    let _ = sched_setaffinity(None, &all);
+    child::use_every_cpu();
     collector.start_watching(None, 0);
 
     let (seats, mark) = (Seats(folder), outlived_mark(folder));

@@ -12,7 +12,7 @@ mod witness;
 
 pub use passes::in_fork;
 
-pub(crate) use child::let_go_of_descriptors;
+pub(crate) use child::{close_all_but, let_go_of_descriptors, use_every_cpu};
 
 use crate::collector::{Collector, IDLE};
 use crate::decode::Pid;
@@ -143,8 +143,8 @@ fn record(
     collector.checkpoint();
 
     let status = attend(relay, &mut collector, &signals);
-    let ended = collector.clock().now();
-    collector.census().command_ended(Pid::ours(pid), status, ended);
+    let ended_at = collector.clock().now();
+    collector.census().command_ended(Pid::ours(pid), status, ended_at);
     let is_over = drain_until_over(&mut collector, GRACE);
     let objection = options
         .settings
@@ -152,18 +152,12 @@ fn record(
         .0
         .then(|| collector.census().misplaced_gpu_work())
         .and_then(object_to_timestamps);
+    let ended = Ended { trace, objection, ..Ended::with_status(status) };
     if is_over {
-        return Ok(Ended {
-            trace,
-            speaks_for_job: true,
-            problem: collector.finish().err(),
-            objection,
-            status,
-            unfinished: None,
-        });
+        return Ok(Ended { problem: collector.finish().err(), ..ended });
     }
     collector.seal();
-    Ok(Ended { trace, speaks_for_job: true, problem: None, objection, status, unfinished: Some(collector) })
+    Ok(Ended { unfinished: Some(collector), ..ended })
 }
 
 /// The program's path and then the words, each ended by a zero.

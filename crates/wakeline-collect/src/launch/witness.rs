@@ -5,13 +5,14 @@
 //! programs a second SIGINT or SIGTERM means "skip the clean-up". If the witness got it too, it
 //! was of the second kind.
 
-use super::signals::{set_of, wait_for};
+use super::child::close_all_but;
+use super::signals::{send, set_of, wait_for};
 use std::ffi::c_char;
 use std::io::{Read, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
-use wakeline_proc::{Task, own_descriptors};
+use wakeline_proc::Task;
 
 /// A sender that goes through a group one process at a time needs a moment.
 const SENDER_LAG: Duration = Duration::from_millis(5);
@@ -46,7 +47,7 @@ impl Witness {
     pub fn also_got(&mut self, signal: i32) -> bool {
         if self.0.as_ref().is_some_and(|(pid, _)| is_stopped(*pid as u32)) {
             // Our group was stopped, and only we have been continued. It must forget this one.
-            super::signals::send(self.pid(), libc::SIGCONT, None);
+            send(self.pid(), libc::SIGCONT, None);
             self.ask(libc::SIGCONT);
         }
         self.ask(signal)
@@ -86,12 +87,8 @@ fn serve(mut socket: UnixStream) -> ! {
     let launcher = std::os::unix::process::parent_id();
     disguise();
     // The launcher's lock on the spool, and its pipes, must end with the launcher.
-    for fd in own_descriptors() {
-        if fd != socket.as_raw_fd() {
-            // SAFETY: this process never returns to their owners.
-            unsafe { libc::close(fd) };
-        }
-    }
+    // SAFETY: this process never returns to their owners.
+    unsafe { close_all_but(|fd| fd == socket.as_raw_fd()) };
     let mut request = [0; 4];
     while socket.read_exact(&mut request).is_ok() {
         match i32::from_ne_bytes(request) {
@@ -101,8 +98,7 @@ fn serve(mut socket: UnixStream) -> ! {
             command => loop {
                 std::thread::sleep(STOP_POLL);
                 if !is_stopped(command.unsigned_abs()) && is_stopped(launcher) {
-                    // SAFETY: it is our parent, which is stopped and so has not exited.
-                    unsafe { libc::kill(launcher as libc::pid_t, libc::SIGCONT) };
+                    send(launcher as libc::pid_t, libc::SIGCONT, None);
                 }
                 if !is_stopped(launcher) {
                     break;
@@ -117,10 +113,10 @@ fn serve(mut socket: UnixStream) -> ! {
 /// So that `pkill wakeline` reaches the launcher alone, and is passed on.
 fn disguise() {
     const NAME: &std::ffi::CStr = c"witness";
+    let _ = rustix::thread::set_name(NAME);
     let length: usize = std::env::args_os().map(|word| word.len() + 1).sum();
     // SAFETY: the arguments lie end to end, and this fork does not read them again.
     unsafe {
-        libc::prctl(libc::PR_SET_NAME, NAME.as_ptr());
         program_invocation_name.write_bytes(0, length);
         program_invocation_name.copy_from(NAME.as_ptr(), NAME.count_bytes().min(length.saturating_sub(1)));
     }

@@ -7,6 +7,7 @@
 use super::{Openings, Pace};
 use crate::channel::Channel;
 use crate::clock::{Clock, EpochNs, monotonic_ns, own_cpu_ns};
+use crate::launch::close_all_but;
 use rustix::event::{PollFd, PollFlags, poll};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeSet, HashMap};
@@ -127,12 +128,10 @@ impl Look {
 /// Lets go of all that the launcher's caller or a later collector might wait for, and stays out of the trace.
 fn isolate(socket: RawFd) {
     let _ = rustix::process::setsid();
+    let _ = rustix::thread::set_name(c"wakeline-gpus");
     // SAFETY: this process has one thread, and never returns to the descriptors' owners.
     unsafe {
-        libc::prctl(libc::PR_SET_NAME, c"wakeline-gpus".as_ptr());
-        for fd in wakeline_proc::own_descriptors().into_iter().filter(|fd| *fd != socket) {
-            libc::close(fd);
-        }
+        close_all_but(|fd| fd == socket);
         for loader in ["LD_PRELOAD", "CUDA_INJECTION64_PATH", "HSA_TOOLS_LIB", "ROCP_TOOL_LIBRARIES"] {
             std::env::remove_var(loader);
         }

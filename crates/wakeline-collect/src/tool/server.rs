@@ -4,13 +4,12 @@ use super::load::load;
 use super::records::{Batch, LISTS};
 use super::{PATIENCE, Reply};
 use crate::channel::Channel;
-use crate::launch::let_go_of_descriptors;
+use crate::launch::{let_go_of_descriptors, use_every_cpu};
 use crate::step::Step;
 use anyhow::{Context, Result};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::process::{Resource, Rlimit, getrlimit, nice, setrlimit};
-use rustix::thread::{CpuSet, sched_setaffinity};
 use std::cell::RefCell;
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::fs::File;
@@ -92,10 +91,7 @@ pub fn serve(library: &Path, lister: Lister) -> Result<()> {
 fn stand_aside() {
     let_go_of_descriptors(&[libc::STDIN_FILENO]);
     if Step::of_this_process().is_some() {
-        // It has inherited one rank's CPUs.
-        let mut all = CpuSet::new();
-        (0..CpuSet::MAX_CPU).for_each(|cpu| all.set(cpu));
-        let _ = sched_setaffinity(None, &all);
+        use_every_cpu();
     }
     let _ = nice(10);
     // SAFETY: zeros are an empty set, and no handler is installed.
