@@ -4,8 +4,9 @@ use super::annotations::Annotations;
 use super::gpu::{GpuWork, Reckoning};
 use super::holders::Holders;
 use super::names::command_text;
+use super::ranges::Ranges;
 use super::receives::Receives;
-use super::thread::{OpenRegion, Thread};
+use super::thread::Thread;
 use crate::clock::EpochNs;
 use crate::counting::Totals;
 use crate::output::Rows;
@@ -15,9 +16,6 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use wakeline_trace::Text;
 use wakeline_trace::tables::{Origin, ProcessRow};
-
-/// Past this, the ranges that a process has open are written as unfinished.
-const MAX_OPEN_RANGES: usize = 1 << 16;
 
 /// A pid within its namespace.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -98,35 +96,6 @@ pub struct Image {
     pub gpu: Option<Box<GpuWork>>,
 }
 
-/// Regions that may begin and end on different threads, whose chunks are read in any order.
-#[derive(Default, Serialize, Deserialize)]
-pub struct Ranges {
-    begun: HashMap<u64, OpenRegion>,
-    ended: HashMap<u64, EpochNs>,
-}
-
-impl Ranges {
-    pub fn begin(&mut self, id: u64, region: OpenRegion, rows: &mut Rows, origin: &Origin) {
-        if let Some(end) = self.ended.remove(&id) {
-            return region.push(rows, origin, end, true);
-        }
-        if self.begun.len() == MAX_OPEN_RANGES {
-            self.begun.drain().for_each(|(_, open)| open.push(rows, origin, region.start, false));
-        }
-        self.begun.insert(id, region);
-    }
-
-    pub fn end(&mut self, id: u64, at: EpochNs, rows: &mut Rows, origin: &Origin) {
-        if let Some(region) = self.begun.remove(&id) {
-            return region.push(rows, origin, at, true);
-        }
-        if self.ended.len() == MAX_OPEN_RANGES {
-            self.ended.clear();
-        }
-        self.ended.insert(id, at);
-    }
-}
-
 impl Image {
     /// `text` is a record's: the program's path and then its arguments.
     pub fn set_command(&mut self, text: &[u8]) {
@@ -202,8 +171,6 @@ impl Image {
         self.lock_holders.push_rows(self.threads.values(), rows, origin, end.unwrap_or(now));
         self.receives.push_rows(rows, origin);
         self.annotations.push_rows(rows, origin, end.unwrap_or(now));
-        for range in self.ranges.begun.values() {
-            range.push(rows, origin, end.unwrap_or(now), false);
-        }
+        self.ranges.push_rows(rows, origin, end.unwrap_or(now));
     }
 }

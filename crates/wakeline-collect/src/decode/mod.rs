@@ -10,6 +10,7 @@ mod image;
 mod liveness;
 mod names;
 mod objects;
+mod ranges;
 mod receives;
 mod replay;
 mod selection;
