@@ -153,6 +153,24 @@ def test_each_rank_has_stacks_counters_and_telemetry_without_privileges(launch, 
     assert list((tmp_path / "spools").iterdir()) == []
 
 
+def test_a_rank_outside_the_collectors_pid_namespace_is_counted(launch, app, tmp_path):
+    isolated = ["unshare", "--user", "--map-current-user", "--pid", "--fork", "--kill-child", "--mount-proc"]
+    if run(*isolated, "true").returncode:
+        pytest.skip("cannot make a pid namespace")
+    words = ("-o", "trace", "--counters", "task-clock", app)
+    first = launch([0], 2, *words, "go", prefix=isolated)
+    try:
+        wait_for_ranks(tmp_path, [0])
+        finish(launch([1], 2, *words, WORK_MS=300))
+    finally:
+        (tmp_path / "go").touch()
+    finish(first)
+    trace = Trace(tmp_path / "trace")
+    if "counter_unavailable" in trace.diagnostics():
+        pytest.skip("perf_event is refused here")
+    assert trace.value("select count(*) from counters where name = 'task-clock' and rank = 1") > 0
+
+
 def test_each_run_ends_as_its_own_command_did(launch, app, tmp_path):
     script = f"[ $RANK = 1 ] && exit 5; exec {app} go"
     runs = launch(range(3), 3, "-o", "trace", "--", "sh", "-c", script)

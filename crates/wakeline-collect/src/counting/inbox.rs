@@ -8,7 +8,7 @@ use rustix::io::Errno;
 use rustix::net::{
     AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
     SendAncillaryMessage, SendFlags, SocketAddrUnix, SocketFlags, SocketType, accept_with, bind, connect,
-    listen, recvmsg, sendmsg, socket_with, sockopt,
+    listen, recvmsg, sendmsg, socket_with,
 };
 use rustix::process::{Resource, getrlimit};
 use std::io::{self, IoSlice, IoSliceMut};
@@ -28,7 +28,7 @@ pub struct Inbox {
 
 pub struct Letter {
     pub thread: Handover,
-    /// The process that sent it, by our own numbers.
+    /// The process that sent it, by our own numbers. Zero if our pid namespace does not hold it.
     pub sender: u32,
     /// Fewer than were sent, if we have run out of descriptors.
     pub events: Vec<OwnedFd>,
@@ -98,8 +98,23 @@ fn receive(caller: &OwnedFd) -> Result<Option<Letter>, Errno> {
         Some(RecvAncillaryMessage::ScmRights(events)) => events.collect(),
         _ => Vec::new(),
     };
-    let sender = sockopt::socket_peercred(caller)?.pid.as_raw_pid() as u32;
     // SAFETY: any bytes are one.
     let thread = unsafe { text.as_ptr().cast::<Handover>().read_unaligned() };
-    Ok((received.bytes == text.len()).then_some(Letter { thread, sender, events }))
+    Ok((received.bytes == text.len()).then_some(Letter { thread, sender: pid_behind(caller), events }))
+}
+
+/// It may be zero, which rustix's `UCred` cannot hold.
+fn pid_behind(caller: &OwnedFd) -> u32 {
+    let (mut peer, mut length) = (libc::ucred { pid: 0, uid: 0, gid: 0 }, size_of::<libc::ucred>() as _);
+    // SAFETY: the length is that of `peer`, which is what this option writes.
+    unsafe {
+        libc::getsockopt(
+            caller.as_raw_fd(),
+            libc::SOL_SOCKET,
+            libc::SO_PEERCRED,
+            (&raw mut peer).cast(),
+            &mut length,
+        )
+    };
+    peer.pid as u32
 }

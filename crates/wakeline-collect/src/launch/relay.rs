@@ -15,7 +15,8 @@ pub struct Relay {
 
 impl Relay {
     pub fn new(child: Child) -> Self {
-        let our_group = rustix::process::getpgrp().as_raw_pid();
+        // SAFETY: only reads a number. It is 0 for a group outside our pid namespace, which rustix's `Pid` cannot hold.
+        let our_group = unsafe { libc::getpgrp() };
         Self { child, witness: Witness::start(), our_group, terminal: File::open("/dev/tty").ok() }
     }
 
