@@ -142,3 +142,9 @@ def query(trace, sql):
     result = wakeline("query", trace.path, sql, "--format", "json")
     assert result.returncode == 0, result.stderr
     return [tuple(row.values()) for row in json.loads(result.stdout)]
+
+
+def report(trace):
+    result = wakeline("report", trace.path, "--json")
+    assert result.returncode == 0, result.stderr
+    return json.loads(result.stdout)

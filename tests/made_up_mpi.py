@@ -83,10 +83,6 @@ def output(*arguments, **options):
     return result.stdout
 
 
-def report(trace):
-    return json.loads(output("report", trace.path, "--json"))
-
-
 def in_perfetto(trace, *queries, flags=()):
     path = trace.path.with_suffix(".pftrace")
     output("export", trace.path, "--format", "perfetto", "-o", path, "--force", *flags)

@@ -4,8 +4,8 @@ import math
 from random import Random
 
 import pytest
-from harness import wakeline
-from made_up_mpi import ARROWS, MS, US, Job, S, in_perfetto, output, report
+from harness import report, wakeline
+from made_up_mpi import ARROWS, MS, US, Job, S, in_perfetto, output
 from synthetic import START, event, sample
 
 

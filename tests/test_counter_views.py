@@ -2,10 +2,9 @@
 
 from random import Random
 
-from harness import wakeline
+from harness import report, wakeline
 from synthetic import ORIGIN, START, event, image, sample, span, write_trace
 from test_export import export, load
-from test_report import report
 
 MS = 1_000_000
 TOTAL = '{"over":"total"}'

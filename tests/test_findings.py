@@ -1,12 +1,11 @@
 """Real jobs with planted causes. Other load would be a finding too, so they run alone."""
 
-import json
 import os
 import shutil
 
 import pytest
 from finding_jobs import JOBS, TRAIN
-from harness import record, wakeline
+from harness import record, report, wakeline
 
 pytestmark = pytest.mark.alone
 # A virtual machine can stall for a tenth of a second, which a short job rightly reports.
@@ -14,9 +13,7 @@ TRIES = 3
 
 
 def findings(trace):
-    result = wakeline("report", "--json", trace.path)
-    assert result.returncode == 0, result.stderr
-    return json.loads(result.stdout)["findings"]
+    return report(trace)["findings"]
 
 
 def causes(trace):

@@ -1,11 +1,11 @@
 """A GPU's work, samples and counters in `report` and in the exports."""
 
 import duckdb
-from harness import wakeline
+from harness import report, wakeline
 from synthetic import START, sample, span, write_trace
 from test_counter_views import MS, OTHER, drawn, figures, lines, reading, two_processes
 from test_export import export, load
-from test_report import listed, ns, report
+from test_report import listed, ns
 
 NO_PROCESS = {"process": None, "pid": None}
 

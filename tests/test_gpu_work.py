@@ -4,9 +4,8 @@ import os
 import signal
 
 import pytest
-from harness import WAKELINE, Trace, build, run, wakeline
+from harness import WAKELINE, Trace, build, report, run, wakeline
 from nvidia_kit import SOURCES
-from test_report import report
 
 # Far more than a stall of a busy machine could hide.
 SKEW_NS = 20_000_000_000

@@ -8,8 +8,8 @@ import shutil
 
 import pyarrow as pa
 import pytest
-from harness import WAKELINE, assert_refused, program, record, run, wait_until, wakeline
-from made_up_mpi import Job, report
+from harness import WAKELINE, assert_refused, program, record, report, run, wait_until, wakeline
+from made_up_mpi import Job
 from synthetic import START, event, image, sample, span, write_part, write_trace
 
 sync_api = pytest.importorskip("playwright.sync_api")

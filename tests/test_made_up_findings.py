@@ -1,18 +1,10 @@
 """Findings on made-up traces, whose savings are known exactly: GPUs, many ranks, and too many rows."""
 
-import json
-
 import pytest
-from harness import wakeline
+from harness import report, wakeline
 from synthetic import START, image, sample, span, write_part, write_trace
 
 US, MS = 1_000, 1_000_000
-
-
-def report(trace):
-    result = wakeline("report", "--json", trace.path)
-    assert result.returncode == 0, result.stderr
-    return json.loads(result.stdout)
 
 
 def savings(trace):

@@ -1,13 +1,12 @@
 """Python's frames in samples. TEST_PYTHONS names more interpreters, parted by colons."""
 
-import os
 import sys
 
 import pytest
 from harness import ROOT, record, run
+from python_kit import PYTHONS
 from samplers import prefix, share, unaccounted_threads
 
-PYTHONS = [sys.executable, *filter(None, os.environ.get("TEST_PYTHONS", "").split(":"))]
 TRAIN = ROOT / "tests/jobs/train.py"
 SCRIPT = """\
 import ctypes, os, threading, time

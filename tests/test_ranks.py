@@ -6,8 +6,8 @@ import re
 
 import duckdb
 import pytest
-from harness import ROOT, assert_refused, record, wakeline
-from made_up_mpi import ARROWS, MS, US, Job, S, in_perfetto, output, report
+from harness import ROOT, assert_refused, record, report, wakeline
+from made_up_mpi import ARROWS, MS, US, Job, S, in_perfetto, output
 from mpi_kit import each_mpi
 from synthetic import START, image
 

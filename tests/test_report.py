@@ -1,18 +1,11 @@
 """`wakeline report`, against DuckDB and against figures worked out here."""
 
-import json
 from random import Random
 
 import pyarrow as pa
 import pytest
-from harness import assert_refused, record, wakeline
+from harness import assert_refused, record, report, wakeline
 from synthetic import START, event, image, random_io, random_samples, sample, span, write_part, write_trace
-
-
-def report(trace):
-    result = wakeline("report", trace.path, "--json")
-    assert result.returncode == 0, result.stderr
-    return json.loads(result.stdout)
 
 
 def ns(seconds):
