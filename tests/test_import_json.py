@@ -93,7 +93,7 @@ def test_every_reader_takes_an_imported_trace(name, tmp_path):
         ["export", trace, "--format", "perfetto", "-o", tmp_path / "out"],
     ):
         result = wakeline(*command)
-        assert result.returncode == 0 and "incomplete" not in result.stderr, result.stderr
+        assert result.returncode == 0 and "partial" not in result.stderr, result.stderr
 
 
 SAVES = {

@@ -183,7 +183,7 @@ def test_a_users_own_tool_goes_on_working(rocm, play, variable):
 
 def test_the_hooks_stay_out_of_a_client(real, tmp_path):
     trace = real(tmp_path, "prepare launch:2 sync", sdk="librocprofiler-sdk.so")
-    assert THROUGH_SDK in paths(trace) and "own hooks are" not in paths(trace)
+    assert THROUGH_SDK in paths(trace) and "own hooks" not in paths(trace)
     assert not trace.sql("select name from gpu union all select name from calls where api in ('hip', 'hsa')")
 
 
