@@ -21,7 +21,7 @@ from .figures import Spread
 from .mpi import LAUNCHERS
 from .report import number, ratio, table, with_spread
 from .targets import MOST_MISESTIMATE, verdict
-from .tracers.wakeline import LOSSES, select
+from .tracers.wakeline import ensure_no_loss, select
 
 MOST_PERCENT, MOST_OF_PERF = 2, 1 / 10
 RATE = 5_000_000
@@ -101,8 +101,7 @@ def slowdown(job: Job, wakeline: Path, rounds: int, scratch: Path) -> list[str]:
                 [*(recorder(wakeline, scratch) if is_traced else []), *job.command], scratch
             )
             seconds[is_traced] = job.seconds(printed) if job.seconds else whole_s
-        if losses := select(scratch / "trace", "diagnostics", LOSSES):
-            raise Failure(f"Wakeline did not record every event: {losses}")
+        ensure_no_loss(scratch / "trace")
         report = json.loads(output(wakeline, "report", "--json", scratch / "trace"))
         [host] = (json.loads(file.read_text()) for file in scratch.glob("trace/host-*.json"))
         # The summary comes after the job, and is no part of it.

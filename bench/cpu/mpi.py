@@ -10,12 +10,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-import duckdb
-
 from . import machine
 from .commands import ROOT, SOURCES, Failure, Words, output
 from .figures import Spread
 from .targets import verdict
+from .tracers.wakeline import ensure_no_loss, select
 
 LAUNCHERS = {"openmpi": ["mpirun.openmpi", "--allow-run-as-root"], "mpich": ["mpirun.mpich"]}
 PAIR = "region pair"
@@ -27,14 +26,8 @@ def traced(wakeline: Path, scratch: Path, command: Words) -> tuple[str, int]:
     trace = scratch / "trace"
     shutil.rmtree(trace, ignore_errors=True)
     printed = output(wakeline, "run", "-o", trace, "--", *command, cwd=scratch)
-    losses = duckdb.execute(
-        f"select code from '{trace}/diagnostics/*.parquet' where severity = 'loss'"
-    ).fetchall()
-    if losses:
-        raise Failure(f"Wakeline did not record every event: {losses}")
-    [(calls,)] = duckdb.execute(
-        f"select sum(count) from '{trace}/calls/*.parquet' where api = 'mpi'"
-    ).fetchall()
+    ensure_no_loss(trace)
+    [(calls,)] = select(trace, "calls", "select sum(count) from calls where api = 'mpi'")
     return printed, calls or 0
 
 

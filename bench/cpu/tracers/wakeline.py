@@ -48,8 +48,14 @@ def select(trace: Path, table: str, query: str) -> list[tuple[Any, ...]]:
         raise Failure(f"DuckDB cannot read the trace: {error}") from error
 
 
+def ensure_no_loss(trace: Path) -> None:
+    if losses := select(trace, "diagnostics", LOSSES):
+        raise Failure(f"Wakeline did not record every event: {losses}")
+
+
 class Wakeline(Tracer):
     name = "wakeline"
+    flags: tuple[str, ...] = ()
 
     def __init__(self, ready: Path | None) -> None:
         self.must_build = ready is None
@@ -71,7 +77,7 @@ class Wakeline(Tracer):
         return not workload.counted
 
     def prefix(self, workload: Workload, trace: Path) -> Words:
-        return [self.executable, "run", "-o", trace, "--"]
+        return [self.executable, "run", "-o", trace, *self.flags, "--"]
 
     def read(self, workload: Workload, trace: Path, data: Path) -> Contents | None:
         table, query = QUERIES[workload.program]
@@ -90,12 +96,10 @@ class FastWakeline(Wakeline):
     """Sampling as often as perf does."""
 
     name = "wakeline-1khz"
+    flags = ("--sample-rate", str(FAST_RATE))
 
     def can_trace(self, workload: Workload) -> bool:
         return workload.sampled
-
-    def prefix(self, workload: Workload, trace: Path) -> Words:
-        return [self.executable, "run", "-o", trace, "--sample-rate", str(FAST_RATE), "--"]
 
 
 class CountingWakeline(Wakeline):
@@ -106,9 +110,6 @@ class CountingWakeline(Wakeline):
 
     def can_trace(self, workload: Workload) -> bool:
         return workload.counted
-
-    def prefix(self, workload: Workload, trace: Path) -> Words:
-        return [self.executable, "run", "-o", trace, *self.flags, "--"]
 
 
 class RegionCountingWakeline(CountingWakeline):
@@ -129,12 +130,10 @@ class ShutWakeline(Wakeline):
     """With the gate shut from the start."""
 
     name = "wakeline-off"
+    flags = ("--start", "off")
 
     def can_trace(self, workload: Workload) -> bool:
         return not workload.soak and workload.program not in ("spawn", "counted") and not workload.sampled
-
-    def prefix(self, workload: Workload, trace: Path) -> Words:
-        return [self.executable, "run", "-o", trace, "--start", "off", "--"]
 
     def read(self, workload: Workload, trace: Path, data: Path) -> Contents | None:
         contents = super().read(workload, trace, data)
