@@ -1,9 +1,11 @@
 //! The process that runs a vendor's code. Its standard input is the socket.
 
 use super::device_clock::DeviceClock;
-use super::intervals::{Grid, Intervals, Windows};
-use super::protocol::{Channel, Order, Reply, Survey};
-use crate::clock::monotonic_ns;
+use super::intervals::{Intervals, Windows};
+use super::protocol::{Order, Reply, Survey};
+use crate::channel::Channel;
+use crate::clock::{Grid, monotonic_ns};
+use crate::launch::close_all_but;
 use crate::samples::GateReader;
 use crate::spool::SpoolFile;
 use std::os::fd::{FromRawFd, OwnedFd};
@@ -67,9 +69,7 @@ pub fn serve() -> ! {
         libc::sigfillset(&mut all);
         libc::sigprocmask(libc::SIG_SETMASK, &all, ptr::null_mut());
         // The job's pipes must close when the job closes them.
-        for inherited in wakeline_proc::own_descriptors().into_iter().filter(|fd| *fd > libc::STDERR_FILENO) {
-            libc::close(inherited);
-        }
+        close_all_but(|fd| fd <= libc::STDERR_FILENO);
         OwnedFd::from_raw_fd(libc::STDIN_FILENO)
     };
     Server { channel: Channel::new(socket), sampled: Vec::new(), gate: None, windows: Windows::default() }
@@ -99,9 +99,7 @@ impl Server {
             Order::Survey { with_every_name } => self.channel.send(&Reply::Survey(survey(with_every_name))),
             Order::NameAmdCounters => name_amd_counters().iter().for_each(|reply| self.channel.send(reply)),
             Order::Prepare { names, mode } => self.prepare(&names, mode),
-            Order::Begin { spool, interval_ns, monotonic_to_unix_ns } => {
-                self.begin(Path::new(&spool), Grid { interval_ns, monotonic_to_unix_ns })
-            }
+            Order::Begin { spool, grid } => self.begin(Path::new(&spool), grid),
             Order::Flush => self.take(true),
             Order::End => {
                 // For the sample that holds the job's last work.
