@@ -115,16 +115,17 @@ pub(crate) fn measure(rows: &Rows) -> impl Fn(usize) -> Totals {
     let [count, duration, bytes, errno] =
         ["count", "dur_ns", "bytes", "errno"].map(|name| rows.integers(name));
     let op = rows.texts("op");
+    let directions: Vec<_> = op.entries().map(|op| [op == "read", op == "write"]).collect();
     #[inline(always)]
     move |row| {
         let (count, bytes) = (count.get(row).unwrap_or(1), bytes.get(row).unwrap_or(0));
-        let op = if bytes == 0 { None } else { op.get(row) };
+        let [is_read, is_write] = directions.get(op.key(row) as usize).copied().unwrap_or_default();
         Totals {
             count,
             time_ns: duration.get(row).unwrap_or(0),
             bytes,
-            read_bytes: if op == Some("read") { bytes } else { 0 },
-            written_bytes: if op == Some("write") { bytes } else { 0 },
+            read_bytes: if is_read { bytes } else { 0 },
+            written_bytes: if is_write { bytes } else { 0 },
             errors: if errno.get(row).unwrap_or(0) == 0 { 0 } else { count },
         }
     }

@@ -59,20 +59,23 @@ impl MpiIo {
     pub fn scan(self, trace: &Trace, columns: &[&str]) -> impl Iterator<Item = Result<Rows>> + use<> {
         let further = COLUMNS.iter().filter(|column| !self.0.is_empty() && !columns.contains(column));
         let columns: Vec<_> = columns.iter().chain(further).copied().collect();
-        trace.scan(Table::Io, &columns).map(move |rows| Ok(self.outermost(rows?)))
+        trace
+            .scan(Table::Io, &columns)
+            .map(move |rows| rows.map(|rows| self.outermost(&rows).unwrap_or(rows)))
     }
 
-    fn outermost(&self, rows: Rows) -> Rows {
+    /// `None` if that is all of them.
+    pub fn outermost(&self, rows: &Rows) -> Option<Rows> {
         if self.0.is_empty() {
-            return rows;
+            return None;
         }
-        let (layer, span_of) = (rows.texts("layer"), spans(&rows));
+        let (layer, span_of) = (rows.texts("layer"), spans(rows));
         let is_beneath = |row| {
             let (thread, (start, _)) = span_of(row).filter(|_| layer.get(row) != Some("mpiio"))?;
             let calls = self.0.get(&thread)?;
             Some(start < calls[..calls.partition_point(|call| call.0 <= start)].last()?.1)
         };
-        rows.only(|row| is_beneath(row) != Some(true))
+        Some(rows.only(|row| is_beneath(row) != Some(true)))
     }
 }
 

@@ -1,5 +1,6 @@
 //! What every report has, and the few columns that the short one pays for.
 
+use crate::busiest_file::BusiestFile;
 use crate::clocks::Evidence;
 use crate::counters::{CounterTally, Counters};
 use crate::devices::{Device, devices};
@@ -38,11 +39,9 @@ pub struct Overview {
 }
 
 impl Overview {
-    /// This runs after every job, so its time is part of what tracing costs. Of the totals it fills
-    /// in only the time, the count and the files' `bytes`.
+    /// This runs after every job, so its time is part of what tracing costs. It lists one file. Of
+    /// the totals it fills in only the time, the count and all files' `bytes`.
     pub fn quick(trace: &Trace) -> Result<Self> {
-        let is_folded = trace.manifest.settings.get("fold-under").is_some_and(|limit| !limit.is_null());
-        let io_columns = &["path", "dur_ns", "bytes", "count"][..3 + usize::from(is_folded)];
         let mut locks = LockTally::new();
         for rows in
             trace.scan(Table::Calls, &["dur_ns", "site", "site_file", "site_line", "api", "op", "object"])
@@ -50,17 +49,20 @@ impl Overview {
             locks.add(&rows?);
         }
         let ranks = Ranks::quick(trace)?;
+        let (mpi_io, mut files) = (MpiIo::of(trace, &ranks)?, BusiestFile::default());
+        let timelines =
+            Timelines::of_all(trace, &mut |rows| files.add(mpi_io.outermost(rows).as_ref().unwrap_or(rows)))?;
         let tally = OverviewTally {
             job: JobTally::of(trace)?,
             trigger: TriggerTally::of(trace, &[])?,
             locks,
-            files: Tally::of(MpiIo::of(trace, &ranks)?.scan(trace, io_columns), Tally::add_files)?,
+            files: files.finish(),
             gpu: GpuTally::of(trace, &[])?,
             counters: CounterTally::quick(trace)?,
             diagnostics: DiagnosticTally::of(trace)?,
             ranks,
             clocks: Evidence::of(trace)?,
-            timelines: Timelines::of_all(trace)?,
+            timelines,
         };
         let regions = trace.scan(Table::Regions, &["source", "name", "dur_ns"]);
         Ok(tally.finish(Profile::quick(trace)?, Tally::of(regions, Tally::add_marked_regions)?.finish()))

@@ -107,14 +107,14 @@ impl SummaryTally {
 
         let ranks = Ranks::of(trace)?;
         let (mut files, mut calls, mut sites) = (Tally::new(), Tally::new(), Tally::new());
-        for rows in
-            MpiIo::of(trace, &ranks)?.scan(trace, &[SHARED, &["layer", "op", "path", "errno"]].concat())
-        {
-            let rows = rows?;
-            files.add_files(&rows);
-            calls.add_calls(&rows, "layer");
-            sites.add_sites(&rows);
-        }
+        let mpi_io = MpiIo::of(trace, &ranks)?;
+        let timelines = Timelines::of(trace, windows, &mut |rows| {
+            let outermost = mpi_io.outermost(rows);
+            let rows = outermost.as_ref().unwrap_or(rows);
+            files.add_files(rows);
+            calls.add_calls(rows, "layer");
+            sites.add_sites(rows);
+        })?;
         let (mut waits, mut locks) = (Tally::new(), LockTally::new());
         for rows in trace.scan(Table::Calls, &[SHARED, &["api", "op", "object"]].concat()) {
             let rows = rows?;
@@ -134,7 +134,7 @@ impl SummaryTally {
                 diagnostics: DiagnosticTally::of(trace)?,
                 ranks,
                 clocks: Evidence::of(trace)?,
-                timelines: Timelines::of(trace, windows)?,
+                timelines,
             },
             ending: Ending::of(trace)?,
             calls,

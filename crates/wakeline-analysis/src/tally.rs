@@ -40,7 +40,7 @@ impl Totals {
     }
 
     #[inline(always)]
-    fn add(&mut self, other: &Self) {
+    pub(crate) fn add(&mut self, other: &Self) {
         self.combine(other, i64::wrapping_add);
     }
 }
@@ -73,6 +73,11 @@ pub(crate) struct Tally<K: Hash + Ord> {
 impl<K: Hash + Ord> Tally<K> {
     pub fn new() -> Self {
         Self { sums: HashMap::default(), all: Totals::default(), exact: true }
+    }
+
+    /// One that has forgotten every key but the heaviest.
+    pub fn of_leader(leader: Option<(K, Totals)>, all: Totals) -> Self {
+        Self { sums: leader.into_iter().collect(), all, exact: false }
     }
 
     pub fn of(scan: impl Iterator<Item = Result<Rows>>, add: impl Fn(&mut Self, &Rows)) -> Result<Self> {

@@ -200,7 +200,7 @@ fn unix_ns() -> i64 {
     std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as i64
 }
 
-fn read(clock: ClockId) -> u64 {
+pub fn read(clock: ClockId) -> u64 {
     let time = clock_gettime(clock);
     time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
 }

@@ -64,6 +64,8 @@ impl Address {
 
 /// The part of a record that comes before its text.
 pub trait Fixed {
+    /// Its first byte.
+    const KIND: u8;
     const WORDS: usize;
     type Words: AsRef<[u64]>;
     fn words(&self) -> Self::Words;
@@ -93,6 +95,7 @@ macro_rules! records {
             const _: () = assert!(SMALL_FIELDS $(+ <$small_type>::WIDTH)* <= 64);
 
             impl Fixed for $name {
+                const KIND: u8 = $kind;
                 const WORDS: usize = ["head", $(stringify!($full)),*].len();
                 type Words = [u64; Self::WORDS];
 

@@ -4,7 +4,7 @@ use parquet::file::reader::{FileReader, SerializedFileReader};
 use parquet::record::Field;
 use proptest::prelude::*;
 use wakeline_trace::tables::{CounterRow, IoRow, Origin, Site, Span};
-use wakeline_trace::write::{Batch, write_part};
+use wakeline_trace::write::{Batch, Echo, write_part};
 use wakeline_trace::{Table, Text};
 
 type Reading = (Option<i64>, i64, Option<String>, Option<f64>);
@@ -76,6 +76,7 @@ proptest! {
     fn echoes_and_constant_columns_read_as_whole_rows_do(
         steps in prop::collection::vec((prop::option::weighted(0.9, 0..3usize), 0..3u8, prop::option::of(0..9i64)), 1..2500),
         names in 1..3u8,
+        paths in 1..3i64,
     ) {
         let steps: Vec<Step> = steps;
         let (mut short, mut long, mut models) = (Batch::new(Table::Io), Batch::new(Table::Io), Vec::new());
@@ -84,11 +85,15 @@ proptest! {
             let model = back.and_then(|back| models.iter().rev().nth(back).cloned());
             let name: Text = model.as_ref().map_or((name % names).to_string().into(), |(_, name): &(_, Text)| name.clone());
             let span = Span { tid: Some(1), start_ns, dur_ns: 5, finished: true, count: 1 };
-            let (layer, op, path) = (&name, &Text::NULL, &Text::NULL);
+            let path = &bytes.map_or(Text::NULL, |bytes| (bytes % paths).to_string().into());
+            let (layer, op) = (&name, &Text::NULL);
             let row = IoRow { origin, span, site, layer, name: &name, op, path, file_offset: None, bytes, errno: Some(0) };
             long.push(&row);
             match model {
-                Some((model, _)) => short.push_like(model, [Some(start_ns), Some(5), None, bytes]),
+                Some((model, _)) => {
+                    let path = short.path_entry(path);
+                    short.push_like(model, Echo { start_ns, dur_ns: 5, path, file_offset: None, bytes });
+                }
                 None => {
                     short.push(&row);
                     models.push((short.last(), name));

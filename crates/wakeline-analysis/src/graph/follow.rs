@@ -2,6 +2,7 @@
 
 use super::timeline::{ActorId, Need};
 use super::{Graph, Profile};
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 /// A piece of a path.
@@ -29,6 +30,8 @@ impl Graph {
                 visit(Leg { actor, span, pause });
             }
         };
+        // The pauses passed since the path last met a release, and the latest of their starts.
+        let (mut unreleased, mut latest_start) = (BTreeSet::new(), i64::MIN);
         while now > during.start {
             let begun = self.pauses_of(actor).partition_point(|pause| pause.wait.start < now);
             let Some(place) = self.places_of(actor).take(begun).next_back() else { return };
@@ -39,8 +42,15 @@ impl Graph {
                 |holder| pause.wait.need.is_lock() && self.is_idle(holder) && pause.wait.start > during.start;
             match self.release(pause).filter(|source| source.actor != actor && !is_passing(source.actor)) {
                 Some(source) => {
-                    // Each turn goes back a little, so a cycle of equal times cannot hold it.
-                    let released = source.at.min(now - 1);
+                    latest_start = latest_start.max(pause.wait.start);
+                    // Actors that wait for each other in a ring have done so since the last of them began.
+                    let is_ring = source.at >= now && !unreleased.insert(place);
+                    let released = if is_ring { latest_start } else { source.at };
+                    if is_ring || released < now {
+                        (unreleased, latest_start) = (BTreeSet::new(), i64::MIN);
+                    }
+                    // Each turn goes back a little, so that equal times cannot hold it.
+                    let released = released.min(now - 1);
                     step(actor, &mut now, released, Some(place));
                     actor = source.actor;
                 }

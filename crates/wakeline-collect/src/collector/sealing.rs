@@ -5,7 +5,7 @@ use crate::diagnostics::Diagnostic;
 use crate::output::{Output, Rows, part_numbers};
 use crate::trace_folder;
 use anyhow::{Result, anyhow};
-use rustix::time::{ClockId, clock_gettime};
+use rustix::time::ClockId;
 use std::fs;
 use std::path::Path;
 use std::time::Instant;
@@ -167,10 +167,8 @@ impl Collector {
                 .collect(),
             ranks: self.ranks(),
             node: self.job.membership.as_ref().and_then(|membership| membership.step.node.clone()),
-            collector_cpu_ns: (complete && self.job.has_launcher).then(|| {
-                let time = clock_gettime(ClockId::ProcessCPUTime);
-                time.tv_sec * 1_000_000_000 + time.tv_nsec
-            }),
+            collector_cpu_ns: (complete && self.job.has_launcher)
+                .then(|| crate::clock::read(ClockId::ProcessCPUTime) as i64),
             cpus: self.job.machine.cpus,
             network_mounts: self.job.machine.network_mounts.clone(),
         }

@@ -13,7 +13,7 @@ use wakeline_spool::record::{self, Record};
 use wakeline_spool::{Channel, FILE_SLOTS, MODULE_SLOTS, Op, SITE_SLOTS};
 use wakeline_trace::Text;
 use wakeline_trace::tables::Site;
-use wakeline_trace::write::Model;
+use wakeline_trace::write::{Batch, Model, PathEntry};
 
 /// A function, and where it was called from.
 #[derive(Clone, Serialize, Deserialize)]
@@ -88,6 +88,17 @@ enum Subject<'a> {
     Object(record::Object, Option<Module<'a>>),
 }
 
+#[inline(never)]
+fn enter_path(
+    slot: &mut (Subject, Option<File>),
+    io: &mut Batch,
+    selection: &Selection,
+) -> Option<PathEntry> {
+    let (Subject::Path(bytes), file) = slot else { return None };
+    let file = file.get_or_insert_with(|| File::new(path_text(bytes), selection));
+    if file.is_kept { io.path_entry(&file.path) } else { None }
+}
+
 /// The same in a collector that takes over.
 fn hash_for_folding(selection: &Selection, value: impl Hash) -> u64 {
     if selection.fold_under_ns == 0 { 0 } else { foldhash::quality::FixedState::default().hash_one(value) }
@@ -133,13 +144,23 @@ pub struct SlotsUsed {
     pub is_hold: bool,
 }
 
+/// A row that later calls from its site may echo.
+#[derive(Clone, Copy)]
+pub struct Precedent {
+    pub model: Model,
+    /// A call that lasts longer may get another site from a sample.
+    pub longest_ns: i64,
+}
+
 pub struct Slots<'a> {
     files: Files<'a>,
     sites: [Option<SiteSlot<'a>>; SITE_SLOTS],
     modules: [Option<Module<'a>>; MODULE_SLOTS],
     envelope: Option<record::Envelope>,
     /// For each site its last row of `io`, and the [`Self::likeness`] of that call.
-    models: [Option<(Model, u64)>; SITE_SLOTS],
+    precedents: [Option<(Precedent, u64)>; SITE_SLOTS],
+    /// For each file slot that an echo has used.
+    entries: [Option<PathEntry>; FILE_SLOTS],
     /// Counts the records that may have changed what a slot means.
     pub changes: u32,
     /// The key of the image that wrote the chunk.
@@ -154,29 +175,40 @@ impl<'a> Slots<'a> {
             sites: [const { None }; SITE_SLOTS],
             modules: [None; MODULE_SLOTS],
             envelope: None,
-            models: [None; SITE_SLOTS],
+            precedents: [None; SITE_SLOTS],
+            entries: [None; FILE_SLOTS],
             changes: 0,
         }
     }
 
     #[inline(always)]
     fn likeness(&self, call: &record::Call) -> u64 {
-        u64::from(self.changes) << 32 | u64::from(call.errno) << 8 | u64::from(call.file)
+        u64::from(self.changes) << 32 | u64::from(call.errno)
     }
 
-    /// A row from which that of `call` differs only in its times, offset and size.
+    /// A row from which that of `call` differs only in its times, file, offset and size.
     #[inline(always)]
-    pub fn model_of(&self, call: &record::Call) -> Option<Model> {
-        let (model, likeness) = (*self.models.get(usize::from(call.site))?)?;
-        (likeness == self.likeness(call)).then_some(model)
+    pub fn precedent_of(&self, call: &record::Call) -> Option<Precedent> {
+        let (precedent, likeness) = (*self.precedents.get(usize::from(call.site))?)?;
+        (likeness == self.likeness(call)).then_some(precedent)
     }
 
-    pub fn set_model(&mut self, call: &record::Call, model: Model) {
-        self.models[usize::from(call.site)] = Some((model, self.likeness(call)));
+    pub fn set_precedent(&mut self, call: &record::Call, precedent: Precedent) {
+        self.precedents[usize::from(call.site)] = Some((precedent, self.likeness(call)));
+    }
+
+    /// `None` unless the slot has a path that is known and kept.
+    #[inline(always)]
+    pub fn path_entry(&mut self, slot: u8, io: &mut Batch, selection: &Selection) -> Option<PathEntry> {
+        let entry = self.entries.get_mut(usize::from(slot))?;
+        if entry.is_none() {
+            *entry = enter_path(&mut self.files[usize::from(slot)], io, selection);
+        }
+        *entry
     }
 
     /// For when rows differ from those before, though their slots are the same.
-    pub fn forget_models(&mut self) {
+    pub fn forget_precedents(&mut self) {
         self.changes += 1;
     }
 
@@ -184,13 +216,10 @@ impl<'a> Slots<'a> {
     #[inline(always)]
     pub fn define(&mut self, record: &Record, text: &'a [u8]) -> Option<()> {
         match *record {
-            Record::File(file) => {
-                *self.files[..FILE_SLOTS].get_mut(usize::from(file.slot))? = (Subject::Path(text), None)
-            }
+            Record::File(file) => self.fill_file(file.slot, Subject::Path(text))?,
             Record::Object(object) => {
                 let module = self.modules.get(usize::from(object.module)).copied().flatten();
-                *self.files[..FILE_SLOTS].get_mut(usize::from(object.slot))? =
-                    (Subject::Object(object, module), None);
+                self.fill_file(object.slot, Subject::Object(object, module))?;
             }
             Record::Module(module) => {
                 *self.modules.get_mut(usize::from(module.slot))? = Some((text, module.build_id_bytes.into()))
@@ -214,6 +243,12 @@ impl<'a> Slots<'a> {
             Record::Envelope(envelope) => self.envelope = Some(envelope),
             _ => {}
         }
+        Some(())
+    }
+
+    fn fill_file(&mut self, slot: u8, subject: Subject<'a>) -> Option<()> {
+        *self.entries.get_mut(usize::from(slot))? = None;
+        self.files[usize::from(slot)] = (subject, None);
         Some(())
     }
 

@@ -39,7 +39,8 @@ pub(super) fn serve(mut collector: Collector, folder: &SpoolFolder, membership: 
             has_all = true;
             collector.publish_ranks();
         }
-        if seats.any_is_taken() {
+        let is_attended = seats.any_is_taken();
+        if is_attended {
             last_seated = Instant::now();
         } else if has_all || last_seated.elapsed() > LATECOMERS {
             let is_over = drain_until_over(&mut collector, GRACE);
@@ -62,7 +63,7 @@ pub(super) fn serve(mut collector: Collector, folder: &SpoolFolder, membership: 
             }
         }
         if !collector.step() {
-            std::thread::sleep(IDLE);
+            std::thread::sleep(if is_attended { collector.pause() } else { IDLE });
         }
     }
 }

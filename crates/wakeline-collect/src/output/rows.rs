@@ -1,3 +1,5 @@
+//! The rows that have been decoded since the last checkpoint.
+
 use crate::clock::EpochNs;
 use crate::diagnostics::Diagnostic;
 use bytes::Bytes;

@@ -63,8 +63,11 @@ impl StackNames {
         symbols: &mut Symbolizer,
         complain: &mut dyn FnMut(String),
     ) -> (Text, Site) {
-        let mut native: Vec<Native> =
-            stack.native.iter().map(|frame| name_frame(frame, symbols, complain)).collect();
+        let mut native: Vec<Native> = stack
+            .native
+            .iter()
+            .map(|frame| name_frame(frame, !stack.python.is_empty(), symbols, complain))
+            .collect();
         hide_hooks(&mut native);
         name_wait_for_gil(&mut native);
         self.lines.text.clear();
@@ -92,13 +95,23 @@ impl StackNames {
     }
 }
 
-fn name_frame(frame: &NativeFrame, symbols: &mut Symbolizer, complain: &mut dyn FnMut(String)) -> Native {
+fn name_frame(
+    frame: &NativeFrame,
+    has_python: bool,
+    symbols: &mut Symbolizer,
+    complain: &mut dyn FnMut(String),
+) -> Native {
     let Some(binary) = &frame.binary else { return Native::pseudo("[generated code]") };
     if frame.is_signal_frame {
         return Native::pseudo("[signal]");
     }
     if binary.is_wakeline() {
         return Native { owner: Owner::Wakeline, functions: [].into() };
+    }
+    // Python's frames will take its place, so its lines are not worth parsing.
+    if has_python && binary.is_interpreter() && is_runtime_library(binary.file_name()) {
+        let functions = symbols.bare_function_at(binary, frame.address, complain);
+        return Native { owner: Owner::Interpreter, functions };
     }
     let functions = symbols.functions_at(binary, frame.address, frame.function, complain);
     let mut native = Native { owner: Owner::Program, functions };

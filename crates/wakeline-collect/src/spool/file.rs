@@ -200,7 +200,7 @@ impl SpoolFile {
         self.set(holders + offset_of!(Holders, dead), count as u32);
     }
 
-    /// The header itself, for atomic changes. A collector never maps it: that could raise SIGBUS.
+    /// The header itself, for atomic changes. It is mapped only for the moment, since a shortened file raises SIGBUS.
     pub fn with_header<T>(&self, work: impl FnOnce(&Header) -> T) -> Option<T> {
         self.header()?;
         let access = libc::PROT_READ | libc::PROT_WRITE;

@@ -69,6 +69,16 @@ impl Symbolizer {
         if functions.is_empty() { [module.unnamed(start.unwrap_or(address))].into() } else { functions }
     }
 
+    /// The function at `address`, for which no debug information is parsed.
+    pub fn bare_function_at(
+        &mut self,
+        binary: &Binary,
+        address: u64,
+        complain: impl FnOnce(String),
+    ) -> Rc<[Site]> {
+        self.module(&binary.path, binary.build_id(), || binary.open(), complain).bare_function_at(address)
+    }
+
     /// The variable that holds `address`, or else the module's file, and the offset from its start.
     pub fn variable(
         &mut self,

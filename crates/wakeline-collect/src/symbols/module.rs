@@ -27,7 +27,17 @@ pub struct Module {
     variables: SymbolTable,
     is_fortran: bool,
     debug_info: Option<DebugInfo>,
-    known: HashMap<u64, Rc<[Site]>>,
+    known: Cache,
+    bare: Cache,
+}
+
+type Cache = HashMap<u64, Rc<[Site]>>;
+
+fn remember(cache: &mut Cache, address: u64, functions: Rc<[Site]>) -> Rc<[Site]> {
+    if cache.len() == MAX_ADDRESSES {
+        cache.clear();
+    }
+    cache.entry(address).or_insert(functions).clone()
 }
 
 struct DebugInfo {
@@ -122,14 +132,20 @@ impl Module {
             let place = functions.drain(..).next().unwrap_or_default();
             functions.extend(self.symbol_at(address).map(|site| Site { site, ..place }));
         }
-        if self.known.len() == MAX_ADDRESSES {
-            self.known.clear();
-        }
-        self.known.entry(address).or_insert(functions.into()).clone()
+        remember(&mut self.known, address, functions.into())
     }
 
     pub fn is_entry(&self, address: u64) -> bool {
         self.functions.at(address).is_some_and(|(_, offset)| offset == 0)
+    }
+
+    /// One function, from the symbol table alone.
+    pub fn bare_function_at(&mut self, address: u64) -> Rc<[Site]> {
+        if let Some(function) = self.bare.get(&address) {
+            return function.clone();
+        }
+        let function = [Site { site: self.symbol_at(address).unwrap_or_default(), ..Site::default() }];
+        remember(&mut self.bare, address, function.into())
     }
 
     fn symbol_at(&self, address: u64) -> Option<Text> {

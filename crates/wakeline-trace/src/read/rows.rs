@@ -130,6 +130,25 @@ impl Rows {
         Texts { keys: Numbers::new(keys), entries: Some(entries) }
     }
 
+    /// For each row a hash of those columns of integers or texts. It stands for their values among these rows alone.
+    pub fn shapes(&self, columns: &[&str]) -> Vec<u64> {
+        fn blend<T: ArrowNativeTypeOp + Into<i64>>(shapes: &mut [u64], numbers: Numbers<T>) {
+            if numbers.validity.is_some() || !numbers.is_constant() {
+                for (row, shape) in shapes.iter_mut().enumerate() {
+                    let number = numbers.get(row).map_or(i64::MIN, Into::into) as u64;
+                    *shape = (shape.rotate_left(23) ^ number).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+                }
+            }
+        }
+
+        let mut shapes = vec![0; self.count];
+        for name in columns {
+            blend(&mut shapes, self.integers(name));
+            blend(&mut shapes, self.texts(name).keys);
+        }
+        shapes
+    }
+
     /// `column` counts the scanned columns, in the table's order.
     #[inline]
     pub(crate) fn value(&self, column: usize, row: usize) -> Value<'_> {
@@ -198,6 +217,12 @@ impl<'a, T: ArrowNativeTypeOp> Numbers<'a, T> {
         Self { values: array.values(), validity: nulls.map(|nulls| (nulls.validity(), nulls.offset())) }
     }
 
+    fn is_constant(self) -> bool {
+        self.values
+            .chunks(64)
+            .all(|some| some.iter().fold(true, |same, value| same & (*value == self.values[0])))
+    }
+
     #[inline(always)]
     pub fn get(self, row: usize) -> Option<T> {
         let value = *self.values.get(row)?;
@@ -220,9 +245,9 @@ impl<'a> Texts<'a> {
         self.keys.get(row).map_or(-1, i64::from)
     }
 
-    /// Every text that a row has, and maybe more.
+    /// Every text that a row has, and maybe more, in the order of their keys.
     pub fn entries(self) -> impl Iterator<Item = &'a str> {
-        self.entries.into_iter().flatten().flatten()
+        self.entries.into_iter().flatten().map(Option::unwrap_or_default)
     }
 
     #[inline(always)]

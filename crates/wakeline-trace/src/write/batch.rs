@@ -1,10 +1,9 @@
-use super::echoes::{Echoes, Model};
+use super::dictionary::Dictionary;
+use super::echoes::{Echo, Echoes, Model, PathEntry};
 use super::{pages, part};
 use crate::schema::Row;
 use crate::{Table, Text};
 use bytes::Bytes;
-use foldhash::HashMap;
-use std::sync::Arc;
 
 /// Stands for NULL in a column's values.
 pub(super) const NULL: i64 = i64::MIN;
@@ -17,6 +16,7 @@ const FULL_ROWS: usize = 144 << 10;
 pub struct Batch {
     table: Table,
     columns: Vec<ColumnBuffer>,
+    path_column: Option<usize>,
     echoes: Echoes,
 }
 
@@ -25,6 +25,7 @@ impl Batch {
         Self {
             table,
             columns: table.columns().iter().map(|_| ColumnBuffer::default()).collect(),
+            path_column: table.columns().iter().position(|column| column.name == "path"),
             echoes: Echoes::default(),
         }
     }
@@ -43,10 +44,14 @@ impl Batch {
         Model(self.whole_rows() as u32 - 1)
     }
 
-    /// Adds a row like `model`, with its own `start_ns`, `dur_ns`, `file_offset` and `bytes`.
     #[inline(always)]
-    pub fn push_like(&mut self, model: Model, own: [Option<i64>; 4]) {
-        self.echoes.push(model, self.whole_rows(), own);
+    pub fn push_like(&mut self, model: Model, echo: Echo) {
+        self.echoes.push(model, self.whole_rows(), echo);
+    }
+
+    /// `None` if it is NULL, or the table has no paths.
+    pub fn path_entry(&mut self, path: &Text) -> Option<PathEntry> {
+        Some(PathEntry(self.columns[self.path_column?].dictionary.index_by_content(path.get()?)))
     }
 
     /// Room that is never touched costs no memory, and growing into it moves nothing.
@@ -190,36 +195,6 @@ impl ColumnBuffer {
     fn clear(&mut self) {
         self.repeats = 0;
         self.values.clear();
-        self.dictionary.entries.clear();
-        self.dictionary.indices.clear();
-        self.dictionary.recent.fill(None);
-    }
-}
-
-#[derive(Default)]
-pub(super) struct Dictionary {
-    pub entries: Vec<Arc<str>>,
-    indices: HashMap<Arc<str>, i64>,
-    /// Looked up by address. Holding the text keeps its address from being reused.
-    recent: [Option<(Arc<str>, i64)>; 32],
-}
-
-impl Dictionary {
-    #[inline(always)]
-    fn index_of(&mut self, text: &Arc<str>) -> i64 {
-        let slot = ((text.as_ptr() as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 59) as usize;
-        match &self.recent[slot] {
-            Some((known, index)) if known.as_ptr() == text.as_ptr() => *index,
-            _ => self.index_by_content(text, slot),
-        }
-    }
-
-    fn index_by_content(&mut self, text: &Arc<str>, slot: usize) -> i64 {
-        let index = *self.indices.entry(text.clone()).or_insert_with(|| {
-            self.entries.push(text.clone());
-            self.entries.len() as i64 - 1
-        });
-        self.recent[slot] = Some((text.clone(), index));
-        index
+        self.dictionary.clear();
     }
 }

@@ -2,13 +2,14 @@
 //! row group; [`write_part`] joins such files into a part without decoding them.
 
 mod batch;
+mod dictionary;
 mod echoes;
 mod encoding;
 mod pages;
 mod part;
 
 pub use batch::{Batch, Cells};
-pub use echoes::Model;
+pub use echoes::{Echo, Model, PathEntry};
 pub use part::{parse_part_name, part_path, write_part};
 
 use crate::{Error, Result};

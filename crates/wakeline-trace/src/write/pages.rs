@@ -1,6 +1,7 @@
 //! Turns column buffers into compressed Parquet pages.
 
-use super::batch::{Batch, Dictionary, NULL, Values};
+use super::batch::{Batch, NULL, Values};
+use super::dictionary::Dictionary;
 use super::encoding::{pack, put_deltas, put_hybrid, put_run, put_same_deltas, width_for};
 use crate::schema::{Column, ColumnType};
 use bytes::Bytes;
@@ -72,18 +73,13 @@ fn encode_column(
     let mut encodings = vec![Encoding::RLE, encoding];
     let mut uncompressed = 0;
     if encoding == Encoding::RLE_DICTIONARY {
-        let mut entries = Vec::new();
-        for entry in &dictionary.entries {
-            entries.extend_from_slice(&(entry.len() as u32).to_le_bytes());
-            entries.extend_from_slice(entry.as_bytes());
-        }
         let page = Page::DictionaryPage {
-            buf: compressor.compress(&entries)?.into(),
-            num_values: dictionary.entries.len() as u32,
+            buf: compressor.compress(&dictionary.page)?.into(),
+            num_values: dictionary.len() as u32,
             encoding: Encoding::PLAIN,
             is_sorted: false,
         };
-        uncompressed += pages.write_page(CompressedPage::new(page, entries.len()))?.uncompressed_size;
+        uncompressed += pages.write_page(CompressedPage::new(page, dictionary.page.len()))?.uncompressed_size;
         metadata = metadata.set_dictionary_page_offset(Some(0));
         encodings.push(Encoding::PLAIN);
     }
@@ -133,7 +129,7 @@ fn put_each(
         let (least, most) = (values.iter().min().copied(), values.iter().max().copied());
         Statistics::int64(least, most, None, Some(nulls as u64), false)
     });
-    (put_values(column.kind, values, dictionary.entries.len(), page), statistics)
+    (put_values(column.kind, values, dictionary.len(), page), statistics)
 }
 
 fn put_same(
@@ -148,7 +144,7 @@ fn put_same(
         (Some(value).filter(|value| *value != NULL), Some(if value == NULL { rows as u64 } else { 0 }));
     match kind {
         ColumnType::Text => {
-            let text = known.map(|_| &*dictionary.entries[0]);
+            let text = known.map(|_| dictionary.text(0));
             let bound = text.filter(|text| text.len() <= LONGEST_DESCRIBED_TEXT).map(Into::into);
             known.inspect(|_| page.push(1)).inspect(|_| put_run(0, rows, 1, page));
             let encoding = known.map_or(Encoding::PLAIN, |_| Encoding::RLE_DICTIONARY);

@@ -2,6 +2,7 @@
 
 mod calls;
 mod io;
+mod io_shapes;
 mod others;
 mod regions;
 
@@ -47,17 +48,17 @@ struct Loader<'a> {
 }
 
 impl Timelines {
-    pub fn of_all(trace: &Trace) -> Result<Self> {
+    pub fn of_all(trace: &Trace, see_io: &mut dyn FnMut(&Rows)) -> Result<Self> {
         let hosts = trace.by_host();
         let windows = Windows::of(trace, hosts.len())?;
         hosts.iter().try_fold(Self(Vec::new()), |mut all, host| {
-            all.0.extend(Self::of(host, windows)?.0);
+            all.0.extend(Self::of(host, windows, see_io)?.0);
             Ok(all)
         })
     }
 
-    /// Of one of [`Trace::by_host`].
-    pub fn of(trace: &Trace, windows: Windows) -> Result<Self> {
+    /// Of one of [`Trace::by_host`]. `see_io` is shown the rows of `io` but for their offsets, which spares a second scan.
+    pub fn of(trace: &Trace, windows: Windows, see_io: &mut dyn FnMut(&Rows)) -> Result<Self> {
         let mut timeline = Timeline::new(windows);
         let host = |state: &wakeline_trace::manifest::HostState| Host {
             name: state.host.clone(),
@@ -83,7 +84,7 @@ impl Timelines {
         loader.threads()?;
         loader.calls()?;
         loader.kernels()?;
-        loader.io()?;
+        loader.io(see_io)?;
         loader.samples()?;
         loader.regions()?;
         loader.throttling()?;

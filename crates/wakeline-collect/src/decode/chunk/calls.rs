@@ -3,7 +3,7 @@
 use super::Reading;
 use crate::clock::EpochNs;
 use crate::decode::holders::OpenHold;
-use crate::decode::slots::{CallSite, File, Slots, SlotsUsed};
+use crate::decode::slots::{CallSite, File, Precedent, Slots, SlotsUsed};
 use crate::decode::thread::{OpenCall, Outcome, push_call, span};
 use crate::diagnostics::Diagnostic;
 use wakeline_spool::record::{self, UNKNOWN};
@@ -43,11 +43,11 @@ impl Reading<'_> {
         if site.is_gpu {
             self.gpu_call_ended(site, bytes, call.end, end);
         }
+        let longest_ns = if site.is_runtime { self.sightings.shortest_ns() - 1 } else { i64::MAX };
+        let is_plain = site.is_io && envelope.is_none() && self.selection.fold_under_ns == 0;
         self.fold_or_push(site, file, outcome);
-        let is_plain =
-            site.is_io && !site.is_runtime && envelope.is_none() && self.selection.fold_under_ns == 0;
-        if is_plain && file.path.get().is_some() {
-            slots.set_model(call, self.rows.of(Table::Io).last());
+        if is_plain && end.since(start) <= longest_ns {
+            slots.set_precedent(call, Precedent { model: self.rows.of(Table::Io).last(), longest_ns });
         }
         Some(())
     }

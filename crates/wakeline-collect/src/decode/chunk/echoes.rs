@@ -1,12 +1,13 @@
 //! The short way for the records of a loop: calls and empty regions that repeat an earlier row.
 
 use super::{Reading, stack_of};
+use crate::clock::EpochNs;
 use crate::decode::slots::Slots;
 use crate::decode::thread::known;
 use wakeline_spool::Ticks;
-use wakeline_spool::record::{Record, RegionBegin};
+use wakeline_spool::record::{Call, Fixed, Record, RegionBegin};
 use wakeline_trace::Table;
-use wakeline_trace::write::Model;
+use wakeline_trace::write::{Echo, Model};
 
 const LEAVES: usize = 16;
 
@@ -23,22 +24,30 @@ struct Leaf<'a> {
 }
 
 impl Reading<'_> {
-    /// Takes the calls that come next, as long as each has a model.
+    /// Takes the calls that come next, as long as each has a precedent.
     #[inline(never)]
-    pub(super) fn echo_calls(&mut self, new: &mut &[u8], slots: &Slots) {
-        let (batch, mut rest, mut times) = (self.rows.of(Table::Io), *new, None);
-        while let Some((Record::Call(call), _)) = Record::take(&mut rest)
-            && let Some(model) = slots.model_of(&call).filter(|_| call.end != Ticks(0))
-        {
-            let (start, end) = (self.clock.at(call.start), self.clock.at(call.end));
-            batch.push_like(
-                model,
-                [Some(start.0), Some(end.since(start)), known(call.position), known(call.bytes)],
-            );
-            let (first, last) = times.unwrap_or((start, end));
-            (times, *new) = (Some((first.min(start).min(end), last.max(start).max(end))), rest);
+    pub(super) fn echo_calls(&mut self, new: &mut &[u8], slots: &mut Slots) {
+        if !self.thread.is_in_no_call() {
+            return;
         }
-        times.into_iter().flat_map(<[_; 2]>::from).for_each(|time| _ = self.thread.saw(time));
+        let (io, mut rest) = (self.rows.of(Table::Io), *new);
+        let (mut first, mut last) = (EpochNs(i64::MAX), EpochNs(i64::MIN));
+        while rest.first() == Some(&Call::KIND)
+            && let Some((Record::Call(call), _)) = Record::take(&mut rest)
+            && let Some(precedent) = slots.precedent_of(&call).filter(|_| call.end != Ticks(0))
+            && let (start, end) = (self.clock.at(call.start), self.clock.at(call.end))
+            && end.since(start) <= precedent.longest_ns
+            && let Some(path) = slots.path_entry(call.file, io, self.selection)
+        {
+            let (start_ns, dur_ns, path) = (start.0, end.since(start), Some(path));
+            let (file_offset, bytes) = (known(call.position), known(call.bytes));
+            io.push_like(precedent.model, Echo { start_ns, dur_ns, path, file_offset, bytes });
+            (first, last, *new) = (first.min(start).min(end), last.max(start).max(end), rest);
+        }
+        if first <= last {
+            self.thread.saw(first);
+            self.thread.saw(last);
+        }
     }
 
     /// Takes a region's end too, if that comes next.
@@ -69,9 +78,8 @@ impl Reading<'_> {
         match *slot {
             Some((known, model)) if known == leaf && self.thread.is_clear_from(stack, depth) => {
                 let (start, end) = (self.time(begin.at), self.time(end));
-                self.rows
-                    .of(Table::Regions)
-                    .push_like(model, [Some(start.0), Some(end.since(start)), None, None]);
+                let echo = Echo { start_ns: start.0, dur_ns: end.since(start), ..Echo::default() };
+                self.rows.of(Table::Regions).push_like(model, echo);
             }
             _ => {
                 let region = self.region(begin.source, text, Some(depth), begin.at);

@@ -123,9 +123,12 @@ impl Reading<'_> {
             match Record::take(&mut new)? {
                 (Record::Call(call), _) => {
                     self.call(&call, &mut slots)?;
-                    if self.thread.is_in_no_call() {
-                        self.echo_calls(&mut new, &slots);
-                    }
+                    self.echo_calls(&mut new, &mut slots);
+                }
+                (record @ Record::File(_), text) => {
+                    slots.define(&record, text)?;
+                    self.annotation(&record, text);
+                    self.echo_calls(&mut new, &mut slots);
                 }
                 (Record::Message(message), _) => self.message(message, &mut slots)?,
                 (Record::MessageBegin(begin), _) => self.message_begin(begin, &mut new, &mut slots)?,
@@ -151,7 +154,7 @@ impl Reading<'_> {
                 }
                 (record, text) => {
                     slots.define(&record, text)?;
-                    slots.forget_models();
+                    slots.forget_precedents();
                     self.other_event(&record, text);
                     self.life_event(&record, text);
                     self.annotation(&record, text);
