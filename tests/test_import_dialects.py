@@ -67,7 +67,10 @@ def test_a_long_document_may_begin_like_an_event(tmp_path):
 def test_a_counters_series_stay_apart(tmp_path):
     events = [event("heap", "C", id=id, args={"value": value}) for id, value in [("young", 1), ("old", 2)]]
     trace = imported(tmp_path, document(tmp_path, events))
-    assert trace.sql("select dimensions, value from counters order by 2") == [("young", 1), ("old", 2)]
+    assert trace.sql("select dimensions ->> 'id', value from counters order by 2") == [
+        ("young", 1),
+        ("old", 2),
+    ]
 
 
 def test_kinetos_other_spellings(tmp_path):

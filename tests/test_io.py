@@ -280,3 +280,42 @@ def test_a_duplicate_keeps_the_name_that_was_opened(tmp_path):
     (tmp_path / "link").symlink_to(".")
     trace = record(tmp_path, "sh", "-c", "echo word > link/file")
     assert trace.sql("select path from io where op = 'write'") == [(f"{tmp_path}/link/file",)]
+
+
+@pytest.mark.parametrize("excluded", [False, True])
+def test_one_site_keeps_each_of_many_files_apart(tmp_path, excluded):
+    source = r"""
+    int main(void) {
+        int fds[300];
+        for (int file = 0; file < 300; file++) {
+            char name[20];
+            sprintf(name, "%s%d", file % 3 ? "kept" : "other", file);
+            fds[file] = create(name);
+        }
+        for (int round = 0; round < 40; round++)
+            for (int file = 0; file < 300; file++)
+                for (int turn = 0; turn < 1 + file % 2; turn++) put(fds[file], 1 + file % 7);
+        for (int turn = 0; turn < 50000; turn++) put(fds[1], 2);
+    }"""
+    settings = ["--exclude-path", "*/other*"] if excluded else []
+    trace = record(tmp_path, program(tmp_path, source), settings=settings)
+    files = {file.name: file.stat().st_size for file in tmp_path.glob("[ko]*[0-9]")}
+    expected = {name: size for name, size in files.items() if not excluded or name.startswith("kept")}
+    found = trace.sql("select parse_filename(path), sum(bytes) from io where op = 'write' group by 1")
+    assert len(files) == 300
+    assert dict(found) == expected
+
+
+def test_the_summary_names_the_file_that_took_longest_among_many(tmp_path):
+    source = r"""
+    int main(void) {
+        int fd = create("busy");
+        for (int file = 0; file < 120000; file++) {
+            char name[20];
+            sprintf(name, "absent%d", file);
+            access(name, R_OK);
+            put(fd, 1);
+        }
+    }"""
+    result = wakeline("run", "-o", "trace", "--", program(tmp_path, source), cwd=tmp_path)
+    assert re.search(r"I/O .* in 240,001 calls, .*; most in \S*/busy ", result.stderr), result.stderr

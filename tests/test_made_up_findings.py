@@ -236,3 +236,22 @@ def test_a_long_inferred_period_is_slow_only_with_something_new_in_it(tmp_path, 
         for function in ["compress"] + [extra] * 10 * (period % 20 == 10):
             rank.work(function, 4 * MS)
     assert savings(trace_of(tmp_path, rank)) == pytest.approx(found, rel=0.02)
+
+
+def test_threads_that_each_wait_for_the_other_do_not_hold_up_the_report(tmp_path):
+    """A wake can lie inside its own thread's wait. The path must leave that ring, and not creep round it."""
+    hour = 3_600_000 * MS
+    rows = [
+        (100, MS, hour - MS, "wait", "first"),
+        (101, 2 * MS, hour + 8 * MS, "wait", "second"),
+        (101, hour - MS, 0, "wake", "first"),
+        (100, hour + 5 * MS, 0, "wake", "second"),
+    ]
+    names = {"wait": "pthread_cond_wait", "wake": "pthread_cond_signal"}
+    calls = [
+        span(2 * turn * hour + start, length, tid=tid, api="pthread", op=op, name=names[op], object=condition)
+        for turn in range(10)
+        for tid, start, length, op, condition in rows
+    ]
+    trace = write_trace(tmp_path / "trace", processes=[image(0, 20 * hour, command="app")], calls=calls)
+    assert report(trace)["wall_s"] == 20 * 3600

@@ -160,7 +160,8 @@ impl<'a> Rows<'a> {
     }
 
     pub fn level(&mut self, place: &Place, name: &str, series: Option<&str>, value: f64) -> Result<()> {
-        let dimensions = &self.text(series);
+        let dimensions = series.map(|id| serde_json::json!({ "id": id }).to_string());
+        let dimensions = &self.text(dimensions.as_deref());
         let [name, kind, scope] = &[name, "level", "process"].map(|text| self.sink.text(text));
         let row = CounterRow {
             dimensions,
