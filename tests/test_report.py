@@ -1,5 +1,6 @@
 """`wakeline report`, against DuckDB and against figures worked out here."""
 
+import json
 from random import Random
 
 import pyarrow as pa
