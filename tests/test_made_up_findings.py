@@ -255,3 +255,26 @@ def test_threads_that_each_wait_for_the_other_do_not_hold_up_the_report(tmp_path
     ]
     trace = write_trace(tmp_path / "trace", processes=[image(0, 20 * hour, command="app")], calls=calls)
     assert report(trace)["wall_s"] == 20 * 3600
+
+
+def test_a_join_after_the_last_item_is_no_part_of_the_supply(tmp_path):
+    """The feeder takes 50 ms for each of ten items. Then another thread computes for 400 ms, and is joined."""
+    main, feeder, other = threads = [Rank(), Rank(), Rank()]
+    for tid, thread in enumerate(threads, 100):
+        thread.origin = {**thread.origin, "tid": tid, "rank": None}
+
+    def hand_over(giver, function, length):
+        giver.work(function, length)
+        giver.call(US, api="pthread", op="wake", name="sem_post", object=function)
+        main.call(
+            giver.now - main.now, api="pthread", op="wait", name="sem_wait", object=function, site="main"
+        )
+        main.work("main", 5 * MS)
+
+    for _ in range(10):
+        hand_over(feeder, "load", 50 * MS)
+    other.now = main.now
+    hand_over(other, "crunch", 400 * MS)
+    rows = {name: [row for one in threads for row in getattr(one, name)] for name in ("calls", "samples")}
+    trace = write_trace(tmp_path / "trace", processes=[image(0, main.now, command="app")], **rows)
+    assert savings(trace)["input_starvation", "load"] == pytest.approx(0.45, rel=0.1)

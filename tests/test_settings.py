@@ -174,6 +174,13 @@ def test_a_switch_does_not_take_the_command_for_its_value(flags, value, tmp_path
     assert json.loads((tmp_path / "t/wakeline.json").read_text())["settings"]["torch-ops"] == value
 
 
+@pytest.mark.parametrize("flags", ["--torch-ops onn -o t", "-o t --torch-ops onn"])
+def test_a_mistyped_value_is_not_taken_for_the_command(flags, tmp_path):
+    assert_refused(
+        wakeline("run", *flags.split(), "--", "true", cwd=tmp_path), "torch-ops", "onn", status=125
+    )
+
+
 def test_misspelt_variables(tmp_path):
     for wrong, right in ("DURATON", "DURATION"), ("start", "START"), ("CONFIG_FILE", "CONFIG"):
         result = wakeline("run", "touch", "ran", cwd=tmp_path, env={**os.environ, f"WAKELINE_{wrong}": "1s"})

@@ -2,7 +2,7 @@
 
 use super::blame::heaviest;
 use super::{Activity, Cause, Finding, FindingKind, Inquiry};
-use crate::graph::{ActorId, LEAST_FEEDS, Need, Profile, overlap};
+use crate::graph::{ActorId, Graph, LEAST_FEEDS, Need, Profile, overlap};
 use crate::runtime::Owner;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
@@ -33,7 +33,7 @@ pub(super) fn of_input(inquiry: &Inquiry) -> Vec<Finding> {
                 .get(spans.partition_point(|span| span.end <= wait.start))
                 .is_some_and(|span| span.start < wait.end)
         };
-        (actor, graph.feeds_of(actor).filter(sets_pace).collect::<Vec<_>>())
+        (actor, without_joins(graph, graph.feeds_of(actor).filter(sets_pace).collect()))
     });
     let candidates = inquiry.candidates(fed.filter(|(_, feeds)| feeds.len() >= LEAST_FEEDS), |(_, feeds)| {
         inquiry.waited_ns(feeds)
@@ -45,6 +45,23 @@ pub(super) fn of_input(inquiry: &Inquiry) -> Vec<Finding> {
         }
     }
     findings
+}
+
+/// Python joins a thread by waiting on a semaphore, after one wait for its start. A few such waits are no part of a supply.
+fn without_joins(graph: &Graph, mut feeds: Vec<usize>) -> Vec<usize> {
+    let release = |place: &usize| graph.release(&graph.pauses[*place]);
+    let mut counts = BTreeMap::<ActorId, usize>::new();
+    feeds.iter().filter_map(release).for_each(|source| *counts.entry(source.actor).or_default() += 1);
+    let is_join = |place: &usize| {
+        release(place).is_some_and(|source| {
+            let lives_on_ns = graph.actor(source.actor).end - source.at;
+            counts[&source.actor] <= 2 && lives_on_ns <= graph.pauses[*place].wait.length() / 8
+        })
+    };
+    if feeds.iter().filter(|place| is_join(place)).count() < LEAST_FEEDS {
+        feeds.retain(|place| !is_join(place));
+    }
+    feeds
 }
 
 fn examine(inquiry: &Inquiry, waiter: ActorId, feeds: &[usize]) -> Option<Finding> {

@@ -94,7 +94,7 @@ pub fn summary(finding: &Finding) -> String {
             format!(
                 "{} {noun} of {}{}{inside}",
                 count(*calls),
-                bytes(moved / (*calls).max(1)),
+                bytes(moved.saturating_add(calls / 2) / (*calls).max(1)),
                 path(word, file)
             )
         }

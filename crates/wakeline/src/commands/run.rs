@@ -26,7 +26,7 @@ impl Run {
     pub fn execute(self) -> anyhow::Result<()> {
         ensure!(
             !self.command.is_empty(),
-            "there is no command to record\nhint: write it at the end, as in `wakeline run -- ./app input`"
+            "there is no command to record\nhint: write it after `--`, so that no flag takes it for its value, as in `wakeline run -- ./app input`"
         );
         let ended = launch::run(&self.recording.options()?, &self.command, &LIBRARIES)?;
         if !self.quiet && ended.speaks_for_job {
@@ -52,10 +52,19 @@ pub fn mark_command(mut words: Vec<OsString>) -> Vec<OsString> {
         let word = word.to_string_lossy();
         !word.starts_with('-') && word.trim().to_lowercase().parse::<Switch>().is_err()
     };
-    // Otherwise the command has begun before, and the switch is one of its arguments.
+    let command_words = |words: &[OsString]| match crate::Cli::try_parse_from(words) {
+        Ok(crate::Cli { command: Command::Run(run) }) => Some(run.command.len()),
+        _ => None,
+    };
+    // As in `--torch-ops onn -- ./app`, which has its command and a mistyped value.
+    let is_followed_by_command = |at: usize| {
+        let others = [&words[..at], &words[at + 2..]].concat();
+        command_words(&others).is_some_and(|count| count > 0 && others[others.len() - count - 1] == "--")
+    };
     if let Some(at) = words.windows(2).position(|pair| is_switch(&pair[0]) && is_command(&pair[1]))
-        && let Ok(crate::Cli { command: Command::Run(run) }) = crate::Cli::try_parse_from(&words[..=at])
-        && run.command.is_empty()
+        // Otherwise the command has begun before, and the switch is one of its arguments.
+        && command_words(&words[..=at]) == Some(0)
+        && !is_followed_by_command(at)
     {
         words.insert(at + 1, "--".into());
     }
