@@ -8,7 +8,18 @@ import subprocess
 import time
 
 import pytest
-from harness import WAKELINE, Trace, assert_refused, program, run, start, wait_for_death, wakeline
+from harness import (
+    WAKELINE,
+    Trace,
+    assert_refused,
+    program,
+    run,
+    start,
+    state_of,
+    wait_for_death,
+    wait_until,
+    wakeline,
+)
 
 KILLS = 200
 
@@ -99,6 +110,30 @@ def test_collecting_again_and_again_doubles_nothing(tmp_path):
     assert "is complete" in wakeline("collect", moved.path).stderr
     assert moved.value("select sum(bytes) from io where op = 'write'") == 15
     assert moved.sql("select command, exit_code from processes") == [("cat", 0)]
+
+
+def test_a_collector_that_dies_between_a_seal_and_its_checkpoint_doubles_nothing(tmp_path):
+    source = r"""
+    #include <poll.h>
+    int main(void) { usleep(1000), dprintf(1, "\n"), poll(&(struct pollfd){0, POLLIN}, 1, -1); }"""
+    script = f'eval "$({WAKELINE} env -o trace)"; exec {program(tmp_path, source)}'
+    trace, waits = Trace(tmp_path / "trace"), "select name, finished from calls order by 1"
+    with start("sh", "-c", script, cwd=tmp_path) as job:
+        job.stdout.readline()
+        wait_until(lambda: state_of(job.pid) == "S", "the poll")
+        # With its part's place taken, a collector leaves the checkpoint that comes just before a seal.
+        [part] = trace.path.glob("calls/*.parquet")
+        part.unlink()
+        part.mkdir()
+        wakeline("collect", trace.path)
+        part.rmdir()
+        saved = {file: file.read_bytes() for file in trace.spool().glob("[cp]*")}
+        wakeline("collect", trace.path)
+        assert trace.sql(waits) == [("poll", False), ("usleep", True)]
+        for file, contents in saved.items():
+            file.write_bytes(contents)
+    assert wakeline("collect", trace.path).returncode == 0
+    assert trace.sql(waits) == [("poll", True), ("usleep", True)]
 
 
 def test_the_job_outlives_its_collector(tmp_path):

@@ -119,9 +119,13 @@ impl Output {
     /// The collector before may have written provisional rows after its last checkpoint.
     pub fn distrust_next_parts(&mut self, job: &Job) {
         for (table, output) in Table::ALL.iter().zip(&mut self.tables) {
-            output.provisional_bytes = part_path(job.trace(), *table, &job.host, output.next_part)
-                .metadata()
-                .map_or(0, |file| file.len() as usize);
+            let path = |number| part_path(job.trace(), *table, &job.host, number);
+            output.provisional_bytes =
+                path(output.next_part).metadata().map_or(0, |file| file.len() as usize);
+            // If it had sealed the waiting pieces too, those rows went one part further.
+            if !output.pieces.is_empty() {
+                let _ = fs::remove_file(path(output.next_part.saturating_add(1)));
+            }
         }
     }
 
