@@ -137,10 +137,17 @@ def test_overlapping_papi_regions_get_their_own_counts(tmp_path):
 
 @needs_papi
 @needs("gfortran")
-def test_papi_from_fortran_writes_its_files_unless_it_is_stood_down(tmp_path):
+def test_papi_from_fortran_writes_its_files_unless_it_is_stood_down(tmp_path, tmp_path_factory):
     assert run("gfortran", SOURCES / "papi_regions.f90", "-lpapi", cwd=tmp_path).returncode == 0
     for tool in ("papi", None):
-        trace = record(tmp_path, "./a.out", env=environment(tool, PAPI_EVENTS="perf::PAGE-FAULTS"))
+        variables = environment(tool, PAPI_EVENTS="perf::PAGE-FAULTS")
+        if (
+            tool is None
+            and run(tmp_path / "a.out", cwd=tmp_path_factory.mktemp("untraced"), env=variables).stdout.split()
+            != ["0"] * 4
+        ):
+            pytest.skip("this PAPI counts nothing on a CPU that it does not know")
+        trace = record(tmp_path, "./a.out", env=variables)
         assert trace.result.stdout.split() == ["0"] * 4
         assert (tmp_path / "papi_hl_output").exists() == (tool is None)
         assert regions(trace, "papi") == [("solve", 0, None), ("PAPI_hl_read", None, {"region": "solve"})]

@@ -51,7 +51,10 @@ def shape(node):
 
 def test_the_file_is_like_that_of_the_real_library(tmp_path, app):
     events = f"perf::TASK-CLOCK, {FAULTS}"
-    run(app, env=environment(tmp_path, PAPI_EVENTS=events, PAPI_OUTPUT_DIRECTORY=tmp_path / "real"))
+    if run(
+        app, env=environment(tmp_path, PAPI_EVENTS=events, PAPI_OUTPUT_DIRECTORY=tmp_path / "real")
+    ).returncode:
+        pytest.skip("this PAPI counts nothing on a CPU that it does not know")
     result = stand_in(tmp_path, "papi", app, PAPI_EVENTS=events, PAPI_OUTPUT_DIRECTORY="ours", PAPI_REPORT=1)
     ours, real = only_file(tmp_path / "ours"), only_file(tmp_path / "real")
     if FAULTS not in real["event_definitions"]:

@@ -258,7 +258,7 @@ def test_threads_that_each_wait_for_the_other_do_not_hold_up_the_report(tmp_path
 
 
 def test_a_join_after_the_last_item_is_no_part_of_the_supply(tmp_path):
-    """The feeder takes 50 ms for each of ten items. Then another thread computes for 400 ms, and is joined."""
+    """Ten items take 50 ms each. Then another thread computes for 400 ms, and is joined."""
     main, feeder, other = threads = [Rank(), Rank(), Rank()]
     for tid, thread in enumerate(threads, 100):
         thread.origin = {**thread.origin, "tid": tid, "rank": None}
