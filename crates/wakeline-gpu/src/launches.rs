@@ -1,9 +1,11 @@
 //! Remembers recent launches until their work comes back from the device, which knows only their ids.
 
+use crate::os;
 use crate::syncs::{Backlog, Queue, Syncs};
 use std::collections::VecDeque;
 use std::sync::{Mutex, MutexGuard};
-use wakeline_spool::Ticks;
+use wakeline_spool::plugin::{OpenCall, Recorder};
+use wakeline_spool::{Channel, Ticks};
 
 /// Four mebibytes. At the fastest launch rate it lasts some seven flushes.
 const CAPACITY: usize = 1 << 17;
@@ -19,6 +21,21 @@ pub struct Launch {
     pub returned: Ticks,
     /// Whether the call waited for its own work.
     pub is_blocking: bool,
+}
+
+impl Launch {
+    /// The one that this thread has just entered.
+    pub fn of(recorder: &Recorder, call: &OpenCall, correlation: i64) -> Self {
+        Self {
+            correlation,
+            tid: os::tid(),
+            // If the call found no room, its work must still be recorded or counted as lost.
+            is_wanted: call.place != 0 || (recorder.records)(Channel::Gpu),
+            began: recorder.start_of(call),
+            returned: Ticks(0),
+            is_blocking: false,
+        }
+    }
 }
 
 pub struct Launches {

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use std::sync::atomic::{AtomicPtr, Ordering};
 use std::{mem, ptr};
 use wakeline_spool::plugin::{FindRecorder, Loss, RECORDER_SYMBOL, Recorder};
-use wakeline_spool::record::Notice;
+use wakeline_spool::record::{GpuSample, MAX_TEXT_BYTES, Notice};
 use wakeline_spool::{Channel, Trouble};
 
 static RECORDER: AtomicPtr<Recorder> = AtomicPtr::new(ptr::null_mut());
@@ -47,4 +47,11 @@ pub fn notice(trouble: Trouble, count: i64, cause: &str) {
     if let Some(recorder) = recorder() {
         recorder.append(&Notice { trouble, count, at: (recorder.now)() }, cause.as_bytes(), Loss::Event);
     }
+}
+
+/// Vendors give one name, which is the kernel's wherever its callees are compiled into it.
+pub fn append_sample(recorder: &Recorder, sample: &GpuSample, kernel: &[u8], file: &[u8], stall: &[u8]) {
+    // The spool cuts long text at the end, where the file and the stall are.
+    let kernel = kernel.get(..MAX_TEXT_BYTES - 8192).unwrap_or(kernel);
+    recorder.append(sample, &[kernel, b"", file, stall].join(&0), Loss::Event);
 }

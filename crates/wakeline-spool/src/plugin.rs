@@ -80,6 +80,11 @@ pub struct Recorder {
 }
 
 impl Recorder {
+    /// For a call that has just been entered, recorded or not.
+    pub fn start_of(&self, call: &OpenCall) -> Ticks {
+        if call.place == 0 { (self.now)() } else { call.call.start }
+    }
+
     /// Whether a region of this name holds the gate open. If so, its end must call `region_ends`.
     pub fn region_begins(&self, name: &[u8]) -> bool {
         // SAFETY: the pointer comes with its slice's length.

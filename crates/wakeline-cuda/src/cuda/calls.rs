@@ -10,12 +10,12 @@ use std::ffi::c_void;
 use std::sync::OnceLock;
 use wakeline_gpu::callers;
 use wakeline_gpu::launches::{self, Launch};
-use wakeline_gpu::{errno, memory, os, spool};
+use wakeline_gpu::{errno, memory, spool};
 use wakeline_nvidia::devices;
+use wakeline_spool::Op;
 use wakeline_spool::plugin::{OpenCall, Recorder};
 use wakeline_spool::record::UNKNOWN;
 use wakeline_spool::tool::{GpuCall, LAYOUT_CUPTI};
-use wakeline_spool::{Channel, Op};
 
 /// CUPTI cannot be asked for its highest callback id. That of 13.0 is 806.
 const ID_LIMIT: u32 = 2048;
@@ -176,18 +176,9 @@ impl Stack {
             false => OpenCall::UNRECORDED,
         };
         if function.op == Op::Launch {
-            let is_recorded = call.place != 0;
-            let launch = Launch {
-                correlation,
-                tid: os::tid(),
-                // If the call found no room, its work must still be recorded or counted as lost.
-                is_wanted: is_recorded || (recorder.records)(Channel::Gpu),
-                began: call.call.start,
-                returned: Default::default(),
-                is_blocking: false,
-            };
+            let launch = Launch::of(recorder, &call, correlation);
             launches::lock().remember(launch);
-            if api.launches_kernel() && is_recorded {
+            if api.launches_kernel() && call.place != 0 {
                 buffers::expect_kernel();
             }
         }

@@ -13,11 +13,11 @@ use std::collections::BTreeMap;
 use std::sync::Mutex;
 use wakeline_gpu::launches::{self, Launch};
 use wakeline_gpu::syncs::Backlog;
-use wakeline_gpu::{callers, os, spool};
+use wakeline_gpu::{callers, spool};
 use wakeline_spool::plugin::OpenCall;
 use wakeline_spool::record::UNKNOWN;
 use wakeline_spool::tool::{GpuCall, LAYOUT_HIP, LAYOUT_ROCPROFILER};
-use wakeline_spool::{Channel, Op, Ticks};
+use wakeline_spool::{Op, Ticks};
 
 const STREAM_NON_BLOCKING: u32 = 1;
 
@@ -93,7 +93,7 @@ pub fn enter(api: &'static Api, correlation: i64, arguments: Arguments) {
         true => callers::enter(recorder, &api.function, if op == Op::Other { UNKNOWN } else { correlation }),
         false => OpenCall::UNRECORDED,
     };
-    let began = if call.place == 0 { (recorder.now)() } else { call.call.start };
+    let began = recorder.start_of(&call);
     let mut open = Open { api, arguments, correlation, call, began, is_captured: false, waits_for: None };
     match (api.effect, arguments.stream) {
         (Some(Effect::WaitsForEvent), _) => open.waits_for = launches::lock().syncs.event(arguments.handle),
@@ -104,17 +104,9 @@ pub fn enter(api: &'static Api, correlation: i64, arguments: Arguments) {
         _ => {}
     }
     if op == Op::Launch {
-        // If the call found no room, its work must still be recorded or counted as lost.
-        let is_wanted = call.place != 0 || (recorder.records)(Channel::Gpu);
-        open.is_captured = !streams::lock().launch(correlation, &arguments, is_wanted);
-        launches::lock().remember(Launch {
-            correlation,
-            tid: os::tid(),
-            is_wanted,
-            began,
-            returned: Ticks(0),
-            is_blocking: false,
-        });
+        let launch = Launch::of(recorder, &call, correlation);
+        open.is_captured = !streams::lock().launch(correlation, &arguments, launch.is_wanted);
+        launches::lock().remember(launch);
     }
     OPEN.set(Some(open));
 }

@@ -10,10 +10,10 @@ use std::sync::OnceLock;
 use wakeline_amd::sdk::Sdk;
 use wakeline_amd::sdk::abi::*;
 use wakeline_gpu::launches::{self, Launch};
-use wakeline_gpu::{callers, errno, os, spool};
+use wakeline_gpu::{callers, errno, spool};
 use wakeline_spool::plugin::{Function, OpenCall};
 use wakeline_spool::record::UNKNOWN;
-use wakeline_spool::{Channel, Family, Op, Ticks};
+use wakeline_spool::{Family, Op};
 
 const KINDS: [u32; 2] =
     [ROCPROFILER_CALLBACK_TRACING_HSA_CORE_API, ROCPROFILER_CALLBACK_TRACING_HSA_AMD_EXT_API];
@@ -63,14 +63,8 @@ unsafe extern "C" fn on_call(event: rocprofiler_callback_tracing_record_t, _: *m
         let call =
             callers::enter(recorder, function, if function.op == Op::Other { UNKNOWN } else { correlation });
         if function.op == Op::Launch {
-            launches::lock().remember(Launch {
-                correlation,
-                tid: os::tid(),
-                is_wanted: call.place != 0 || (recorder.records)(Channel::Gpu),
-                began: if call.place == 0 { (recorder.now)() } else { call.call.start },
-                returned: Ticks(0),
-                is_blocking: false,
-            });
+            let launch = Launch::of(recorder, &call, correlation);
+            launches::lock().remember(launch);
         }
         CALL.set(call);
         OPEN.set(Some(id));

@@ -8,11 +8,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use wakeline_gpu::spool;
 use wakeline_spool::Trouble;
-use wakeline_spool::plugin::Loss;
-use wakeline_spool::record::{GpuSample, MAX_TEXT_BYTES, UNKNOWN};
-
-/// The spool cuts long text at the end, where the file and the reason are.
-const MAX_NAME_BYTES: usize = MAX_TEXT_BYTES - 8192;
+use wakeline_spool::record::{GpuSample, UNKNOWN};
 
 /// A function, and a file and line that are empty and zero if unknown.
 type Place = (Box<[u8]>, PathBuf, u32);
@@ -51,16 +47,19 @@ impl Tally {
         let Some(recorder) = spool::recorder() else { return };
         let at = (recorder.now)();
         for ((function, file, line), counts) in self.counts.drain() {
-            let function = function.get(..MAX_NAME_BYTES).unwrap_or(&function);
             for (reason, count) in counts.into_iter().filter(|(_, count)| *count >= 0.5) {
                 let Some(reason) = self.reasons.get(&reason) else { continue };
                 let (weight_ns, samples) =
                     ((count * self.ns_per_sample).round() as u64, count.round() as u64);
                 let sample =
                     GpuSample { line, device: self.device, correlation: UNKNOWN, at, weight_ns, samples };
-                // CUPTI gives one name, which is the kernel's wherever its callees are compiled into it.
-                let text = [function, b"", file.as_os_str().as_bytes(), reason.as_bytes()].join(&0);
-                recorder.append(&sample, &text, Loss::Event);
+                spool::append_sample(
+                    recorder,
+                    &sample,
+                    &function,
+                    file.as_os_str().as_bytes(),
+                    reason.as_bytes(),
+                );
             }
         }
         let (device, dropped) = (self.device, std::mem::take(&mut self.dropped));

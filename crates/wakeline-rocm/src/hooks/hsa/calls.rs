@@ -6,10 +6,10 @@ use crate::hooks::{attach_to_hip, next_correlation};
 use crate::hsa::catalogue;
 use crate::hsa::origin::{self, Origin};
 use wakeline_gpu::launches::{self, Launch};
-use wakeline_gpu::{callers, errno, memory, os, spool};
+use wakeline_gpu::{callers, errno, memory, spool};
 use wakeline_spool::plugin::{Function, OpenCall, Recorder};
 use wakeline_spool::record::UNKNOWN;
-use wakeline_spool::{Channel, Family, Op, Ticks};
+use wakeline_spool::{Family, Op};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Effect {
@@ -90,16 +90,9 @@ impl Launching {
     pub fn begin(recorder: &Recorder, function: &'static Function) -> Option<Self> {
         let correlation = next_correlation();
         let call = callers::enter(recorder, function, correlation);
-        // If the call found no room, its work must still be recorded or counted as lost.
-        (call.place != 0 || (recorder.records)(Channel::Gpu)).then(|| {
-            launches::lock().remember(Launch {
-                correlation,
-                tid: os::tid(),
-                is_wanted: true,
-                began: if call.place == 0 { (recorder.now)() } else { call.call.start },
-                returned: Ticks(0),
-                is_blocking: false,
-            });
+        let launch = Launch::of(recorder, &call, correlation);
+        launch.is_wanted.then(|| {
+            launches::lock().remember(launch);
             Self { call, correlation }
         })
     }

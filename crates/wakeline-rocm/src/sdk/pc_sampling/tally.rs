@@ -9,13 +9,10 @@ use wakeline_amd::sdk::abi::*;
 use wakeline_amd::sdk::services_abi::*;
 use wakeline_amd::sdk::{list, payload};
 use wakeline_gpu::{errno, launches, spool};
-use wakeline_spool::plugin::Loss;
-use wakeline_spool::record::{GpuSample, MAX_TEXT_BYTES, UNKNOWN};
+use wakeline_spool::record::{GpuSample, UNKNOWN};
 use wakeline_spool::{Channel, Trouble};
 
 const MAX_DISPATCHES: usize = 1 << 17;
-/// The spool cuts long text at the end, where the file and the reason are.
-const MAX_NAME_BYTES: usize = MAX_TEXT_BYTES - 8192;
 /// In the order of `rocprofiler_pc_sampling_instruction_not_issued_reason_t`.
 const STALLS: [&str; 10] = [
     "",
@@ -135,13 +132,8 @@ pub fn write() {
         let (name, (file, line)) = (code::kernel_name(kernel).unwrap_or_default(), line.unwrap_or_default());
         let weight_ns = tally.weights.get(&agent).map_or(0, |ns| (ns * samples as f64).round() as u64);
         let device = device_of(agent).unwrap_or(UNKNOWN);
-        let text =
-            [name.get(..MAX_NAME_BYTES).unwrap_or(&name), b"", file.as_bytes(), stall.as_bytes()].join(&0);
-        recorder.append(
-            &GpuSample { line, device, correlation: UNKNOWN, at, weight_ns, samples },
-            &text,
-            Loss::Event,
-        );
+        let sample = GpuSample { line, device, correlation: UNKNOWN, at, weight_ns, samples };
+        spool::append_sample(recorder, &sample, &name, file.as_bytes(), stall.as_bytes());
     }
     for (cause, samples) in mem::take(&mut tally.losses).into_iter().filter(|(_, samples)| *samples > 0) {
         spool::notice(Trouble::PcSamplesLost, samples as i64, cause);
