@@ -104,7 +104,10 @@ extern "C" fn start(function: usize) {
     }
     let State { nest, open } = &thread.runtimes.torch;
     let Some(entry) = open.entries(thread).and_then(|entries| entries.get(open.depth.get())) else {
-        return thread.spool().count_loss(Loss::Event);
+        if thread.spool().records(Channel::Regions) {
+            thread.spool().count_loss(Loss::Event);
+        }
+        return;
     };
     entry.set(function);
     open.depth.set(open.depth.get() + 1);
