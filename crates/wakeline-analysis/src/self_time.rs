@@ -106,6 +106,7 @@ fn self_times(trace: &Trace, regions: &[Region]) -> Result<Vec<Nesting>> {
     let places: HashMap<_, _> =
         regions.iter().map(|region| (region.name.as_deref(), region.mark)).zip(0..).collect();
     let unlisted = places.len();
+    let nested_by_time = trace.manifest.sources_nested_by_time();
     let mut numbers = HashMap::default();
     let mut threads: HashMap<u32, Thread> = HashMap::default();
     let mut nestings = vec![Nesting::default(); places.len() + 1];
@@ -123,7 +124,8 @@ fn self_times(trace: &Trace, regions: &[Region]) -> Result<Vec<Nesting>> {
             let source = rows.texts("source");
             labels.extend(rows.indices().map(|row| {
                 let find = || places.get(&(name.get(row), is_mark(row))).copied().unwrap_or(unlisted);
-                let depth = depth.get(row).or_else(|| nests_by_time(trace, source.get(row)).then_some(0));
+                let nests = || source.get(row).is_some_and(|source| nested_by_time.contains(&source));
+                let depth = depth.get(row).or_else(|| nests().then_some(0));
                 let depth = depth.map_or(UNNESTED, |depth| depth.clamp(0, i64::from(UNNESTED - 1)) as u16);
                 Label::new(
                     thread(row),
@@ -154,16 +156,6 @@ fn self_times(trace: &Trace, regions: &[Region]) -> Result<Vec<Nesting>> {
     threads.values_mut().for_each(|thread| thread.advance(i64::MAX, &mut nestings));
     nestings.pop();
     Ok(nestings)
-}
-
-/// Whether a source's ranges nest without saying how deep.
-fn nests_by_time(trace: &Trace, source: Option<&str>) -> bool {
-    match source {
-        Some("chrome" | "dftracer") => true,
-        // A recorded operator lacks a depth only if it ended on another thread.
-        Some("torch") => trace.manifest.imported,
-        _ => false,
-    }
 }
 
 #[derive(Default)]

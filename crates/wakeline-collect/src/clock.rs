@@ -24,7 +24,7 @@ impl EpochNs {
     }
 }
 
-/// The edges of `--interval` on the monotonic clock, as [`EpochNs::interval_end`] has them.
+/// The edges of `--interval` on the monotonic clock.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Grid {
     pub interval_ns: u64,
@@ -40,7 +40,8 @@ impl Grid {
     }
 
     pub fn end_after(self, time: u64) -> u64 {
-        time + self.interval_ns - time.wrapping_add_signed(self.monotonic_to_unix_ns) % self.interval_ns
+        let unix = EpochNs(self.monotonic_to_unix_ns.wrapping_add_unsigned(time));
+        time + unix.interval_end(self.interval_ns.try_into().unwrap_or(i64::MAX)).since(unix) as u64
     }
 }
 

@@ -6,6 +6,7 @@ use crate::control::{gate_of, is_enabled, plan_of};
 use crate::counting::{Formulas, Request};
 use crate::diagnostics::Diagnostic;
 use crate::machine::Machine;
+use crate::machine::this_host;
 use crate::spool::{SpoolFile, SpoolFolder};
 use crate::step::meeting::Meeting;
 use crate::step::{Step, claim};
@@ -108,7 +109,7 @@ impl Options {
     /// `None` for a run that has its trace to itself.
     pub(crate) fn membership(&self) -> Result<Option<Membership>> {
         let Some(mut step) = Step::of_this_process() else { return Ok(None) };
-        let (host, name) = (crate::recovery::this_host(), self.settings.output.as_ref());
+        let (host, name) = (this_host(), self.settings.output.as_ref());
         let output = name.map(expand_output_name).transpose()?;
         if let Some(name) = name {
             let other_rank = name.expand(&host, Some(step.rank ^ 1)).ok();
@@ -208,7 +209,7 @@ impl Options {
             (manifest.ranks, manifest.nodes) = (step.size, step.nodes.clone());
         }
         let trace = self.make_trace(command, &manifest, step.as_ref())?;
-        let host = crate::recovery::this_host();
+        let host = this_host();
         if let Some(membership) = &mut membership {
             membership.earlier_ranks =
                 HostState::read(&trace, &host).map(|state| state.ranks).unwrap_or_default();
@@ -235,9 +236,7 @@ impl Options {
         let started = folder.save_job(&job).and_then(|()| Collector::start(folder, spool, job));
         let mut collector = started.inspect_err(|_| match step {
             // The other hosts' share is not ours to remove.
-            Some(_) => {
-                _ = std::fs::remove_file(trace_folder::reserve_path(&trace, &crate::recovery::this_host()))
-            }
+            Some(_) => _ = std::fs::remove_file(trace_folder::reserve_path(&trace, &this_host())),
             None => trace_folder::clear(&trace),
         })?;
         collector.trigger = trigger;
@@ -258,8 +257,7 @@ impl Options {
 
 pub fn expand_output_name(name: &OutputName) -> Result<PathBuf> {
     let rank = rank_from(|variable| std::env::var(variable).ok());
-    name.expand(&crate::recovery::this_host(), rank)
-        .map_err(|hint| anyhow!("cannot make a name of {name}\nhint: {hint}"))
+    name.expand(&this_host(), rank).map_err(|hint| anyhow!("cannot make a name of {name}\nhint: {hint}"))
 }
 
 fn keep_other_tools(variable: &OsStr, list: &mut OsString) {

@@ -4,6 +4,10 @@ use serde::{Deserialize, Serialize};
 
 const NETWORK_FILE_SYSTEMS: &str = "nfs nfs4 lustre gpfs beegfs ceph cifs smb3 panfs wekafs dvs 9p virtiofs";
 
+pub fn this_host() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
+}
+
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Machine {
     pub cpus: Option<u32>,

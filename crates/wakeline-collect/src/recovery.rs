@@ -2,6 +2,7 @@
 
 use crate::collector::{Collector, IDLE, SEAL_ASKED, SEAL_IDLE};
 use crate::job::Job;
+use crate::machine::this_host;
 use crate::spool::{SpoolFile, SpoolFolder};
 use crate::step::meeting::{Meeting, Seats};
 use anyhow::{Result, anyhow, bail};
@@ -12,10 +13,6 @@ use wakeline_trace::manifest::{HostState, Manifest};
 
 /// A collector that is stopped or far behind must not hold up a reader.
 const PATIENCE: Duration = Duration::from_secs(3);
-
-pub(crate) fn this_host() -> String {
-    rustix::system::uname().nodename().to_string_lossy().into_owned()
-}
 
 pub enum Collected {
     WasComplete,

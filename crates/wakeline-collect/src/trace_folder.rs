@@ -1,6 +1,6 @@
 //! Making the folder of a new trace.
 
-use crate::recovery::this_host;
+use crate::machine::this_host;
 use crate::spool::SpoolFolder;
 use crate::step::meeting::Meeting;
 use anyhow::{Result, anyhow, bail, ensure};

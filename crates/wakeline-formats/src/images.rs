@@ -1,7 +1,7 @@
 //! A trace's program images and their threads, which every timeline names.
 
 use crate::Result;
-use crate::spans::{Origin, for_each_row};
+use crate::spans::Origin;
 use foldhash::HashMap;
 use std::collections::BTreeMap;
 use wakeline_trace::sql::Database;
@@ -33,17 +33,20 @@ impl Images {
     pub fn read(database: &Database) -> Result<Self> {
         let mut images = Self::default();
         let sql = "select host, pid, process, rank, parent, command, start_ns, end_ns from processes order by start_ns";
-        for_each_row(database, sql, |[host, pid, process, rank, parent, command, start, end]| {
-            let number = images.number(Origin::new(host, pid, process));
-            let image = &mut images.all[number];
-            [image.rank, image.parent, image.start_ns, image.end_ns] =
-                [rank, parent, start, end].map(|value| value.integer());
-            image.command = command.text().map(String::from);
-            Ok(())
-        })?;
+        database.for_each_row(
+            sql,
+            |[host, pid, process, rank, parent, command, start, end]| -> Result<()> {
+                let number = images.number(Origin::new(host, pid, process));
+                let image = &mut images.all[number];
+                [image.rank, image.parent, image.start_ns, image.end_ns] =
+                    [rank, parent, start, end].map(|value| value.integer());
+                image.command = command.text().map(String::from);
+                Ok(())
+            },
+        )?;
         images.spans_hosts = images.all.iter().any(|image| image.host != images.all[0].host);
         let sql = "select host, pid, process, tid, name from threads order by start_ns";
-        for_each_row(database, sql, |[host, pid, process, tid, name]| {
+        database.for_each_row(sql, |[host, pid, process, tid, name]| -> Result<()> {
             let number = images.number(Origin::new(host, pid, process));
             images.all[number].threads.extend(tid.integer().zip(name.text().map(String::from)));
             Ok(())

@@ -17,10 +17,6 @@ const KEYS: [&str; 5] = ["start_ns", "dur_ns", "nesting", "number", "on_device"]
 /// These come next, and then the table's details.
 const COMMON: [&str; 8] = ["host", "pid", "process", "rank", "tid", "name", "finished", "count"];
 
-/// NULL for a range that is outside the nesting. Those of other tools nest without saying how deep.
-const REGION_NESTING: &str =
-    "iif(dur_ns > 0, ifnull(depth, iif(source in ('chrome', 'dftracer', 'torch'), 0, null)), 0)";
-
 static DETAILS: LazyLock<[Vec<&str>; 4]> = LazyLock::new(|| {
     SOURCES.map(|(table, _)| {
         let names = table.columns().into_iter().map(|column| column.name);
@@ -73,7 +69,7 @@ pub fn for_each(
     grouping: Grouping,
     mut visit: impl FnMut(&Span) -> Result<()>,
 ) -> Result<()> {
-    let sql = query(window, grouping, &[]);
+    let sql = query(database, window, grouping, &[]);
     database.prepare(&sql)?.for_each_row(|row| Span::of(row).map_or(Ok(()), |span| visit(&span)))
 }
 
@@ -85,15 +81,18 @@ pub struct Further {
     pub from: String,
 }
 
-pub fn query(window: Window, grouping: Grouping, further: &[Further]) -> String {
+pub fn query(database: &Database, window: Window, grouping: Grouping, further: &[Further]) -> String {
     let widest = DETAILS.iter().map(Vec::len).max().unwrap_or(0);
     let select = |keys: &str, columns: &[&str], from: &str| {
         let padding = ", null".repeat(COMMON.len() + widest - columns.len());
         format!("select {keys}, {}{padding} from {from}", columns.join(", "))
     };
     let inside = window.overlapping("start_ns", "start_ns + ifnull(dur_ns, 0)");
+    // NULL for a range that is outside the nesting.
+    let sources = database.manifest().sources_nested_by_time().join("', '");
+    let region_nesting = format!("iif(dur_ns > 0, ifnull(depth, iif(source in ('{sources}'), 0, null)), 0)");
     let spans = SOURCES.iter().enumerate().map(|(number, &(table, _))| {
-        let nesting = if table == Table::Regions { REGION_NESTING } else { "1 << 30" };
+        let nesting = if table == Table::Regions { &region_nesting } else { "1 << 30" };
         select(
             &format!("start_ns, dur_ns, {nesting}, {number}, {}", table == Table::Gpu),
             &[&COMMON[..], &DETAILS[number]].concat(),
@@ -126,19 +125,11 @@ pub fn earliest_ns(database: &Database) -> Result<i64> {
     let starts = SOURCES.map(|(table, _)| format!("select min(start_ns) from {}", table.name()));
     let sql = starts.join(" union all ") + " union all select min(time_ns) from counters";
     let mut times = Vec::new();
-    for_each_row(database, &sql, |[time]| {
+    database.for_each_row(&sql, |[time]| -> Result<()> {
         times.extend(time.integer());
         Ok(())
     })?;
     Ok(times.into_iter().min().unwrap_or(0).max(0))
-}
-
-pub fn for_each_row<const COLUMNS: usize>(
-    database: &Database,
-    sql: &str,
-    mut visit: impl FnMut([Value; COLUMNS]) -> Result<()>,
-) -> Result<()> {
-    database.prepare(sql)?.for_each_row(|row| visit(row.try_into().expect("the query has that many columns")))
 }
 
 impl<'a> Span<'a> {

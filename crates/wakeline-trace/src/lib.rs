@@ -2,6 +2,7 @@
 
 pub mod clocks;
 mod error;
+pub mod formulas;
 pub mod manifest;
 pub mod messages;
 mod paths;

@@ -36,6 +36,12 @@ pub struct Manifest {
 }
 
 impl Manifest {
+    /// The sources of `regions` whose ranges nest without saying how deep.
+    pub fn sources_nested_by_time(&self) -> &'static [&'static str] {
+        // A recorded operator lacks a depth only if it ended on another thread.
+        if self.imported { &["chrome", "dftracer", "torch"] } else { &["chrome", "dftracer"] }
+    }
+
     pub fn new(command: Vec<String>, created_unix_ns: i64, settings: Map<String, Value>) -> Self {
         Self {
             format_version: FORMAT_VERSION,

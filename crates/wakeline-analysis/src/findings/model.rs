@@ -3,6 +3,9 @@
 use crate::groups::Site;
 use serde::{Deserialize, Serialize};
 
+/// How many files a host tells apart.
+pub const MOST_FILES: usize = 20_000;
+
 pub struct Findings {
     /// Largest saving first.
     pub notable: Vec<Finding>,
@@ -105,7 +108,7 @@ pub enum Cause {
         calls: i64,
         opens: i64,
         failed: i64,
-        /// At least so many.
+        /// At least so many, and no more than [`MOST_FILES`].
         files: i64,
         folder: Option<String>,
         network_mount: Option<String>,

@@ -6,7 +6,7 @@
 
 use super::Step;
 use super::meeting::Seats;
-use crate::recovery::this_host;
+use crate::machine::this_host;
 use crate::spool::SpoolFolder;
 use crate::trace_folder::{self, CLAIM, occupied, unwritable};
 use anyhow::{Result, bail, ensure};

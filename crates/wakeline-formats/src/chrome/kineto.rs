@@ -6,7 +6,7 @@ use crate::gpu_names::{COPIES, KERNEL_ARGUMENTS};
 use crate::images::Images;
 use crate::lanes::Track;
 use crate::output::{Output, is_gzip, write_folder};
-use crate::spans::{self, Grouping, Origin, Span, for_each_row};
+use crate::spans::{self, Grouping, Origin, Span};
 use crate::{Result, Window};
 use foldhash::{HashMap, HashSet};
 use serde_json::value::RawValue;
@@ -56,7 +56,7 @@ impl Job {
         let mut images = Images::read(database)?;
         let mut ranks: BTreeSet<_> = images.all.iter().filter_map(|image| image.rank).collect();
         let (mut devices, mut first_steps) = (BTreeSet::new(), HashMap::default());
-        for_each_row(database, "select distinct rank, device from gpu", |[rank, device]| {
+        database.for_each_row("select distinct rank, device from gpu", |[rank, device]| -> Result<()> {
             ranks.extend(rank.integer());
             devices.extend(device.integer().and_then(|device| i32::try_from(device).ok()));
             Ok(())
@@ -67,7 +67,7 @@ impl Job {
             group by 1, 2, 3",
             window.from
         );
-        for_each_row(database, &sql, |[host, pid, process, count, tid, start]| {
+        database.for_each_row(&sql, |[host, pid, process, count, tid, start]| -> Result<()> {
             let [number, start_ns] = [count, start].map(|value| value.integer().unwrap_or(0));
             let step = Step { number, tid: tid.integer(), start_ns };
             first_steps.insert(images.number(Origin::new(host, pid, process)), step);

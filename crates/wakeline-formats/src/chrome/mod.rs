@@ -11,7 +11,7 @@ pub use pfw::{PfwProcess, export_pfw, export_pfw_by_process};
 use crate::images::Images;
 use crate::output::{Output, is_gzip};
 use crate::readings::{ON_GPU, THREAD};
-use crate::spans::{self, Grouping, Origin, for_each_row};
+use crate::spans::{self, Grouping, Origin};
 use crate::{Result, Window};
 use file::{EventFile, Lane};
 use std::path::Path;
@@ -86,7 +86,7 @@ fn write_readings(
         window.overlapping("time_ns", "time_ns + ifnull(dur_ns, 0)")
     );
     let mut events = 0;
-    for_each_row(database, &sql, |[host, pid, process, time, name, value, series]| {
+    database.for_each_row(&sql, |[host, pid, process, time, name, value, series]| -> Result<()> {
         let (Some(time_ns), Some(value)) = (time.integer(), value.double().filter(|value| value.is_finite()))
         else {
             return Ok(());

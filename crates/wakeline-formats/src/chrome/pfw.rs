@@ -120,22 +120,25 @@ fn write_images(trace: &Trace, window: Window, out: &mut dyn Destination) -> Res
     };
     let mut writer = Writer { out, json: Json::default(), image: Current::default() };
     let (mut current, mut events) = (None, 0);
-    database.prepare(&spans::query(window, Grouping::Image, &[readings]))?.for_each_row(|row| {
-        let &[time, _, _, _, _, host, pid, process, name, value, is_scaled, ..] = row else {
-            unreachable!("the query has these columns")
-        };
-        let (number, time_ns) = (images.number(Origin::new(host, pid, process)), time.integer().unwrap_or(0));
-        if current != Some(number) {
-            current.replace(number).map_or(Ok(()), |_| writer.end_image())?;
-            let image = &images.all[number];
-            writer.begin_image(image, images.parent(image), time_ns)?;
-        }
-        events += 1;
-        match Span::of(row) {
-            Some(span) => writer.span(&span),
-            None => writer.reading(time_ns, name, value, is_scaled),
-        }
-    })?;
+    database.prepare(&spans::query(&database, window, Grouping::Image, &[readings]))?.for_each_row(
+        |row| {
+            let &[time, _, _, _, _, host, pid, process, name, value, is_scaled, ..] = row else {
+                unreachable!("the query has these columns")
+            };
+            let (number, time_ns) =
+                (images.number(Origin::new(host, pid, process)), time.integer().unwrap_or(0));
+            if current != Some(number) {
+                current.replace(number).map_or(Ok(()), |_| writer.end_image())?;
+                let image = &images.all[number];
+                writer.begin_image(image, images.parent(image), time_ns)?;
+            }
+            events += 1;
+            match Span::of(row) {
+                Some(span) => writer.span(&span),
+                None => writer.reading(time_ns, name, value, is_scaled),
+            }
+        },
+    )?;
     current.map_or(Ok(()), |_| writer.end_image())?;
     Ok(events)
 }

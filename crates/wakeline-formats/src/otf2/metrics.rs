@@ -4,7 +4,7 @@ use super::abi::{LocationType, MetricMode};
 use super::archive::{Archive, Event, Location};
 use super::system::{Process, System};
 use crate::readings::{LABEL, NO_TOTAL, ON_GPU, ON_TRACK, THREAD};
-use crate::spans::{Origin, for_each_row};
+use crate::spans::Origin;
 use crate::{Result, Window};
 use foldhash::HashMap;
 use wakeline_trace::read::Value;
@@ -20,7 +20,7 @@ pub fn write(database: &Database, window: Window, archive: &mut Archive, system:
     );
     let mut current: Option<((Process, Option<i64>), Location)> = None;
     let (mut metrics, mut totals, mut readings) = (HashMap::default(), HashMap::default(), 0);
-    for_each_row(database, &sql, |[host, pid, tid, time, name, unit, is_count, value]| {
+    database.for_each_row(&sql, |[host, pid, tid, time, name, unit, is_count, value]| -> Result<()> {
         let owner = (system.process(archive, Origin::new(host, pid, Value::Null))?, tid.integer());
         if let Some((_, location)) = current.take_if(|(known, _)| *known != owner) {
             archive.close_location(location)?;

@@ -92,6 +92,6 @@ impl Exporter<'_> {
         sql: &str,
         mut visit: impl FnMut(&mut Self, [Value; COLUMNS]) -> Result<()>,
     ) -> Result<()> {
-        crate::spans::for_each_row(self.database, sql, |row| visit(self, row))
+        self.database.for_each_row(sql, |row| visit(self, row))
     }
 }

@@ -26,7 +26,7 @@ impl Exporter<'_> {
         further.extend((!self.tracks.ranks.is_empty()).then(|| self.arrivals(ARRIVALS)));
         let (mut images, mut readings, mut posted) =
             (HashMap::default(), SliceReadings::default(), Posted::default());
-        let sql = spans::query(self.window, Grouping::None, &further);
+        let sql = spans::query(self.database, self.window, Grouping::None, &further);
         self.database.prepare(&sql)?.for_each_row(|row| match (Span::of(row), row) {
             (Some(span), _) => self.slice(&span, &mut images, &readings),
             (None, &[start, _, _, Value::Integer(READINGS), _, image, owner, name, label, value, ..]) => {

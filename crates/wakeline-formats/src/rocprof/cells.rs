@@ -2,8 +2,8 @@
 
 use super::files::failed;
 use crate::Result;
-use std::borrow::Cow;
 use std::io::{self, Write};
+use wakeline_trace::formulas::inert;
 
 #[derive(Clone, Copy)]
 pub enum Cell<'a> {
@@ -65,45 +65,4 @@ pub fn scientific(value: f64, decimals: usize) -> String {
     let text = format!("{value:.decimals$e}");
     let Some((digits, exponent)) = text.split_once('e') else { return text };
     format!("{digits}e{:+03}", exponent.parse().unwrap_or(0))
-}
-
-/// Also if apostrophes stand before the sign, so that the one that [`inert`] adds can be told.
-fn is_formula(text: &str) -> bool {
-    let start = text.trim_start_matches(|first: char| first.is_whitespace() || matches!(first, '\'' | '"'));
-    start.starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠'])
-}
-
-/// Where the comma is the decimal sign, a spreadsheet also starts a cell at these, quoted or not.
-const CELL_STARTS: [char; 3] = [';', '\n', '\r'];
-
-/// Puts an apostrophe before whatever a spreadsheet would run.
-fn inert(text: &str) -> Cow<'_, str> {
-    let parts = text.split_inclusive(CELL_STARTS);
-    if !parts.clone().any(is_formula) {
-        return text.into();
-    }
-    parts.flat_map(|part| [if is_formula(part) { "'" } else { "" }, part]).collect()
-}
-
-/// The text as it was before an export kept it from being a formula.
-pub fn undo_inert(text: &str) -> Cow<'_, str> {
-    if !text.contains('\'') {
-        return text.into();
-    }
-    let parts = text.split_inclusive(CELL_STARTS);
-    parts.map(|part| part.strip_prefix('\'').filter(|rest| is_formula(rest)).unwrap_or(part)).collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    proptest::proptest! {
-        #[test]
-        fn inert_text_comes_back(text in "['\"=+@; \na-]{0,12}") {
-            let written = inert(&text);
-            assert!(!written.split(CELL_STARTS).any(|part| part.trim_start().starts_with(['=', '+', '-', '@'])));
-            assert_eq!(undo_inert(&written), text);
-        }
-    }
 }

@@ -12,7 +12,6 @@ mod stats;
 mod summary;
 mod walk;
 
-pub(crate) use cells::undo_inert;
 pub use csv::{AgentNames, CsvWriter};
 pub use files::Files;
 pub use json::JsonWriter;

@@ -2,7 +2,7 @@
 
 use crate::names;
 use crate::units::{percent, time};
-use wakeline_analysis::{Cause, Finding, Stall};
+use wakeline_analysis::{Cause, Finding, MOST_FILES, Stall};
 use wakeline_trace::waits::GIL;
 
 pub fn advice(finding: &Finding) -> String {
@@ -37,7 +37,7 @@ pub fn advice(finding: &Finding) -> String {
         Cause::Metadata { failed, calls, .. } if 2 * failed > *calls => {
             "Shorten the search path, or remember where things were found.".into()
         }
-        Cause::Metadata { opens, files, .. } if *files < 20_000 && *opens >= 2 * files => {
+        Cause::Metadata { opens, files, .. } if *files < MOST_FILES as i64 && *opens >= 2 * files => {
             format!(
                 "Each file is opened about {} times: keep their contents, or pack them into a few large ones.",
                 opens / files.max(&1)

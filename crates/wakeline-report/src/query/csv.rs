@@ -1,8 +1,8 @@
 use super::RowWriter;
 use crate::names::printable;
 use crate::units::counted;
-use std::borrow::Cow;
 use std::io::{self, Write};
+use wakeline_trace::formulas::{inert, is_formula};
 use wakeline_trace::read::Value;
 
 /// Who the text is for.
@@ -50,7 +50,7 @@ impl CsvWriter {
                     let text = match self.reader {
                         CsvReader::Program => text.into(),
                         CsvReader::Terminal => printable(text),
-                        CsvReader::Spreadsheet => inert(&printable(text)),
+                        CsvReader::Spreadsheet => inert(&printable(text)).into_owned().into(),
                     };
                     self.formulas += i64::from(is_formula(&text));
                     write!(out, "\"{}\"", text.replace('"', "\"\""))?;
@@ -59,17 +59,6 @@ impl CsvWriter {
         }
         out.write_all(b"\n")
     }
-}
-
-/// East Asian editions of Excel take the full-width signs too.
-fn is_formula(text: &str) -> bool {
-    text.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠'])
-}
-
-/// Where the comma is the decimal sign, a spreadsheet starts a cell at each semicolon, quoted or not.
-fn inert(text: &str) -> Cow<'static, str> {
-    let cells = text.split_inclusive(';');
-    cells.flat_map(|cell| [if is_formula(cell.trim_start_matches('"')) { "'" } else { "" }, cell]).collect()
 }
 
 impl RowWriter for CsvWriter {

@@ -5,6 +5,7 @@ mod functions;
 mod index;
 mod table;
 
+use crate::manifest::Manifest;
 use crate::read::Value;
 use crate::{Error, Result, Table, Trace};
 use rusqlite::types::ValueRef;
@@ -17,6 +18,7 @@ type Failure = Arc<Mutex<Option<Error>>>;
 pub struct Database {
     connection: Connection,
     failure: Failure,
+    manifest: Manifest,
 }
 
 impl Database {
@@ -32,7 +34,8 @@ impl Database {
             }
             Ok(connection)
         };
-        Ok(Self { connection: connect().map_err(|error| explain(error, "", &failure))?, failure })
+        let connection = connect().map_err(|error| explain(error, "", &failure))?;
+        Ok(Self { connection, failure, manifest: trace.manifest.clone() })
     }
 
     pub fn prepare<'a>(&'a self, sql: &'a str) -> Result<Query<'a>> {
@@ -42,6 +45,19 @@ impl Database {
             return Err(not_one_select());
         }
         Ok(Query { statement, sql, failure: &self.failure })
+    }
+
+    /// For a query of our own, whose width is known.
+    pub fn for_each_row<const COLUMNS: usize, E: From<Error>>(
+        &self,
+        sql: &str,
+        mut visit: impl FnMut([Value; COLUMNS]) -> std::result::Result<(), E>,
+    ) -> std::result::Result<(), E> {
+        self.prepare(sql)?.for_each_row(|row| visit(row.try_into().expect("the query has that many columns")))
+    }
+
+    pub fn manifest(&self) -> &Manifest {
+        &self.manifest
     }
 }
 

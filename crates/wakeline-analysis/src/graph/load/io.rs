@@ -2,6 +2,7 @@
 
 use super::io_shapes::{Op, Place, Shape, Shapes};
 use super::{Batch, Loader, Meanings, ORIGIN, SITE, cost};
+use crate::findings::MOST_FILES;
 use crate::graph::keys::{self, Flow};
 use crate::graph::timeline::{ActorId, IoClass, IoRun, Need, Signal, Wait};
 use crate::ranks::is_channel;
@@ -15,7 +16,6 @@ const LEAST_BLOCKED_NS: i64 = 20_000;
 const RUN_GAP_NS: i64 = 1_000_000;
 const LONGEST_RUN_NS: i64 = 10_000_000;
 const RECENT_SHAPES: usize = 256;
-const MOST_FILES: usize = 20_000;
 
 /// What lasts from one batch of rows to the next.
 #[derive(Default)]

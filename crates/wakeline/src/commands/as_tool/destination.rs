@@ -23,10 +23,9 @@ pub fn check_writable(start: &Path, option: &str) -> Result<()> {
 
 /// The same for a name with placeholders. It also warns if all ranks may have that name.
 pub fn check(name: &str, option: &str, arguments: &mut Arguments) -> Result<()> {
-    let host = std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default();
     let expand = |rank: Option<u32>, pid: u32| {
         let process = &Process {
-            host: host.trim().into(),
+            host: wakeline_collect::this_host(),
             pid: pid.into(),
             rank: rank.map(Into::into),
             command: arguments.command.iter().map(|word| word.to_string_lossy().into()).collect(),

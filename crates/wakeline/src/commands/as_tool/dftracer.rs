@@ -75,7 +75,7 @@ fn heed_program(trace: &Trace, request: &mut Request) -> Result<()> {
     let sql = "select args ->> 'log_file', args ->> 'data_dirs' from regions
         where source = 'dftracer' and name = 'initialize' and dur_ns = 0 and json_valid(args)
         order by start_ns limit 1";
-    output::each_row(&Database::new(trace)?, sql, |[file, folders]| {
+    Database::new(trace)?.for_each_row(sql, |[file, folders]| -> Result<()> {
         if let Some(file) = file.text().filter(|file| !file.is_empty()) {
             let stem = || Path::new(file).with_extension("").to_string_lossy().into();
             request.prefix = file.strip_suffix(".pfw.gz").map_or_else(stem, Into::into);

@@ -7,8 +7,6 @@ use std::io::{self, Write};
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 use wakeline_trace::printable;
-use wakeline_trace::read::Value;
-use wakeline_trace::sql::Database;
 
 pub fn make_folder_of(file: &Path) -> Result<()> {
     let folder = file.parent().unwrap_or(file);
@@ -37,14 +35,6 @@ pub fn tell_written<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) {
 /// must own it, or a collector that stays behind would keep a pipe's reader waiting.
 pub fn copy_of_stdout() -> Option<File> {
     io::stdout().as_fd().try_clone_to_owned().ok().map(File::from)
-}
-
-pub fn each_row<const COLUMNS: usize>(
-    database: &Database,
-    sql: &str,
-    mut visit: impl FnMut([Value; COLUMNS]) -> Result<()>,
-) -> Result<()> {
-    database.prepare(sql)?.for_each_row(|row| visit(row.try_into()?))
 }
 
 /// The value of the first line of /proc/cpuinfo that has this name.

@@ -1,6 +1,6 @@
 //! The files of PAPI's high-level interface: `papi_hl_output/rank_N.json` for each process with regions.
 
-use super::output::{self, cpu_fact, each_row};
+use super::output::{self, cpu_fact};
 use super::placeholders::local_time;
 use super::processes::{Process, processes};
 use super::{CPU_COUNTERS, destination, session};
@@ -78,39 +78,43 @@ fn read_regions(database: &Database, processes: &[Process], events: &[String]) -
     let (mut unfinished, mut places) = (0, HashMap::new());
     let sql = "select process, tid, name, start_ns, dur_ns, finished, args from regions
         where source = 'papi' order by tid, start_ns, depth";
-    each_row(database, sql, |[process, tid, name, start, duration, finished, arguments]| {
-        let Some(&index) = process.integer().and_then(|key| index_of.get(&key)) else { return Ok(()) };
-        let (tid, name) = (tid.integer(), name.text().unwrap_or_default().to_owned());
-        let (start_ns, dur_ns) = (start.integer().unwrap_or(0), duration.integer().unwrap_or(0));
-        if name == "PAPI_hl_read" && dur_ns == 0 {
-            let read: Json = serde_json::from_str(arguments.text().unwrap_or_default()).unwrap_or_default();
-            if let Some(region) = regions[index]
-                .iter_mut()
-                .rev()
-                .find(|region| region.tid == tid && read["region"] == *region.name)
-            {
-                region.reads.push((
-                    start_ns - region.start_ns,
-                    events.iter().map(|event| read[event].as_f64()).collect(),
-                ));
+    database.for_each_row(
+        sql,
+        |[process, tid, name, start, duration, finished, arguments]| -> Result<()> {
+            let Some(&index) = process.integer().and_then(|key| index_of.get(&key)) else { return Ok(()) };
+            let (tid, name) = (tid.integer(), name.text().unwrap_or_default().to_owned());
+            let (start_ns, dur_ns) = (start.integer().unwrap_or(0), duration.integer().unwrap_or(0));
+            if name == "PAPI_hl_read" && dur_ns == 0 {
+                let read: Json =
+                    serde_json::from_str(arguments.text().unwrap_or_default()).unwrap_or_default();
+                if let Some(region) = regions[index]
+                    .iter_mut()
+                    .rev()
+                    .find(|region| region.tid == tid && read["region"] == *region.name)
+                {
+                    region.reads.push((
+                        start_ns - region.start_ns,
+                        events.iter().map(|event| read[event].as_f64()).collect(),
+                    ));
+                }
+                return Ok(());
             }
-            return Ok(());
-        }
-        unfinished += usize::from(finished.integer() == Some(0));
-        places.insert((tid, start_ns, name.clone()), (index, regions[index].len()));
-        regions[index].push(Region {
-            tid,
-            name,
-            start_ns,
-            dur_ns,
-            values: vec![None; events.len()],
-            reads: Vec::new(),
-        });
-        Ok(())
-    })?;
+            unfinished += usize::from(finished.integer() == Some(0));
+            places.insert((tid, start_ns, name.clone()), (index, regions[index].len()));
+            regions[index].push(Region {
+                tid,
+                name,
+                start_ns,
+                dur_ns,
+                values: vec![None; events.len()],
+                reads: Vec::new(),
+            });
+            Ok(())
+        },
+    )?;
     let sql =
         "select tid, time_ns, region, name, value from counters where scope = 'region' and kind <> 'level'";
-    each_row(database, sql, |[tid, time, region, name, value]| {
+    database.for_each_row(sql, |[tid, time, region, name, value]| -> Result<()> {
         let place = places.get(&(
             tid.integer(),
             time.integer().unwrap_or(0),
@@ -134,7 +138,7 @@ fn index_among(events: &[String], name: Option<&str>) -> Option<usize> {
 fn whole_job(database: &Database, program: &Process, events: &[String]) -> Result<Region> {
     let mut values = vec![None; events.len()];
     let sql = "select name, sum(value) from counters where scope = 'process' and kind = 'count' group by 1";
-    each_row(database, sql, |[name, sum]| {
+    database.for_each_row(sql, |[name, sum]| -> Result<()> {
         index_among(events, name.text()).into_iter().for_each(|event| values[event] = sum.double());
         Ok(())
     })?;
@@ -157,7 +161,7 @@ fn add_gpu_values(
         where (scope = 'device' or scope = 'kernel' and pid = {}) and value is not null group by 1, 2, 3 order by 2",
         process.pid
     );
-    each_row(database, &sql, |[name, time, duration, value, is_count]| {
+    database.for_each_row(&sql, |[name, time, duration, value, is_count]| -> Result<()> {
         if let (Some(event), Some(start), Some(length), Some(value)) =
             (index_among(events, name.text()), time.integer(), duration.integer(), value.double())
         {

@@ -7,10 +7,10 @@ use super::number::{self, Flaw};
 use crate::import::Error;
 use crate::import::rocprof::event::{Event, Kernel, What, interval};
 use crate::import::rocprof::names;
-use crate::rocprof::undo_inert;
 use std::borrow::Cow;
 use std::path::Path;
 use wakeline_trace::Text;
+use wakeline_trace::formulas::undo_inert;
 
 pub const USE_THE_ORIGINAL: &str =
     "import the file as rocprofv3 wrote it; to edit it in a spreadsheet, load its columns as text";

@@ -3,7 +3,7 @@
 mod profile;
 mod timemory;
 
-use super::output::{self, cpu_fact, each_row};
+use super::output::{self, cpu_fact};
 use super::placeholders::{Placeholders, local_time};
 use super::processes::{Process, processes};
 use super::{CPU_COUNTERS, destination, excerpt, session};
@@ -91,7 +91,7 @@ fn group_processes(trace: &Trace, names: &Names) -> Result<Vec<(Files, Vec<Proce
     let sql = "select process from regions union select process from gpu
         union select process from calls where api <> 'os'
         union select process from samples where state = 'running' group by 1 having count(*) >= 10";
-    each_row(&Database::new(trace)?, sql, |[process]| {
+    Database::new(trace)?.for_each_row(sql, |[process]| -> Result<()> {
         at_work.extend(process.integer());
         Ok(())
     })?;

@@ -1,6 +1,5 @@
 //! Call trees of a process's regions and of its samples, one for each thread.
 
-use super::super::output::each_row;
 use super::super::processes::Process;
 use anyhow::Result;
 use std::collections::HashMap;
@@ -144,7 +143,7 @@ impl<'a> Builder<'a> {
 /// Those that are wanted and not empty.
 pub fn read_all(database: &Database, wanted: &Profiles, process: &Process) -> Result<Vec<Profile>> {
     let mut numbers = HashMap::from([(process.pid, 0)]);
-    each_row(database, "select tid from threads order by start_ns", |[tid]| {
+    database.for_each_row("select tid from threads order by start_ns", |[tid]| -> Result<()> {
         let next = numbers.len();
         numbers.entry(tid.integer().unwrap_or(process.pid)).or_insert(next);
         Ok(())
@@ -157,7 +156,7 @@ pub fn read_all(database: &Database, wanted: &Profiles, process: &Process) -> Re
         let mut builder = Builder::new(component, wanted, &numbers);
         let sql =
             format!("select tid, stack, 1.0 * {value} from samples where device is null and {condition}");
-        each_row(database, &sql, |[tid, frames, value]| {
+        database.for_each_row(&sql, |[tid, frames, value]| -> Result<()> {
             let mut path = vec![builder.root(tid.integer())];
             for frame in stack::lines(frames.text().unwrap_or(stack::UNKNOWN)) {
                 path.push(builder.add(&path, frame, value.double().unwrap_or(0.0), 1));
@@ -178,7 +177,7 @@ fn of_calls(database: &Database, mut builder: Builder, process: &Process) -> Res
         union all select tid, start_ns, dur_ns, count, name from calls where api <> 'os' and op <> 'hold'
         order by 1, 2, 3 desc";
     let (mut thread, mut path, mut ends) = (None, Vec::new(), Vec::new());
-    each_row(database, sql, |[tid, start, duration, count, name]| {
+    database.for_each_row(sql, |[tid, start, duration, count, name]| -> Result<()> {
         let (start_ns, dur_ns) = (start.integer().unwrap_or(0), duration.integer().unwrap_or(0));
         if thread.replace(tid.integer()) != Some(tid.integer()) {
             path = vec![builder.root(tid.integer())];
