@@ -45,8 +45,10 @@ impl FromStr for Source {
             "barriers",
             "joins",
         ];
+        if let Some(name) = NAMES.into_iter().find(|name| *name == text) {
+            return Ok(Self(name));
+        }
         match crate::nearest(text, NAMES) {
-            (name, _) if name == text => Ok(Self(name)),
             (name, true) => Err(format!("did you mean {name} for {text:?}?")),
             _ => Err(format!("{text:?} is none of {}", NAMES.join(", "))),
         }

@@ -8,6 +8,7 @@ mod listing;
 mod part;
 mod rows;
 mod scan;
+mod shared_file;
 
 pub use listing::Listing;
 pub use rows::{Numbers, Rows, Texts, Value};

@@ -2,6 +2,7 @@
 
 use super::guard::decoding;
 use super::rows::{Rows, Values};
+use super::shared_file::SharedFile;
 use crate::Result;
 use crate::schema::{Column, ColumnType};
 use arrow_schema::{DataType, Schema};
@@ -11,7 +12,6 @@ use parquet::arrow::arrow_reader::{
 };
 use parquet::file::metadata::{ParquetMetaDataReader, RowGroupMetaData};
 use parquet::file::statistics::Statistics;
-use std::fs::File;
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -22,7 +22,7 @@ const BATCH_ROWS: usize = 8192;
 pub(super) struct Part {
     path: PathBuf,
     /// Opened once: the collector may rename a longer part over this one at any time.
-    file: File,
+    file: SharedFile,
     metadata: ArrowReaderMetadata,
     /// The place in the file of each of `columns`.
     roots: Vec<Option<usize>>,
@@ -43,7 +43,7 @@ impl Part {
 
     fn open_existing(path: &Path, columns: &[Column]) -> Result<Self> {
         decoding(path, || {
-            let file = File::open(path)?;
+            let file = SharedFile::open(path)?;
             let footer = Arc::new(ParquetMetaDataReader::new().parse_and_finish(&file)?);
             let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
             let stored = ArrowReaderMetadata::try_new(footer.clone(), options.clone())?;
@@ -103,7 +103,7 @@ impl Part {
                         varied.filter_map(|(root, _)| *root),
                     );
                     // A reader for each group: a batch that spanned two would have its dictionary rebuilt.
-                    let (file, metadata) = (self.file.try_clone()?, self.metadata.clone());
+                    let (file, metadata) = (self.file.clone(), self.metadata.clone());
                     let reader = ParquetRecordBatchReaderBuilder::new_with_metadata(file, metadata)
                         .with_projection(projection)
                         .with_row_groups(vec![number])

@@ -33,8 +33,9 @@ pub(super) struct Shape {
     pub count: i64,
     pub op: Op,
     pub is_mpi: bool,
-    is_stdio: bool,
-    has_failed: bool,
+    /// By whether a row is on a stream, is too quick for a system call, and is small. A `match` for each
+    /// row would be an indirect jump, which some virtual machines never predict.
+    classes: [[[IoClass; 2]; 2]; 2],
     /// The run that took the last such row.
     pub last_run: usize,
 }
@@ -47,24 +48,8 @@ impl Shape {
     pub fn class(&self, place: Place, bytes: i64, dur_ns: i64) -> IoClass {
         let small = if place == Place::NetworkFile { SMALL_NETWORK_BYTES } else { SMALL_BYTES };
         let is_small = bytes < small.saturating_mul(self.count);
-        let is_buffered = self.is_stdio && dur_ns < BUFFERED_NS.saturating_mul(self.count);
-        match self.op {
-            Op::Read if is_buffered => IoClass::BufferedRead,
-            Op::Write | Op::Sync if is_buffered => IoClass::BufferedWrite,
-            Op::Read if is_small => IoClass::SmallRead,
-            Op::Read => IoClass::Read,
-            Op::Write if is_small => IoClass::SmallWrite,
-            Op::Write => IoClass::Write,
-            // A flush is the write of what was buffered.
-            Op::Sync if self.is_stdio => IoClass::SmallWrite,
-            Op::Sync => IoClass::Sync,
-            Op::Seek => IoClass::Seek,
-            _ if place == Place::Stream => IoClass::Seek,
-            _ if self.has_failed => IoClass::FailedLookup,
-            Op::Open => IoClass::Open,
-            Op::Rename => IoClass::Rename,
-            Op::Close | Op::Meta => IoClass::Metadata,
-        }
+        let is_quick = dur_ns < BUFFERED_NS.saturating_mul(self.count);
+        self.classes[usize::from(place == Place::Stream)][usize::from(is_quick)][usize::from(is_small)]
     }
 }
 
@@ -95,15 +80,26 @@ impl<'a> Shapes<'a> {
             _ if name.starts_with("rename") => Op::Rename,
             _ => Op::Meta,
         };
-        let (is_mpi, is_stdio) = (layer == "mpiio", layer == "stdio");
-        Shape {
-            actor,
-            count: count.max(1),
-            op,
-            is_mpi,
-            is_stdio,
-            has_failed: errno != 0,
-            last_run: usize::MAX,
-        }
+        let is_stdio = layer == "stdio";
+        let class = |is_stream: bool, is_quick: bool, is_small: bool| match op {
+            Op::Read if is_stdio && is_quick => IoClass::BufferedRead,
+            Op::Write | Op::Sync if is_stdio && is_quick => IoClass::BufferedWrite,
+            Op::Read if is_small => IoClass::SmallRead,
+            Op::Read => IoClass::Read,
+            Op::Write if is_small => IoClass::SmallWrite,
+            Op::Write => IoClass::Write,
+            // A flush is the write of what was buffered.
+            Op::Sync if is_stdio => IoClass::SmallWrite,
+            Op::Sync => IoClass::Sync,
+            Op::Seek => IoClass::Seek,
+            _ if is_stream => IoClass::Seek,
+            _ if errno != 0 => IoClass::FailedLookup,
+            Op::Open => IoClass::Open,
+            Op::Rename => IoClass::Rename,
+            Op::Close | Op::Meta => IoClass::Metadata,
+        };
+        let both = [false, true];
+        let classes = both.map(|stream| both.map(|quick| both.map(|small| class(stream, quick, small))));
+        Shape { actor, count: count.max(1), op, is_mpi: layer == "mpiio", classes, last_run: usize::MAX }
     }
 }
