@@ -163,6 +163,7 @@ FLAWS = {
     },
     "partial": {"complete": False},
     "lost events": {"diagnostics": [event(0, severity="loss", code="events_lost", count=5, message="full")]},
+    "gate never opened": {"diagnostics": [event(0, severity="warning", code="never_opened")]},
     "empty": {"processes": []},
 }
 

@@ -1,5 +1,6 @@
 """`wakeline export`, checked by Perfetto's own engine."""
 
+import gzip
 import sys
 from collections import Counter
 from pathlib import Path
@@ -269,3 +270,18 @@ def test_a_path_that_cannot_take_a_file_is_refused(tmp_path):
     trace = write_trace(tmp_path / "trace")
     assert_refused(try_export(trace, path=tmp_path / "absent/out"), "absent/out")
     assert_refused(try_export(trace, "--force", path=tmp_path), "not a regular file")
+    for form in "chrome", "rocprof-csv":
+        assert_refused(wakeline("export", "trace", "--format", form, "-o", "-", cwd=tmp_path), "stdout")
+    assert [path.name for path in tmp_path.iterdir()] == ["trace"]
+
+
+def test_a_name_that_ends_in_gz_is_compressed(tmp_path):
+    trace, packed = write_trace(tmp_path / "trace", io=[span(0, 1)]), tmp_path / "job.gz"
+    try_export(trace, path=packed)
+    assert gzip.decompress(packed.read_bytes()) == export(trace).read_bytes()
+
+
+def test_an_operator_that_ended_on_another_thread_is_nobodys_parent(tmp_path):
+    regions = [span(0, 90, source="torch", name="all_reduce"), span(5, 9, source="torch", name="mm", depth=0)]
+    depths = load(export(write_trace(tmp_path / "trace", regions=regions)), "select name, depth from slice")
+    assert sorted(depths[0]) == [("all_reduce", 0), ("mm", 0)]

@@ -378,7 +378,7 @@ def test_the_file_is_replaced_whole_and_json_comes_too(tmp_path):
     assert sorted(path.name for path in tmp_path.iterdir()) == ["report.html", "trace"]
 
 
-@pytest.mark.parametrize("path", ["trace", "missing/report.html"])
+@pytest.mark.parametrize("path", ["trace", "missing/report.html", "trace/wakeline.json", "-"])
 def test_a_bad_path_is_refused(tmp_path, path):
     write_trace(tmp_path / "trace")
     assert_refused(wakeline("report", "trace", "--html", path, cwd=tmp_path), path)

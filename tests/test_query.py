@@ -13,7 +13,7 @@ from random import Random
 import pyarrow as pa
 import pytest
 from harness import TIMEOUT_S, WAKELINE, assert_refused, query, record, run, wakeline
-from synthetic import TABLES, image, random_io, span, write_part, write_trace
+from synthetic import TABLES, event, image, random_io, span, write_part, write_trace
 
 AWKWARD = 'a,"b"\n\x1b[2J\x9b\u202e\0é'
 
@@ -129,6 +129,19 @@ def test_no_text_is_a_formula_in_csv_for_spreadsheets(tmp_path):
     result = wakeline("query", trace.path, "select path, -1, -0.5 as x from io", "--format", "spreadsheet")
     assert result.stdout.startswith('\ufeff"path","\'-1","x"\n"\'=1+1",-1,-0.5\n') and result.stderr == ""
     assert [row[0] for row in csv.reader(io.StringIO(result.stdout))][1:] == list(cells.values())
+
+
+def test_rows_come_with_a_note_if_events_were_lost(tmp_path):
+    for severity in "loss", "warning":
+        trace = write_trace(
+            tmp_path / severity, diagnostics=[event(0, severity=severity, code="events_lost")]
+        )
+        queried = wakeline("query", trace.path, "select 1 as one", "--json")
+        exported = wakeline("export", trace.path, "--format", "chrome", "-o", tmp_path / f"{severity}.json")
+        assert json.loads(queried.stdout) == [{"one": 1}]
+        assert {"lost events [events_lost]" in result.stderr for result in (queried, exported)} == {
+            severity == "loss"
+        }
 
 
 def test_json_holds_every_kind_of_value(trace):

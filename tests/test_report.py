@@ -70,7 +70,7 @@ def test_an_empty_trace_has_every_key(tmp_path):
     )
     assert found.pop("counters") == {"job": [], "sampled": None, **sheets}
     assert all(each["top"] == [] and not any(each["total"].values()) and each["exact"] for each in rankings)
-    counts = {"wall_s": 0, "processes": 0, "threads": 0, "events": 0}
+    counts = {"wall_s": 0, "processes": 0, "threads": 0, "events": 0, "unfinished_waits": 0, "signals": []}
     assert found.pop("messages") == {"block": 1, "matrix": [], "total": {"bytes": 0, "count": 0}}
     assert (found.pop("ranks"), found.pop("imbalance"), found.pop("clocks")) == ([], None, None)
     assert (found.pop("harmless"), found.pop("steps"), found.pop("overhead_s")) == ([], None, 0)
@@ -282,8 +282,11 @@ def test_much_running_time_without_a_stack_is_noted(tmp_path, state, is_noted):
 def test_a_killed_job_says_so_and_counts_the_waits_that_never_ended(tmp_path):
     calls = [span(0, 5, op=op, finished=False) for op in ["wait", "wait", "hold"]] + [span(0, 5, op="wait")]
     processes = [image(0, 9, signal=14), image(0, 9, process=2, pid=101, exit_code=0)]
-    text = wakeline("report", write_trace(tmp_path / "killed", calls=calls, processes=processes).path).stdout
+    trace = write_trace(tmp_path / "killed", calls=calls, processes=processes)
+    text = wakeline("report", trace.path).stdout
     assert "Signal 14 (SIGALRM) killed 1 process.\n2 waits never ended" in text
+    ending = report(trace)
+    assert (ending["signals"], ending["unfinished_waits"]) == ([{"signal": 14, "processes": 1}], 2)
     text = wakeline("report", write_trace(tmp_path / "ended", calls=calls[3:]).path).stdout
     assert "Signal" not in text and "never ended" not in text
 
@@ -349,5 +352,8 @@ def test_the_newest_trace_is_the_default(tmp_path):
     for name, created in [("b", 3), ("c", 2), ("a", 1)]:
         write_trace(tmp_path / name, created=created)
     assert wakeline("report", cwd=tmp_path).stdout.startswith("b: app\n")
+    (tmp_path / "old.json").write_text('[{"ph": "X", "name": "solve", "ts": 0, "dur": 1}]')
+    wakeline("import", "old.json", "-o", "imported", cwd=tmp_path)
+    assert wakeline("report", cwd=tmp_path).stdout.startswith("imported")
     (tmp_path / "c/wakeline.json").write_text('{"format_version": 99}')
     assert_refused(wakeline("report", cwd=tmp_path), "99")

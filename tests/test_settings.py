@@ -186,10 +186,16 @@ def test_misspelt_variables(tmp_path):
         result = wakeline("run", "touch", "ran", cwd=tmp_path, env={**os.environ, f"WAKELINE_{wrong}": "1s"})
         assert_refused(result, f"WAKELINE_{wrong}", f"mean WAKELINE_{right}?", status=125)
     assert not os.listdir(tmp_path)
-    assert (
-        "WAKELINE_HOME is not a setting"
-        in record(tmp_path, "true", env={**os.environ, "WAKELINE_HOME": "/"}).result.stderr
-    )
+    for name in "WAKELINE_HOME", "WAKELINE_PATH", "WAKELINE_COLOUR":
+        trace = record(tmp_path, "true", env={**os.environ, name: "/"})
+        assert f"{name} is not a setting" in trace.result.stderr
+
+
+def test_a_second_name_replaces_the_first_with_a_warning(tmp_path):
+    flags = ["--region", "solve", "--region", "save"]
+    assert values(tmp_path, *flags) == {"region": "save"}
+    assert listing(tmp_path, *flags).stderr == 'warning: --region takes one value, so only "save" counts\n'
+    assert listing(tmp_path, *flags, "--region=", "--delay=1s", "--delay=2s").stderr == ""
 
 
 def test_placeholders(tmp_path):

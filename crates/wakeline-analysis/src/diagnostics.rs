@@ -26,6 +26,11 @@ pub struct Diagnostic {
 }
 
 impl Diagnostic {
+    /// The gravest first.
+    pub fn all_of(trace: &Trace) -> Result<Vec<Self>> {
+        Ok(DiagnosticTally::of(trace)?.finish())
+    }
+
     pub fn is_loss(&self) -> bool {
         self.severity.as_deref() == Some("loss")
     }

@@ -14,12 +14,13 @@ const BUFFER_BYTES: usize = 1 << 20;
 /// Favours speed, since traces are large.
 const GZIP_LEVEL: u32 = 3;
 
+/// Compresses it if its name ends in `.gz`.
 pub fn write_file<T>(
     path: &Path,
     replace: bool,
     fill: impl FnOnce(&mut dyn Write) -> Result<T>,
 ) -> Result<T> {
-    let mut output = Output::create(path, replace, false)?;
+    let mut output = Output::create(path, replace, is_gzip(path))?;
     let outcome = fill(&mut output.out)?;
     output.finish()?;
     Ok(outcome)
@@ -154,5 +155,12 @@ pub fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
 }
 
 fn unwritable(path: &Path) -> impl Fn(io::Error) -> Error {
-    move |error| Error::Unwritable(io::Error::other(format!("{}: {}", path.display(), error.kind())))
+    move |error| {
+        // The whole message would name the hidden file.
+        let cause = match error.kind() {
+            ErrorKind::NotFound => "no such folder".into(),
+            kind => kind.to_string(),
+        };
+        Error::Unwritable(io::Error::other(format!("{}: {cause}", path.display())))
+    }
 }

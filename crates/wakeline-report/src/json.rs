@@ -35,12 +35,15 @@ pub fn json(trace: &Trace, summary: &Summary) -> String {
             "peak_bytes": device.peak_bytes,
         })
     });
+    let killed = |(signal, processes)| json!({ "signal": signal, "processes": processes });
     let stall = |(stall, time_ns): &(_, i64)| json!({ "stall": stall, "time_s": seconds(*time_ns) });
     let GpuLines { lines, stalls } = &overview.gpu.sampled;
     let stalls = stalls.iter().map(|stalls| stalls.iter().map(stall).collect()).collect();
     let mut report = json!({
         "wall_s": seconds(overview.job.wall_ns),
         "complete": trace.is_complete(),
+        "signals": summary.ending.signals.iter().map(killed).collect::<Vec<_>>(),
+        "unfinished_waits": summary.ending.unfinished_waits,
         "processes": overview.job.processes,
         "threads": overview.job.threads,
         "events": overview.job.events,

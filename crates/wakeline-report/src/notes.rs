@@ -18,6 +18,20 @@ pub fn incomplete_note(trace: &Trace) -> Option<String> {
     [partial_note(trace), absence_note(trace)].into_iter().flatten().reduce(|first, second| first + &second)
 }
 
+/// For those who get rows and no report. A table of diagnostics that cannot be read is the report's to refuse.
+pub fn loss_note(trace: &Trace) -> Option<String> {
+    let kinds = Diagnostic::all_of(trace).ok()?;
+    let codes: Vec<_> =
+        kinds.iter().filter(|kind| kind.is_loss()).map(|kind| names::name(&kind.code, 40)).collect();
+    (!codes.is_empty()).then(|| {
+        format!(
+            "note: the trace has lost events [{}], so sums may be too low\nhint: `wakeline report {}` says how many, and why\n",
+            codes.join(", "),
+            names::argument(&trace.path)
+        )
+    })
+}
+
 fn host_list<'a>(hosts: impl Iterator<Item = &'a str>) -> Option<String> {
     const NAMED: usize = 8;
     let hosts: Vec<_> = hosts.map(names::printable).collect();

@@ -9,6 +9,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 pub const CONFIG_VARIABLE: &str = "WAKELINE_CONFIG";
+/// What may follow the prefix to say where Wakeline is installed. No setting may take these names.
+const OF_MODULE_FILES: [&str; 5] = ["DIR", "HOME", "PATH", "ROOT", "VERSION"];
 const PREFIX: &str = "WAKELINE_";
 /// Set by Wakeline itself, for the job.
 const SPOOL_VARIABLE: &str = "WAKELINE_SPOOL";
@@ -81,8 +83,12 @@ fn place_of(setting: &Setting, origin: &Origin) -> String {
 fn match_name(word: &str) -> (usize, bool, bool) {
     let word = word.trim().trim_start_matches('-').to_lowercase().replace(['_', ' '], "-");
     let names: Vec<String> = SETTINGS.iter().map(Setting::name).collect();
+    let place = |name: &str| names.iter().position(|known| known == name);
+    if let Some(index) = place(&word) {
+        return (index, true, true);
+    }
     let (name, is_close) = nearest(&word, names.iter().map(String::as_str));
-    (names.iter().position(|known| known == name).unwrap_or(0), is_close, name == word)
+    (place(name).unwrap_or(0), is_close, false)
 }
 
 impl Resolved {
@@ -131,7 +137,7 @@ impl Resolved {
     }
 
     /// A slip would record the wrong thing, so it is an error. A name that is like none of ours
-    /// may be the user's own, such as WAKELINE_HOME.
+    /// may be the user's own, and so may one that module files set.
     fn check_variable_names(&mut self) -> Result<()> {
         for (name, _) in std::env::vars_os() {
             let name = name.to_string_lossy();
@@ -147,7 +153,7 @@ impl Resolved {
             };
             match likely == name {
                 true => {}
-                false if is_close => bail!(
+                false if is_close && !OF_MODULE_FILES.contains(&rest) => bail!(
                     "{} is not a setting\nhint: did you mean {likely}? Correct it or unset it",
                     name.escape_debug()
                 ),

@@ -17,7 +17,8 @@ pub struct Setting {
     pub help: &'static str,
     /// Whether it takes several values, from a repeated flag, an array, or text with commas.
     pub is_list: bool,
-    pub(crate) is_name: bool,
+    /// Whether its value is a name or a path, in which every character counts.
+    pub is_name: bool,
     pub(crate) set: fn(&mut Settings, &[OsString]) -> Result<(), String>,
     pub get: fn(&Settings) -> Json,
 }

@@ -22,6 +22,7 @@ pub enum Flaw {
     Partial,
     /// A diagnostic's code.
     Lossy(String),
+    NeverOpened,
     Empty,
 }
 
@@ -40,6 +41,8 @@ pub(super) fn flaws(run: &Run, other: &Run) -> Result<Vec<Flaw>> {
         let code = kind.code.as_deref().unwrap_or_default();
         if kind.is_loss() && !HARMLESS_LOSSES.contains(&code) || code == "trimmed" {
             flaws.insert(Flaw::Lossy(code.into()));
+        } else if code == "never_opened" {
+            flaws.insert(Flaw::NeverOpened);
         }
     }
     if overview.job.wall_ns <= 0 {

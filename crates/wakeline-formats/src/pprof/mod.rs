@@ -4,14 +4,14 @@
 
 mod proto;
 
+use crate::output::Output;
 use crate::stacks::{Stack, Weight, sum_stacks};
-use crate::{Error, Result, Window};
-use flate2::{Compression, write::GzEncoder};
+use crate::{Result, Window};
 use foldhash::HashMap;
 use prost::Message;
 use proto::*;
-use std::io::Write;
 use std::mem;
+use std::path::Path;
 use wakeline_trace::stack::{self, Frame};
 use wakeline_trace::{Trace, printable};
 
@@ -19,8 +19,8 @@ use wakeline_trace::{Trace, printable};
 const MAPPING: u64 = 1;
 
 /// Gives the number of samples written.
-pub fn export(trace: &Trace, window: Window, out: &mut dyn Write) -> Result<u64> {
-    let mut gzip = GzEncoder::new(out, Compression::default());
+pub fn export(trace: &Trace, window: Window, path: &Path, replace: bool) -> Result<u64> {
+    let mut output = Output::create(path, replace, true)?;
     let has_events = trace.manifest.settings.get("sample-on").is_some_and(|setting| !setting.is_null());
     let mut builder = Builder { has_events, ..Builder::default() };
     builder.describe(trace, window)?;
@@ -29,9 +29,9 @@ pub fn export(trace: &Trace, window: Window, out: &mut dyn Write) -> Result<u64>
         let mut locations = HashMap::default();
         stacks.iter().for_each(|(stack, weight)| builder.sample(stack, *weight, &mut locations));
         written += stacks.len() as u64;
-        gzip.write_all(&builder.take_piece().encode_to_vec()).map_err(Error::Unwritable)
+        output.write(&builder.take_piece().encode_to_vec())
     })?;
-    gzip.finish().map_err(Error::Unwritable)?;
+    output.finish()?;
     Ok(written)
 }
 

@@ -62,7 +62,7 @@ pub fn refusal(diff: &Diff) -> Option<String> {
         Flaw::Failed(_) | Flaw::Killed(_) | Flaw::Crashed(_) | Flaw::Empty => {
             "record a run that succeeds".into()
         }
-        Flaw::Partial | Flaw::Lossy(_) => {
+        Flaw::Partial | Flaw::Lossy(_) | Flaw::NeverOpened => {
             format!("`wakeline report {trace}` says what is missing, and what to do")
         }
     };
@@ -81,6 +81,7 @@ fn describe(run: usize, flaw: &Flaw) -> String {
         Flaw::Crashed(signal) => format!("a process of {run} was killed by signal {signal}"),
         Flaw::Partial => format!("{run} is partial or still growing"),
         Flaw::Lossy(code) => format!("{run} has lost events [{}]", names::name(&Some(code.clone()), 40)),
+        Flaw::NeverOpened => format!("{run} has no events, since its gate never opened"),
         Flaw::Empty => format!("{run} is empty"),
     }
 }

@@ -1,12 +1,12 @@
 use super::reading::TraceArgument;
-use super::streams::remark;
+use super::streams::{refuse_stdout, remark};
 use anyhow::anyhow;
 use std::path::PathBuf;
 use std::time::Duration;
 use wakeline_analysis::Evidence;
 use wakeline_formats::folded::{self, Clock};
 use wakeline_formats::{Window, chrome, otf2, perfetto, pprof, rocprof, write_file};
-use wakeline_report::{clock_note, incomplete_note};
+use wakeline_report::{clock_note, incomplete_note, loss_note};
 use wakeline_settings::{OutputName, Time};
 use wakeline_trace::Trace;
 
@@ -63,6 +63,7 @@ enum Format {
 
 impl Export {
     pub fn execute(self) -> anyhow::Result<()> {
+        refuse_stdout(&self.output)?;
         let (from, to) = (parse_time("--from", self.from)?, parse_time("--to", self.to)?);
         let (trace, window, notes) = align(&self.trace.open()?, self.format, from, to)?;
         let name = OutputName::new(self.output.as_os_str());
@@ -73,7 +74,7 @@ impl Export {
             Format::FoldedWall => {
                 write_file(path, force, |out| folded::export(&trace, window, Clock::Wall, out))
             }
-            Format::Pprof => write_file(path, force, |out| pprof::export(&trace, window, out)),
+            Format::Pprof => pprof::export(&trace, window, path, force),
             Format::Chrome => chrome::export(&trace, window, path, force),
             Format::Kineto => chrome::export_kineto(&trace, window, path, force),
             Format::Pfw => chrome::export_pfw(&trace, window, path, force),
@@ -95,6 +96,7 @@ impl Export {
             )
         }));
         remark(Some(notes));
+        remark(loss_note(&trace));
         remark(incomplete_note(&trace));
         Ok(())
     }

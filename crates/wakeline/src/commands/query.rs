@@ -2,7 +2,7 @@ use super::reading::open;
 use super::streams::{print, remark};
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
-use wakeline_report::{CsvReader, CsvWriter, JsonWriter, RowWriter, TableWriter, incomplete_note};
+use wakeline_report::{CsvReader, CsvWriter, JsonWriter, RowWriter, TableWriter, incomplete_note, loss_note};
 use wakeline_trace::sql::Database;
 
 /// Runs SQL over a trace's tables
@@ -11,7 +11,7 @@ pub struct Query {
     /// The trace's folder
     trace: PathBuf,
 
-    /// One SELECT in SQLite's dialect, such as "select path, sum(bytes) from io group by 1"
+    /// One SELECT in SQLite's dialect, such as "select path, sum(dur_ns) from io group by 1"
     // It may begin with a comment.
     #[arg(allow_hyphen_values = true)]
     sql: String,
@@ -19,6 +19,10 @@ pub struct Query {
     /// How to write the rows
     #[arg(long, value_enum, default_value_t = Format::Table)]
     format: Format,
+
+    /// The same as --format json
+    #[arg(long, conflicts_with = "format")]
+    json: bool,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -39,7 +43,7 @@ impl Query {
         let database = Database::new(&trace)?;
         let query = database.prepare(&self.sql)?;
         let columns = query.column_names();
-        let mut writer: Box<dyn RowWriter> = match self.format {
+        let mut writer: Box<dyn RowWriter> = match if self.json { Format::Json } else { self.format } {
             Format::Table => Box::new(TableWriter::new(&columns)),
             Format::Csv if io::stdout().is_terminal() => {
                 Box::new(CsvWriter::new(&columns, CsvReader::Terminal))
@@ -53,6 +57,7 @@ impl Query {
             Ok(writer.finish(out)?)
         })?;
         remark(writer.note());
+        remark(loss_note(&trace));
         remark(incomplete_note(&trace));
         Ok(())
     }

@@ -44,5 +44,7 @@ fn newest_trace() -> Option<PathBuf> {
 fn created_unix_ns(folder: &Path) -> Option<i64> {
     let written = fs::metadata(folder.join(MANIFEST_FILE)).ok()?.modified().ok()?;
     let written_ns = written.duration_since(std::time::UNIX_EPOCH).unwrap_or_default().as_nanos() as i64;
-    Some(Manifest::read(folder).map_or(written_ns, |manifest| manifest.created_unix_ns))
+    // An import's manifest has the time of the other tool's run.
+    let recorded = Manifest::read(folder).ok().filter(|manifest| !manifest.imported);
+    Some(recorded.map_or(written_ns, |manifest| manifest.created_unix_ns))
 }

@@ -1,6 +1,7 @@
 use super::dask;
 use super::reading::TraceArgument;
-use super::streams::{print, remark};
+use super::streams::{print, refuse_stdout, remark};
+use anyhow::ensure;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use wakeline_analysis::Summary;
@@ -29,6 +30,7 @@ pub struct Report {
 
 impl Report {
     pub fn execute(self) -> anyhow::Result<()> {
+        self.html.as_deref().map_or(Ok(()), check_page_name)?;
         let trace = self.trace.open()?;
         let view = if self.json { wakeline_report::json } else { wakeline_report::text };
         let summary = match &self.scheduler {
@@ -45,6 +47,19 @@ impl Report {
         let report = view(&trace, &summary);
         print(|out| Ok(out.write_all(report.as_bytes())?))
     }
+}
+
+fn check_page_name(path: &Path) -> anyhow::Result<()> {
+    let is_page = path
+        .extension()
+        .is_some_and(|ending| ["html", "htm"].iter().any(|page| ending.eq_ignore_ascii_case(page)));
+    // As in `--html job.json`, where the name was meant for another argument.
+    ensure!(
+        is_page || !path.metadata().is_ok_and(|file| file.is_file() && file.len() > 0),
+        "{} exists already, and is not named like a page\nhint: give a name that ends in .html, or remove the file",
+        wakeline_report::argument(path)
+    );
+    refuse_stdout(path)
 }
 
 fn write_page(path: &Path, trace: &Trace, summary: &Summary) -> anyhow::Result<()> {

@@ -4,7 +4,7 @@ use super::streams::warn;
 use clap::{Arg, ArgAction, ArgMatches, value_parser};
 use std::ffi::OsString;
 use std::path::PathBuf;
-use wakeline_settings::{CONFIG_VARIABLE, Resolved, SETTINGS};
+use wakeline_settings::{CONFIG_VARIABLE, Resolved, SETTINGS, Setting};
 
 const HEADING: &str = "Settings (each is also a WAKELINE_* variable and a key in wakeline.toml)";
 
@@ -14,10 +14,25 @@ impl SettingFlags {
     pub fn resolve(&self) -> anyhow::Result<Resolved> {
         let config = self.0.get_one::<PathBuf>("config").map(PathBuf::as_path);
         let resolved = wakeline_settings::resolve(config, |setting| {
-            Some(self.0.get_many::<OsString>(&setting.name())?.cloned().collect())
+            let mut words: Vec<_> = self.0.get_many::<OsString>(&setting.name())?.cloned().collect();
+            if !setting.is_list {
+                words.drain(..words.len() - 1);
+            }
+            Some(words)
         })?;
+        warn(&SETTINGS.iter().filter_map(|setting| self.overridden(setting)).collect::<Vec<_>>());
         warn(&resolved.warnings);
         Ok(resolved)
+    }
+
+    /// The last flag wins, so that a wrapper's can be overridden. Whoever gives two names may expect both.
+    fn overridden(&self, setting: &Setting) -> Option<String> {
+        let mut words =
+            self.0.get_many::<OsString>(&setting.name()).filter(|_| setting.is_name && !setting.is_list)?;
+        let last = words.next_back().filter(|last| !last.is_empty())?;
+        words
+            .any(|word| word != last)
+            .then(|| format!("--{} takes one value, so only {last:?} counts", setting.name()))
     }
 }
 
@@ -42,7 +57,7 @@ impl clap::Args for SettingFlags {
                 .num_args(if is_switch { 0..=1 } else { 1..=1 })
                 .default_missing_value(is_switch.then_some("on"))
                 .value_parser(value_parser!(OsString))
-                .action(if setting.is_list { ArgAction::Append } else { ArgAction::Set })
+                .action(ArgAction::Append)
                 .help(format!("{}{default}", setting.help))
                 .help_heading(HEADING)
         });

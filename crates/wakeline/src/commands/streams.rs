@@ -1,9 +1,10 @@
 //! What the commands write on stdout and stderr.
 
 use crate::progress;
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
 use std::collections::BTreeSet;
 use std::io::{self, BufWriter, ErrorKind, Write};
+use std::path::Path;
 
 /// A reader that leaves early, such as `head`, is not an error.
 pub fn print(write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
@@ -15,6 +16,12 @@ pub fn print(write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
         }
         None => Err(error),
     })
+}
+
+/// For a command that writes only files.
+pub fn refuse_stdout(path: &Path) -> Result<()> {
+    ensure!(path.as_os_str() != "-", "this cannot be written to stdout\nhint: give a path in place of `-`");
+    Ok(())
 }
 
 /// `eprint!` would panic if stderr is a closed pipe.
