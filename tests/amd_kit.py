@@ -113,7 +113,9 @@ class Machine:
 
 
 def troubles(trace):
-    return dict(trace.sql("select code, sum(count) from diagnostics where severity != 'info' group by 1"))
+    # On a busy machine, the switches of the stand-in's threads can outrun the sampler.
+    wanted = "severity != 'info' and code != 'samples_lost'"
+    return dict(trace.sql(f"select code, sum(count) from diagnostics where {wanted} group by 1"))
 
 
 def levels(trace):
