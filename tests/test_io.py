@@ -140,6 +140,20 @@ def test_the_site_is_the_users_function(flags, tmp_path):
     assert "load" in site and (file, line) == (str(tmp_path / "sites.cpp"), 4)
 
 
+@pytest.mark.parametrize("sites", [60, 300])
+def test_each_of_a_loops_many_sites_keeps_its_own_rows(sites, tmp_path):
+    numbers = range(1, sites + 1)
+    functions = "".join(
+        f"__attribute__((noinline)) int put{n}(int fd) {{ return write(fd, block, {n}) + 1; }}\n"
+        for n in numbers
+    )
+    loop = "".join(f"put{n}(fd);" for n in numbers)
+    main = f'int main(void) {{ int fd = creat("out", 0600); for (int i = 0; i < 50; i++) {{ {loop} }} }}'
+    trace = record(tmp_path, program(tmp_path, f"static char block[{sites}];\n{functions}{main}"))
+    found = trace.sql("select site, bytes, count(*) from io where op = 'write' group by 1, 2 order by 2")
+    assert found == [(f"put{n}", n, 50) for n in numbers]
+
+
 def test_sites_without_debug_information(tmp_path):
     source = "int main(void) { return read(0, NULL, 0); }"
     named = record(tmp_path, program(tmp_path, source, "-g0"))

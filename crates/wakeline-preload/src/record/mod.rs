@@ -1,6 +1,7 @@
 //! Putting records in the spool.
 
 mod call;
+mod definitions;
 mod lane;
 mod mappings;
 mod modules;
@@ -9,7 +10,8 @@ mod object;
 mod path;
 mod ranges;
 
-pub use call::{Subject, append_at_site, append_often, append_on, begin, begin_code, begin_from, finish};
+pub use call::{append_at_site, append_often, append_on, begin, begin_code, begin_from, finish};
+pub use definitions::Subject;
 pub use lane::{Lanes, expect_other_stacks};
 pub use mappings::forget_mappings;
 pub use modules::{forget_modules, generation, object_at};

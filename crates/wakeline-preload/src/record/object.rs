@@ -1,6 +1,6 @@
 //! What a thread waits for, other than a descriptor.
 
-use super::call::key_of;
+use super::definitions::key_of;
 use super::mappings::{Place, shared_place};
 use crate::arch::PAGE;
 use crate::elf;
