@@ -72,7 +72,9 @@ impl Loader<'_> {
                 slot => &mut slot.insert((hash, shapes.of(row, batch.thread(self, row)))).1,
             };
             let Shape { actor, count, op, .. } = *shape;
-            self.saw(actor, start, end, cost::CALL.saturating_mul(count));
+            let each =
+                if matches!(op, Op::Open | Op::Rename | Op::Meta) { cost::METADATA_CALL } else { cost::CALL };
+            self.saw(actor, start, end, each.saturating_mul(count));
             if shape.is_mpi || !self.timeline.windows.touches(start, end) && finished(row) {
                 continue;
             }

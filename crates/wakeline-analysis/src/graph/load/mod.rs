@@ -20,8 +20,10 @@ const SITE: &[&str] = &["site", "site_file", "site_line"];
 
 /// What recording adds to the program, in nanoseconds, as `bench/` measures it.
 pub(super) mod cost {
-    pub const CALL: i64 = 100;
-    pub const REGION: i64 = 60;
+    pub const CALL: i64 = 80;
+    /// An I/O call that names a file, or asks about one.
+    pub const METADATA_CALL: i64 = 150;
+    pub const REGION: i64 = 50;
     pub const LAUNCH: i64 = 5_000;
     pub const PROGRAM: i64 = 400_000;
     /// Each context switch, which a wait is likely to be.
