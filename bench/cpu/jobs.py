@@ -39,8 +39,8 @@ DYNAMICS = "nsteps = 700\ndt = 0.001\ncoulombtype = pme\ngen-vel = yes\ngen-seed
 class Job:
     name: str
     command: Words
-    # Gives the job's own time from what it printed. With none, it is the whole command's.
-    seconds: Callable[[str], float] | None = None
+    # Gives the job's own time from what it printed, so that both runs of a pair are timed alike.
+    seconds: Callable[[str], float]
 
 
 def found(pattern: str, text: str) -> float:
@@ -78,7 +78,8 @@ def gromacs(scratch: Path) -> Job:
 
 def train(scratch: Path) -> Job:
     output(sys.executable, JOBS / "train.py", "prepare", "data", cwd=scratch)
-    return Job("train.py", [sys.executable, JOBS / "train.py", "run", "data"])
+    command: Words = [sys.executable, JOBS / "train.py", "run", "data"]
+    return Job("train.py", command, lambda printed: found(r'"wall": ([0-9.]+)', printed))
 
 
 def timed(command: Words, scratch: Path) -> tuple[float, str]:
@@ -97,15 +98,11 @@ def slowdown(job: Job, wakeline: Path, rounds: int, scratch: Path) -> list[str]:
     for _ in range(rounds):
         seconds = {}
         for is_traced in random.sample([False, True], 2):
-            whole_s, printed = timed(
-                [*(recorder(wakeline, scratch) if is_traced else []), *job.command], scratch
-            )
-            seconds[is_traced] = job.seconds(printed) if job.seconds else whole_s
+            launcher = recorder(wakeline, scratch) if is_traced else []
+            seconds[is_traced] = job.seconds(output(*launcher, *job.command, cwd=scratch))
         ensure_no_loss(scratch / "trace")
         report = json.loads(output(wakeline, "report", "--json", scratch / "trace"))
         [host] = (json.loads(file.read_text()) for file in scratch.glob("trace/host-*.json"))
-        # The summary comes after the job, and is no part of it.
-        seconds[True] = seconds[True] if job.seconds else report["wall_s"]
         slower.append(100 * (seconds[True] / seconds[False] - 1))
         estimates.append(100 * report["overhead_s"] / report["wall_s"])
         shares.append(host["collector_cpu_ns"] / 1e7 / report["wall_s"])
