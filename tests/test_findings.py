@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from dataclasses import replace
 
 import pytest
 from finding_jobs import JOBS, TRAIN
@@ -10,6 +11,8 @@ from harness import record, report, wakeline
 pytestmark = pytest.mark.alone
 # A virtual machine can stall for a tenth of a second, which a short job rightly reports.
 TRIES = 3
+# On a fast processor, workers that decode once keep up with the trainer.
+STARVED_TRAIN = replace(TRAIN, arguments=(*TRAIN.arguments, "--decode-passes", "2"))
 
 
 def findings(trace):
@@ -40,7 +43,7 @@ def each(jobs):
     return pytest.mark.parametrize("job", jobs, ids=lambda job: job.source.name)
 
 
-@each([job for job in JOBS if job.causes])
+@each([STARVED_TRAIN if job is TRAIN else job for job in JOBS if job.causes])
 def test_a_cause_is_found_and_vanishes_with_its_switch(job, tmp_path):
     command = built(job, tmp_path)
     # One cause can hide another, so each is looked for with the others mended.
