@@ -19,7 +19,8 @@ static void on_alarm(int sig) {
 }
 
 int main(void) {
-    static char other_stack[1 << 16];
+    // siglongjmp unblocks the signal before it jumps, so handlers nest for as long as writes are slow.
+    static char other_stack[1 << 25];
     int null = open("/dev/null", O_WRONLY);
     handler_fd = create("handler.dat");
     struct sigaction action = {.sa_handler = on_alarm, .sa_flags = SA_ONSTACK};
