@@ -30,6 +30,11 @@ impl<'a> Memory<'a> {
         }
     }
 
+    /// Whether a frame here was read after the sample's copy was made, when the thread may have left it.
+    pub fn may_be_stale(&self, stack_pointer: u64) -> bool {
+        !self.copy.is_empty() && stack_pointer.wrapping_sub(self.copy_start) > self.copy.len() as u64
+    }
+
     #[inline(always)]
     pub fn word(&mut self, address: u64) -> Option<u64> {
         self.bytes(address).map(u64::from_le_bytes)

@@ -88,7 +88,10 @@ impl Walk<'_, '_> {
             // A return address may be the first of the next function.
             let address = pointer.wrapping_sub((!is_interrupted).into());
             let Some((frame, step)) = self.step(address, &registers) else {
-                return pointer == 0 && may_search;
+                // A null return address ends a stack, but so would any zero in a frame that was reused.
+                return pointer == 0
+                    && may_search
+                    && !self.memory.may_be_stale(registers.values[STACK_POINTER]);
             };
             let entry = frame.function.map(|function| address.wrapping_sub(frame.address - function));
             self.frames.push(frame);
@@ -210,4 +213,21 @@ fn by_frame_pointer(callee: &Registers, read: &mut impl FnMut(u64) -> Option<u64
     let mut caller = Registers::only(stack_pointer, arch::without_signature(return_address));
     caller.set(FRAME_POINTER, read(record));
     Some(caller)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_null_return_address_is_no_root_past_the_copy() {
+        let is_truncated = |stack_pointer, copy| {
+            let mut memory = Memory::new(std::process::id(), 0x1000, copy);
+            unwind(&AddressSpace::default(), Registers::only(stack_pointer, 0), &mut memory).is_truncated
+        };
+        assert!(!is_truncated(0x1040, &[0; 0x40]));
+        assert!(is_truncated(0x1048, &[0; 0x40]));
+        assert!(is_truncated(0x800, &[0; 0x40]), "on another stack than the signal handler's");
+        assert!(!is_truncated(0x1048, &[]), "a blocked thread has no copy, and stands still");
+    }
 }
